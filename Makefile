@@ -1,0 +1,35 @@
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+# mysqlclient builds only where its headers are; without it the store is SQLite.
+EXTRAS := $(shell (pkg-config --exists libmariadb || pkg-config --exists mysqlclient) 2>/dev/null && echo --extra mysql)
+EXPORT := $(UV) export --quiet --frozen --all-extras --no-dev --no-hashes --no-emit-project --no-header --no-annotate
+
+.PHONY: setup demo test lint
+
+setup: .venv/ready
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet --disable-pip-version-check uv
+
+.venv/ready: pyproject.toml uv.lock | $(UV)
+	$(UV) sync --quiet --frozen --compile-bytecode $(EXTRAS)
+	touch $@
+
+demo: setup
+	@$(BIN)/testyard demo $(ARGS)
+
+test: setup
+	$(BIN)/pytest $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(UV) lock --check --quiet
+	$(EXPORT) | diff requirements.txt -
+
+requirements.txt: uv.lock | $(UV)
+	$(EXPORT) > $@

@@ -1,0 +1,1 @@
+"""The DAG files. They only wire operators together."""

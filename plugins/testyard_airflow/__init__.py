@@ -1,0 +1,1 @@
+"""Operators, triggers and links that run Testyard's work in Airflow."""

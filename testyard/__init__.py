@@ -1,0 +1,1 @@
+"""The application: suites, batches, triage, agent tasks and their interfaces."""
