@@ -1,0 +1,31 @@
+"""Who starts now, on which machines, and what the rest are promised. Nothing here does any I/O."""
+
+from machine_pool.admission.durations import History, Run
+from machine_pool.admission.fleet import Fleet
+from machine_pool.admission.holds import HoldLimit, hold_limit
+from machine_pool.admission.model import Machine, Need, Promise, Quota, Request, Reservation
+from machine_pool.admission.policy import Decision, Start, admit
+from machine_pool.admission.snapshot import Snapshot
+from machine_pool.admission.waits import Reason, Wait, explain, why_never
+
+__all__ = [
+    "Decision",
+    "Fleet",
+    "History",
+    "HoldLimit",
+    "Machine",
+    "Need",
+    "Promise",
+    "Quota",
+    "Reason",
+    "Request",
+    "Reservation",
+    "Run",
+    "Snapshot",
+    "Start",
+    "Wait",
+    "admit",
+    "explain",
+    "hold_limit",
+    "why_never",
+]
