@@ -1,0 +1,98 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import yaml
+from hypothesis import settings
+
+from tests.support.mysql import MySQL
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+def _no_skips_in_ci(report):
+    if os.environ.get("CI") == "true" and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"A skip is a failure under CI=true. {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skips_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skips_in_ci((yield))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """An empty TESTYARD_HOME, and none of the developer's own settings."""
+    for name in [name for name in os.environ if name.startswith(("TESTYARD_", "OPENAI_"))]:
+        monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("TESTYARD_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def mysql_server(tmp_path_factory):
+    server = MySQL(tmp_path_factory.mktemp("mysql")).start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def mysql_url(mysql_server):
+    return mysql_server.new_database()
+
+
+@pytest.fixture(params=["sqlite", pytest.param("mysql", marks=pytest.mark.mysql)])
+def store_url(request, home):
+    if request.param == "mysql":
+        return request.getfixturevalue("mysql_url")
+    return f"sqlite:///{home / 'testyard.db'}"
+
+
+@pytest.fixture
+def make_yard(home):
+    """Opens a yard with these settings. They go to the home's testyard.yaml, so child processes agree."""
+    from testyard.yard import open_yard
+
+    opened = []
+
+    def make(**configuration):
+        (home / "testyard.yaml").write_text(yaml.safe_dump(configuration))
+        opened.append(open_yard())
+        return opened[-1]
+
+    yield make
+    for each in opened:
+        each.store.close()
+
+
+@pytest.fixture
+def yard(make_yard):
+    return make_yard()
+
+
+@pytest.fixture
+def any_yard(make_yard, store_url):
+    return make_yard(store=store_url)
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs `testyard` in tmp_path, and returns the finished process with its output as text."""
+
+    def run(*arguments, stdin=None, cwd=tmp_path, **env):
+        command = [sys.executable, "-m", "testyard", *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=cwd, input=stdin or "", env={**os.environ, **env}, capture_output=True, text=True
+        )
+
+    return run

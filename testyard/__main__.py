@@ -1,0 +1,3 @@
+from testyard.cli.main import main
+
+main()

@@ -1,0 +1,7 @@
+"""The `access` section of the configuration."""
+
+from testyard.fields import Section
+
+
+class AccessSettings(Section):
+    pass

@@ -1,0 +1,73 @@
+"""Where logs, reports and artifacts are kept once their machines are cleaned."""
+
+import shutil
+import uuid
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from testyard.errors import NotFound
+from testyard.settings import Settings
+
+
+class Archive:
+    """Files by key (a relative POSIX path), in a folder or at any fsspec location."""
+
+    def __init__(self, settings: Settings) -> None:
+        url = settings.archive.url or str(settings.home / "archive")
+        self._url = url if "://" in url else str(settings.path(url))
+        self._min_free = settings.archive.min_free
+        self._cache = settings.home / "cache" / "archive"
+
+    def put(self, key: str, source: Path) -> int:
+        """Stores a file and returns its size. Raises OSError unless all of it arrived."""
+        target, size = self._locate(key), source.stat().st_size
+        self._files.makedirs(target.rpartition("/")[0], exist_ok=True)
+        self._files.put_file(str(source), target)
+        if (stored := self._files.size(target)) != size:
+            raise OSError(f"the archive holds {stored} of the {size} bytes of {key}")
+        (self._cache / key).unlink(missing_ok=True)
+        return size
+
+    def local(self, key: str) -> Path:
+        """The file as a path on this host, fetched once if the archive is remote."""
+        path = Path(self._locate(key)) if self._is_local else self._cache / key
+        if not path.is_file():
+            if not self._files.isfile(self._locate(key)):
+                raise NotFound(f"{key} is not in the archive; it may be past the retention period")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_name(uuid.uuid4().hex)
+            self._files.get_file(self._locate(key), str(draft))
+            draft.replace(path)
+        return path
+
+    def remove(self, folder: str) -> None:
+        if self._files.exists(self._locate(folder)):
+            self._files.rm(self._locate(folder), recursive=True)
+        shutil.rmtree(self._cache / folder, ignore_errors=True)
+
+    def is_full(self) -> bool:
+        if not self._is_local:
+            return False  # object stores report no free space
+        root = Path(self._location[1])
+        return shutil.disk_usage(next(p for p in (root, *root.parents) if p.exists())).free < self._min_free
+
+    @cached_property
+    def _location(self) -> tuple[Any, str]:
+        import fsspec
+
+        files, root = fsspec.url_to_fs(self._url)
+        return files, root
+
+    @property
+    def _files(self) -> Any:
+        return self._location[0]
+
+    @property
+    def _is_local(self) -> bool:
+        return bool(getattr(self._files, "local_file", False))
+
+    def _locate(self, key: str) -> str:
+        if key.startswith("/") or ".." in key.split("/"):
+            raise NotFound(f"{key} is not a key of the archive")
+        return f"{self._location[1]}/{key}"

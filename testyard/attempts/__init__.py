@@ -1,0 +1,1 @@
+"""Agent tasks, their sessions, attempts and traces."""

@@ -1,0 +1,7 @@
+"""The `agent` section of the configuration."""
+
+from testyard.fields import Section
+
+
+class AgentSettings(Section):
+    pass

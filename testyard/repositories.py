@@ -1,0 +1,120 @@
+"""A bare mirror of each repository under test, kept in the home."""
+
+import fcntl
+import hashlib
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from testyard.errors import BadInput
+from testyard.yard import Yard
+
+GIT_SECONDS = 1800
+
+
+class GitError(BadInput):
+    pass
+
+
+def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None, stdin: str | None = None) -> str:
+    """Runs git without prompts or hooks, and returns its output less the last newline."""
+    command = ["git", "-C", str(folder), "-c", f"core.hooksPath={os.devnull}", *arguments]
+    try:
+        done = subprocess.run(
+            command,
+            input=(stdin or "").encode(errors="surrogateescape"),
+            capture_output=True,
+            env={**os.environ, "GIT_TERMINAL_PROMPT": "0", **(env or {})},
+            timeout=GIT_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise GitError(f"git {arguments[0]}: {error}") from None
+    if done.returncode:
+        raise GitError(f"git {arguments[0]}: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout.decode(errors="surrogateescape").removesuffix("\n")
+
+
+def mirror(yard: Yard, url: str, *, having: str | None = None) -> Path:
+    """The repository's mirror, brought up to date unless it is already `having` that commit."""
+    folder = yard.settings.home / "mirrors" / hashlib.sha256(url.encode()).hexdigest()[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    with _locked(folder):
+        if not (folder / "HEAD").exists():
+            git(folder, "init", "--quiet", "--bare")
+            git(folder, "config", "gc.pruneExpire", "never")  # pinned commits outlive their branches
+        if having and _commit(folder, having):
+            return folder
+        fetch = ("fetch", "--quiet", "--force", "--prune", "--no-tags", "--", url)
+        env = _credentials(yard, url)
+        git(
+            folder,
+            *fetch,
+            "refs/heads/*:refs/heads/*",
+            "refs/tags/*:refs/tags/*",
+            "HEAD:refs/default",
+            env=env,
+        )
+        if having and not _commit(folder, having):
+            git(folder, *fetch, f"{having}:refs/pinned/{having}", env=env)  # a merge request's head, say
+    return folder
+
+
+def resolve(yard: Yard, url: str, revision: str | None) -> str:
+    """The commit that a branch, tag or hash names now; with None, the tip of the default branch."""
+    full_hash = revision if revision and re.fullmatch(r"[0-9a-f]{40}", revision) else None
+    found = _commit(mirror(yard, url, having=full_hash), revision or "refs/default")
+    if not found:
+        raise GitError(f"{url} has no branch, tag or commit {revision!r}")
+    return found
+
+
+def default_branch(yard: Yard, url: str) -> str | None:
+    listed = git(yard.settings.home, "ls-remote", "--symref", "--", url, "HEAD", env=_credentials(yard, url))
+    found = re.match(r"ref: refs/heads/(\S+)", listed)
+    return found[1] if found else None
+
+
+def checkout(yard: Yard, url: str, commit: str, folder: Path) -> None:
+    """Makes `folder` a shallow clone at the commit, with no remote and no credentials."""
+    source = mirror(yard, url, having=commit)
+    git(folder, "init", "--quiet", "--template=")
+    git(folder, "fetch", "--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head", str(source), commit)
+    git(folder, "checkout", "--quiet", "--detach", commit)
+
+
+def checkout_tar(yard: Yard, url: str, commit: str) -> Path:
+    """A checkout as a tar file, made once for all the machines that test the commit."""
+    path = yard.settings.home / "cache" / "checkouts" / f"{commit}.tar"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(path.parent):
+        if not path.exists():
+            with TemporaryDirectory(dir=path.parent) as scratch:
+                tree, draft = Path(scratch, "tree"), Path(scratch, "tree.tar")
+                tree.mkdir()
+                checkout(yard, url, commit, tree)
+                subprocess.run(["tar", "-cf", draft, "-C", tree, "."], check=True)
+                draft.replace(path)
+        path.touch()
+    return path
+
+
+def _credentials(yard: Yard, url: str) -> Mapping[str, str]:
+    return {}
+
+
+def _commit(folder: Path, revision: str) -> str | None:
+    try:
+        return git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+    except GitError:
+        return None
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    with (folder / "testyard.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

@@ -1,0 +1,7 @@
+"""The `selection` section of the configuration."""
+
+from testyard.fields import Section
+
+
+class SelectionSettings(Section):
+    pass

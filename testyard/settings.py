@@ -1,0 +1,112 @@
+"""The configuration: `testyard.yaml`, overridden by `TESTYARD_*` variables (`__` steps into a section)."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from platformdirs import user_data_path
+from pydantic import AfterValidator, ByteSize, Field
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from testyard.access.settings import AccessSettings
+from testyard.attempts.settings import AgentSettings
+from testyard.errors import BadInput
+from testyard.fields import Duration, Section, Strings
+from testyard.forges.settings import ForgeSettings
+from testyard.machines.settings import PoolSettings
+from testyard.notifications.settings import NotificationSettings
+from testyard.secrets import SecretReference
+from testyard.selection.settings import SelectionSettings
+from testyard.tasks.settings import CodeSettings
+from testyard.triage.settings import TriageSettings
+from testyard.yaml_files import explained, read_yaml
+
+CONFIG_NAME = "testyard.yaml"
+
+
+class ArchiveSettings(Section):
+    url: str | None = Field(None, description="A folder or any fsspec URL; by default a folder in the home")
+    retention: Duration = 30 * 86400
+    min_free: ByteSize = Field(ByteSize(200_000_000), description="Admission pauses below this much room")
+
+
+class AirflowSettings(Section):
+    url: str | None = Field(None, description="Airflow's API server; unset, the worker drives batches itself")
+    username: str = "testyard"
+    password: SecretReference = Field("env:TESTYARD_AIRFLOW_PASSWORD", description="A secret reference")
+
+
+class BatchSettings(Section):
+    lease: Duration = 30
+    poll: Duration = Field(2, description="Between looks at a waiting or running batch")
+    abandoned_after: Duration = Field(60, description="Then the worker takes over from a silent driver")
+    unreachable_grace: Duration = 600
+    diagnosis_window: Duration = Field(600, description="How long machines wait for the agent")
+
+
+class Settings(BaseSettings, Section):
+    model_config = SettingsConfigDict(
+        env_prefix="TESTYARD_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
+    )
+
+    home: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] = Field(
+        default_factory=lambda: user_data_path("testyard")
+    )
+    config: Path | None = Field(None, description="The file that these settings came from")
+    store: str | None = Field(None, description="An SQLAlchemy URL; by default SQLite in the home")
+    model: str | None = None
+    suites: Strings = ["suites"]
+    plans: Strings = ["plans"]
+    workbench_url: str = "http://127.0.0.1:8501"
+    api_url: str = "http://127.0.0.1:8470"
+
+    archive: ArchiveSettings = Field(default_factory=ArchiveSettings)
+    airflow: AirflowSettings = Field(default_factory=AirflowSettings)
+    batches: BatchSettings = Field(default_factory=BatchSettings)
+    pools: dict[str, PoolSettings] = {}
+    triage: TriageSettings = Field(default_factory=TriageSettings)
+    agent: AgentSettings = Field(default_factory=AgentSettings)
+    code: CodeSettings = Field(default_factory=CodeSettings)
+    selection: SelectionSettings = Field(default_factory=SelectionSettings)
+    forges: dict[str, ForgeSettings] = {}
+    access: AccessSettings = Field(default_factory=AccessSettings)
+    notifications: NotificationSettings = Field(default_factory=NotificationSettings)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    def path(self, written: str | Path) -> Path:
+        """A path from the configuration, which is relative to the configuration's own folder."""
+        return (self.config.absolute().parent if self.config else self.home) / Path(written).expanduser()
+
+    def environment(self) -> dict[str, str]:
+        """The variables that make another process find these settings."""
+        config = {"TESTYARD_CONFIG": str(self.config.absolute())} if self.config else {}
+        return {"TESTYARD_HOME": str(self.home), **config}
+
+
+def find_config() -> Path | None:
+    if named := os.environ.get("TESTYARD_CONFIG"):
+        return Path(named)
+    home = Path(os.environ.get("TESTYARD_HOME") or user_data_path("testyard")).expanduser()
+    return next((path for path in (Path.cwd() / CONFIG_NAME, home / CONFIG_NAME) if path.is_file()), None)
+
+
+def load_settings() -> Settings:
+    config = find_config()
+    written = (read_yaml(config) if config else None) or {}
+    if not isinstance(written, dict):
+        raise BadInput(f"{config}: should be lines of the form `key: value`")
+    try:
+        with explained(config or "environment"):
+            return Settings(**{**{str(key): value for key, value in written.items()}, "config": config})
+    except SettingsError as error:
+        raise BadInput(f"environment: {error}; write a list or a section as JSON") from None

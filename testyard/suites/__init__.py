@@ -1,0 +1,1 @@
+"""Suites and plans, as users write them."""

@@ -1,0 +1,7 @@
+"""The `code` section of the configuration."""
+
+from testyard.fields import Section
+
+
+class CodeSettings(Section):
+    pass

@@ -1,0 +1,33 @@
+"""One installation: its settings, store and archive. Every use case is given one."""
+
+from dataclasses import dataclass
+
+from sqlalchemy.exc import DBAPIError
+
+from testyard.archive import Archive
+from testyard.errors import BadInput
+from testyard.settings import Settings, load_settings
+from testyard.store import Store
+from testyard.store.versions import ensure_schema
+
+
+@dataclass(frozen=True, eq=False)
+class Yard:
+    settings: Settings
+    store: Store
+    archive: Archive
+
+
+def open_yard(settings: Settings | None = None) -> Yard:
+    """Opens the installation, and creates or upgrades its store if need be."""
+    settings = settings or load_settings()
+    try:
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"{settings.home}: {error.strerror}; set TESTYARD_HOME to a writable folder") from None
+    store = Store(settings.store or f"sqlite:///{settings.home / 'testyard.db'}")
+    try:
+        ensure_schema(store)
+    except DBAPIError as error:
+        raise BadInput(f"store: cannot open {store.engine.url}: {error.orig}") from error
+    return Yard(settings, store, Archive(settings))
