@@ -40,7 +40,8 @@ batches = table(
     Column("commit", Word),
     Column("pool", Name),
     Column("priority", Integer, nullable=False, default=0),
-    Column("trusted", Boolean, nullable=False, default=True),
+    Column("trusted", Boolean, nullable=False, default=True),  # false: sandboxed on the local pool
+    Column("gets_secrets", Boolean, nullable=False, default=True),
     Column("build_id", Id, index=True),
     Column("build_key", Word, unique=True),  # on a build, for as long as others may reuse it
     # After an infrastructure error a new batch takes over, and only the last one of the chain counts.

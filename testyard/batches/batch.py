@@ -1,0 +1,74 @@
+"""A batch as people and programs see it."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from sqlalchemy import Connection, RowMapping, select
+
+from testyard.batches.states import ENDED, Origin, Outcome, State, Step
+from testyard.batches.tables import batches
+from testyard.errors import NotFound
+
+
+@dataclass(frozen=True)
+class Batch:
+    id: int
+    submission_id: int
+    project: str
+    suite: str
+    title: str
+    owner: str | None
+    origin: Origin
+    is_build: bool
+    cell: dict[str, str]
+    shard: int
+    shards: int
+    repository: str | None
+    branch: str | None
+    commit: str | None
+    pool: str | None
+    priority: int
+    trusted: bool
+    build_id: int | None
+    retry_of: int | None
+    retried_by: int | None
+    state: State
+    step: Step
+    outcome: Outcome | None
+    reason: str
+    counts: dict[str, int] | None
+    version: int
+    submitted_by: str
+    submitted_at: float
+    first_wait: float | None
+    started_at: float | None
+    finished_at: float | None
+    cancelled_by: str | None
+    dag_id: str | None
+    dag_run_id: str | None
+
+    @classmethod
+    def of(cls, row: RowMapping) -> Self:
+        values: dict[str, Any] = {field.name: row[field.name] for field in fields(cls)}
+        values.update(origin=Origin(row["origin"]), state=State(row["state"]), step=Step(row["step"]))
+        values.update(outcome=row["outcome"] and Outcome(row["outcome"]))
+        return cls(**values)
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ENDED
+
+    @property
+    def status(self) -> str:
+        """One phrase for a list: how it ended, or what it is doing."""
+        return (self.outcome if self.state is State.DONE and self.outcome else self.state).replace("_", " ")
+
+
+select_batches = select(*(batches.c[field.name] for field in fields(Batch)))
+
+
+def load_batch(conn: Connection, batch_id: int) -> Batch:
+    row = conn.execute(select_batches.where(batches.c.id == batch_id)).mappings().first()
+    if row is None:
+        raise NotFound(f"there is no batch {batch_id}")
+    return Batch.of(row)

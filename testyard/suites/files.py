@@ -1,0 +1,71 @@
+"""Finds and reads the configured suites and plans. A broken file spoils only what needs it."""
+
+import difflib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from testyard.errors import BadInput
+from testyard.settings import Settings
+from testyard.suites.plan import Plan
+from testyard.suites.suite import Suite
+from testyard.yaml_files import load_model
+
+Kind = TypeVar("Kind", Suite, Plan)
+
+
+@dataclass
+class Shelf(Generic[Kind]):
+    noun: str
+    items: dict[str, Kind] = field(default_factory=dict)
+    paths: dict[str, Path] = field(default_factory=dict)
+    problems: dict[Path, str] = field(default_factory=dict)
+
+    def get(self, name: str) -> Kind:
+        if name in self.items:
+            return self.items[name]
+        suspects = [text for path, text in self.problems.items() if path.stem == name]
+        if close := difflib.get_close_matches(name, self.items, n=1):
+            mend = f"did you mean {close[0]!r}?"
+        else:
+            mend = (
+                f"there are {', '.join(sorted(self.items))}" if self.items else "`testyard init` writes one"
+            )
+        raise BadInput(
+            "\n".join(suspects or [f"no {self.noun} is named {name!r}; {mend}", *self.problems.values()])
+        )
+
+
+def load_suite(path: Path) -> Suite:
+    suite = load_model(path, Suite)
+    if suite.repository and not re.match(r"[^/]+:", suite.repository):  # git's own rule for a local path
+        folder = (path.parent / Path(suite.repository).expanduser()).resolve()
+        return suite.model_copy(update={"repository": str(folder)})
+    return suite
+
+
+def configured_suites(settings: Settings) -> Shelf[Suite]:
+    return _shelve("suite", [settings.path(place) for place in settings.suites], load_suite)
+
+
+def configured_plans(settings: Settings) -> Shelf[Plan]:
+    return _shelve("plan", [settings.path(place) for place in settings.plans], lambda p: load_model(p, Plan))
+
+
+def _shelve(noun: str, places: list[Path], load: Callable[[Path], Kind]) -> Shelf[Kind]:
+    shelf = Shelf[Kind](noun)
+    files = (path for place in places for path in ([place] if place.is_file() else sorted(place.rglob("*"))))
+    for path in dict.fromkeys(path for path in files if path.suffix.lower() in (".yaml", ".yml")):
+        try:
+            item = load(path)
+        except BadInput as error:
+            shelf.problems[path] = str(error)
+            continue
+        if first := shelf.paths.get(item.name):
+            shelf.problems[path] = f"{path}: name: {item.name!r} is also the name in {first}; rename one"
+            shelf.items.pop(item.name, None)
+        else:
+            shelf.items[item.name], shelf.paths[item.name] = item, path
+    return shelf

@@ -1,0 +1,47 @@
+"""Makes any pytest command run only the requested tests, or just list its tests.
+
+This file is copied to test machines and loaded by whichever Python the suite uses, so it stands alone.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+
+def dotted(node_id: str) -> str:
+    """`tests/test_a.py::TestB::test_c[1]` as a JUnit report spells it: `tests.test_a.TestB.test_c[1]`."""
+    address, bracket, parameters = node_id.partition("[")
+    path, *names = address.split("::")
+    return ".".join([re.sub(r"^\./|\.py$|/$", "", path).replace("/", "."), *names]) + bracket + parameters
+
+
+def scopes(test_id: str) -> set[str]:
+    """The id, and every id that would select it: its function, class, file and folders."""
+    address = test_id.partition("[")[0]
+    return {test_id, address, *(address[: cut.start()] for cut in re.finditer(r"::|[./#]", address))}
+
+
+def pytest_configure(config: Any) -> None:
+    if os.environ.get("TESTYARD_LISTING"):
+        config.option.collectonly = True
+
+
+def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
+    # Taken out of the environment so that a pytest which the tests themselves start is left alone.
+    if not os.environ.pop("TESTYARD_SELECT", None):
+        return
+    lines = Path(os.environ["TESTYARD_TESTS"]).read_text(encoding="utf-8").split("\n")
+    wanted = {dotted(line) for line in lines if line}
+    dropped = [item for item in items if wanted.isdisjoint(scopes(dotted(item.nodeid)))]
+    config.hook.pytest_deselected(items=dropped)
+    gone = set(map(id, dropped))
+    items[:] = [item for item in items if id(item) not in gone]
+
+
+def pytest_collection_finish(session: Any) -> None:
+    if listing := os.environ.get("TESTYARD_LISTING"):
+        with Path(listing).open("a", encoding="utf-8") as file:
+            file.writelines(item.nodeid + "\n" for item in session.items)
