@@ -1,0 +1,1 @@
+"""Ways to reach a machine, and the one script that runs there."""

@@ -1,0 +1,5 @@
+"""The pool's tables."""
+
+from sqlalchemy import MetaData
+
+metadata = MetaData()
