@@ -1,0 +1,154 @@
+"""The one agent loop. Profiles differ only in their prompts, tools, hooks and limits."""
+
+import json
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import ValidationError
+
+from diagnosis_agent import messages as wire
+from diagnosis_agent.errors import AgentError
+from diagnosis_agent.history import History, size
+from diagnosis_agent.messages import Call, Reply
+from diagnosis_agent.model import ContextFull, ModelError
+from diagnosis_agent.model_settings import explain
+from diagnosis_agent.protocol import Ending, Reason, TraceKind
+from diagnosis_agent.repeats import Repeats
+from diagnosis_agent.run import Ended, Run
+from diagnosis_agent.tools import Finish, Profile, Progress, Refusal, Tool, clip
+from diagnosis_agent.usage import BYTES_PER_TOKEN, estimate_tokens
+
+log = logging.getLogger(__name__)
+
+MOST_CALLS_A_TURN = 16
+SHORT_OUTPUT_BYTES = 1024  # still shown once the run's output is spent, so that refusals can be read
+
+
+def run_loop(profile: Profile, run: Run) -> Ending:
+    """Works until a tool finishes or something ends the run, and says which."""
+    loop = _Loop(profile, run)
+    try:
+        finish = loop.work()
+    except (Ended, ModelError) as error:
+        reason = error.reason if isinstance(error, Ended) else Reason.NO_MODEL
+        return Ending(reason=reason, summary=f"{error}\n\n{loop.history.digest()}".strip())
+    return Ending(reason=Reason.FINISHED, summary=finish.summary, result=finish.result)
+
+
+class _Loop:
+    def __init__(self, profile: Profile, run: Run) -> None:
+        self.profile, self.run = profile, run
+        self.hooks = [*profile.hooks, Repeats()]
+        self.history = History(profile)
+        self.progress = Progress()
+        declared = estimate_tokens(json.dumps(wire.declarations(profile.tools)))
+        self.room = run.model.settings.prompt_room - declared
+
+    def work(self) -> Finish:
+        self.trace("prompt", "Task", self.profile.prompt)
+        while True:
+            if self.progress.turns == self.profile.turns:
+                raise Ended(Reason.STEP_LIMIT, f"Reached the limit of {self.profile.turns} turns.")
+            self.run.begin_turn()
+            tools = self.prepare()
+            reply = self.think(tools)
+            if finish := self.act(reply, tools):
+                return finish
+            self.progress.turns += 1
+
+    def prepare(self) -> Sequence[Tool[Any]]:
+        tools = self.profile.tools
+        if size(self.history.messages()) > self.room:
+            self.compact()
+        for hook in self.hooks:
+            tools = hook.offer(tools, self.progress)
+            if advice := hook.advise(self.progress):
+                self.history.add(wire.user(advice))
+                self.trace("state", advice)
+        for text in self.history.steer(self.run.control().steering):
+            self.trace("steering", "Steering received", text)
+        return tools
+
+    def compact(self) -> None:
+        self.run.report("compacting")
+        self.trace("summary", "History compacted", self.history.compact(self.run, self.room))
+
+    def think(self, tools: Sequence[Tool[Any]]) -> Reply:
+        while True:
+            self.run.report("thinking")
+            try:
+                reply = self.run.bounded(lambda: self.run.model.act(self.history.messages(), tools))
+            except ContextFull:  # the real context is smaller than the configured one
+                self.room = min(self.room, size(self.history.messages())) * 3 // 4
+                self.compact()
+            else:
+                title = ", ".join(call.name for call in reply.calls) or "No tool call"
+                self.trace("reply", title, reply.text, model=self.run.model.name, usage=asdict(reply.usage))
+                return Reply(reply.text, reply.calls[:MOST_CALLS_A_TURN])
+
+    def act(self, reply: Reply, tools: Sequence[Tool[Any]]) -> Finish | None:
+        if not reply.calls:
+            names = ", ".join(tool.name for tool in tools)
+            self.history.add(reply.message(), wire.user(f"Reply with a call of one of these tools: {names}."))
+            return None
+        observations = []
+        for call in reply.calls:
+            started = time.monotonic()
+            outcome, failed = self.outcome(call, tools, len(reply.calls))
+            self.progress.calls += 1
+            text = outcome.summary if isinstance(outcome, Finish) else outcome
+            seconds = time.monotonic() - started
+            self.trace("tool", call.name, text, arguments=call.parsed(), failed=failed, seconds=seconds)
+            if isinstance(outcome, Finish):
+                return outcome
+            observations.append(wire.observation(call, outcome))
+        self.history.add(reply.message(), *observations)
+        return None
+
+    def outcome(self, call: Call, tools: Sequence[Tool[Any]], siblings: int) -> tuple[str | Finish, bool]:
+        """What a call gave, and whether it failed. No mistake of the model's ends the run."""
+        tool = next((tool for tool in tools if tool.name == call.name), None)
+        if tool is None:
+            return f"Error: {call.name[:64]!r} is not offered. Use {', '.join(t.name for t in tools)}.", True
+        try:
+            arguments = tool.arguments.model_validate_json(call.arguments)
+        except ValidationError as error:
+            return f"Error: invalid arguments: {explain(error)}", True
+        output, failed = self.execute(tool, arguments)
+        if isinstance(output, Finish):
+            return output, False
+        for hook in self.hooks:
+            output = hook.after(tool, arguments, output)
+        return self.within_limits(output, siblings), failed
+
+    def execute(self, tool: Tool[Any], arguments: Any) -> tuple[str | Finish, bool]:
+        self.run.report("calling", tool.name)
+        try:
+            for hook in self.hooks:
+                hook.before(tool, arguments, self.progress)
+            seconds = tool.seconds or self.run.limits.call_seconds
+            return self.run.call(lambda: tool.run(arguments), seconds) or "(no output)", False
+        except Ended:
+            raise
+        except Refusal as refusal:
+            return f"Refused: {refusal}", True
+        except Exception as error:
+            if not isinstance(error, AgentError | OSError):
+                log.exception("The tool %s has a fault", tool.name)
+            return f"Error: {error}", True
+
+    def within_limits(self, output: str, siblings: int) -> str:
+        limits = self.run.limits
+        left = limits.run_bytes - self.run.output_bytes
+        share = self.room * BYTES_PER_TOKEN // 3 // siblings
+        shown = clip(output, max(min(limits.call_bytes, left, share), SHORT_OUTPUT_BYTES))
+        self.run.output_bytes += len(shown.encode())
+        if shown != output and self.run.output_bytes + SHORT_OUTPUT_BYTES >= limits.run_bytes:
+            shown += f"\n[This run's {limits.run_bytes:,} bytes of tool output are spent. Conclude now.]"
+        return shown
+
+    def trace(self, kind: TraceKind, title: str, body: str = "", **data: Any) -> None:
+        self.run.trace(kind, title, body, agent=self.profile.name, **data)

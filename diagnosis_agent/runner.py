@@ -1,0 +1,54 @@
+"""The agent's process: it does the job in a run folder and leaves an ending there."""
+
+import importlib
+import logging
+import os
+import signal
+import threading
+import time
+
+from diagnosis_agent import folder as files
+from diagnosis_agent.errors import AgentError
+from diagnosis_agent.folder import RunFolder
+from diagnosis_agent.model import Model, ModelError
+from diagnosis_agent.protocol import Ending, Job, Reason
+from diagnosis_agent.run import Ended, Run
+
+log = logging.getLogger(__name__)
+
+HEARTBEAT_SECONDS = 2
+
+
+def perform(job: Job, run: Run) -> Ending:
+    """Each profile is a module `diagnosis_agent.<profile>.profile` with `perform(job, run) -> Ending`."""
+    try:
+        ending: Ending = importlib.import_module(f"diagnosis_agent.{job.profile}.profile").perform(job, run)
+    except Ended as ended:
+        return Ending(reason=ended.reason, summary=str(ended))
+    except ModelError as error:
+        return Ending(reason=Reason.NO_MODEL, summary=str(error))
+    except AgentError as error:
+        return Ending(reason=Reason.REFUSED, summary=str(error))
+    return ending
+
+
+def main(folder: RunFolder) -> None:
+    job = Job.model_validate_json(folder.job.read_bytes())
+    if (model := Model.from_env()) is None:
+        files.replace(folder.ending, Ending(reason=Reason.NO_MODEL, summary="TESTYARD_MODEL names no model."))
+        return
+    run = Run(model, job.limits, folder)
+    threading.Thread(target=_beat, args=(run, os.getppid()), daemon=True).start()
+    ending = perform(job, run)
+    run.report(ending.reason)
+    files.replace(folder.ending, ending)
+
+
+def _beat(run: Run, bridge: int) -> None:
+    """Without its bridge nobody hears the agent, so it must not go on spending."""
+    while os.getppid() == bridge:
+        run.beat()
+        time.sleep(HEARTBEAT_SECONDS)
+    if os.getpgrp() == os.getpid():
+        os.killpg(0, signal.SIGKILL)
+    os._exit(1)

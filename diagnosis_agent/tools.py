@@ -1,0 +1,89 @@
+"""What a profile is made of: tools, and hooks around their calls."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from diagnosis_agent.errors import AgentError
+
+Arguments = TypeVar("Arguments", bound=BaseModel)
+
+
+class Refusal(AgentError):
+    """A tool or hook declines a call. The model reads the message, so it should say what to do instead."""
+
+
+@dataclass(frozen=True)
+class Finish:
+    """Returned by a tool to end the run with a JSON-able result."""
+
+    result: dict[str, Any]
+    summary: str = ""
+
+
+class NoArguments(BaseModel):
+    pass
+
+
+@dataclass(frozen=True)
+class Tool(Generic[Arguments]):
+    name: str
+    description: str
+    arguments: type[Arguments]
+    run: Callable[[Arguments], str | Finish]
+    seconds: float | None = None  # in place of `Limits.call_seconds`
+    waits: bool = False  # it watches something live, so asking again is waiting and not looping
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        return self.arguments.model_json_schema()
+
+
+@dataclass
+class Progress:
+    """How many turns and tool calls one loop has completed."""
+
+    turns: int = 0
+    calls: int = 0
+
+
+class Hook:
+    """Deterministic code around the model. Override what you need."""
+
+    def advise(self, progress: Progress) -> str | None:
+        """Before each turn: a message for the model."""
+        return None
+
+    def offer(self, tools: Sequence[Tool[Any]], progress: Progress) -> Sequence[Tool[Any]]:
+        """Before each turn: the tools that the model may use. Changing them costs the prompt cache."""
+        return tools
+
+    def before(self, tool: Tool[Any], arguments: BaseModel, progress: Progress) -> None:
+        """Raise `Refusal` to keep the call from running."""
+
+    def after(self, tool: Tool[Any], arguments: BaseModel, output: str) -> str:
+        """What the model sees of a call's output or error."""
+        return output
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str  # shown on its traces
+    system: str  # keep it the same for every run, so that servers can cache it
+    prompt: str
+    tools: Sequence[Tool[Any]]
+    hooks: Sequence[Hook] = field(default=())
+    turns: int | None = None  # a share of `Limits.turns`, where several loops make one run
+
+
+def clip(text: str, limit: int) -> str:
+    """At most about `limit` bytes: the start and the end, with the cut stated."""
+    data = text.encode(errors="replace")
+    if len(data) <= limit:
+        return data.decode()
+    keep = max(limit - 80, 0) // 2
+    head, tail = data[:keep].decode(errors="ignore"), data[len(data) - keep :].decode(errors="ignore")
+    return f"{head}\n[truncated: {len(data) - 2 * keep:,} of {len(data):,} bytes left out here]\n{tail}"
