@@ -1,0 +1,1 @@
+"""Logs of any size: reading, searching, and finding the lines that explain a failure."""

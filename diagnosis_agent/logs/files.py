@@ -1,0 +1,75 @@
+"""Open a log as people save it, and read it a block at a time."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from diagnosis_agent.errors import AgentError
+
+BLOCK_BYTES = 256 << 10  # small enough to stay in the processor's cache between passes
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+@contextmanager
+def open_log(path: Path) -> Iterator[IO[bytes]]:
+    """The bytes of a plain or gzipped file."""
+    try:
+        with ExitStack() as stack:
+            try:
+                file = stack.enter_context(path.open("rb"))
+            except OSError as error:
+                raise AgentError(f"{path}: {error.strerror}") from error
+            gzipped = file.peek(2).startswith(b"\x1f\x8b")
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if gzipped else file
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise AgentError(f"{path}: the gzip data is truncated or damaged ({error})") from error
+
+
+def create_like(source: Path, target: Path) -> IO[bytes]:
+    """Open `target` for writing, gzipped if `source` is."""
+    if is_gzipped(source):
+        return cast(IO[bytes], gzip.GzipFile(target, "wb", compresslevel=1, mtime=0))
+    return target.open("wb")
+
+
+def chunks(path: Path) -> Iterator[bytes]:
+    """The log's bytes, without a byte-order mark. UTF-16, which PowerShell writes, comes as UTF-8."""
+    with open_log(path) as file:
+        start = file.read(BLOCK_BYTES)
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            decoder = codecs.getincrementaldecoder("utf-16")("replace")
+            while start:
+                yield decoder.decode(start).encode()
+                start = file.read(BLOCK_BYTES)
+        else:
+            yield start.removeprefix(codecs.BOM_UTF8)
+            while chunk := file.read(BLOCK_BYTES):
+                yield chunk
+
+
+def blocks(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Runs of whole lines, each with the number of its first line.
+
+    A line longer than a block comes in pieces, which share its number.
+    """
+    import numpy as np
+
+    number, held = 1, b""
+    for chunk in chunks(path):
+        cut = chunk.rfind(b"\n") + 1 or len(chunk)
+        block, held = held + memoryview(chunk)[:cut], chunk[cut:]
+        if not block.endswith(b"\n") and len(block) < BLOCK_BYTES:
+            held = block
+            continue
+        yield number, block
+        number += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+    if held:
+        yield number, held
