@@ -1,0 +1,54 @@
+"""Runs use cases for commands: on this host's store, or on the server that TESTYARD_SERVER names."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+
+from testyard.errors import BadInput
+
+if TYPE_CHECKING:
+    from testyard.access.actor import Actor
+    from testyard.api.client import Client
+    from testyard.yard import Yard
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def call(
+    use_case: Callable[Concatenate["Yard", "Actor", Arguments], Result],
+    /,
+    *args: Arguments.args,
+    **kwargs: Arguments.kwargs,
+) -> Result:
+    if is_remote():
+        return server().call(use_case, *args, **kwargs)
+    return use_case(local_yard(), local_user(), *args, **kwargs)
+
+
+def is_remote() -> bool:
+    return bool(os.environ.get("TESTYARD_SERVER"))
+
+
+@cache
+def server() -> "Client":
+    from testyard.api.client import Client
+
+    if not (token := os.environ.get("TESTYARD_TOKEN", "").strip()):
+        raise BadInput("TESTYARD_SERVER is set, so set TESTYARD_TOKEN too; `testyard token create` makes one")
+    return Client(os.environ["TESTYARD_SERVER"].strip(), token)
+
+
+@cache
+def local_yard() -> "Yard":
+    """This host's installation, whatever TESTYARD_SERVER says."""
+    from testyard.yard import open_yard
+
+    return open_yard()
+
+
+def local_user() -> "Actor":
+    from testyard.access.local import local_actor
+
+    return local_actor()

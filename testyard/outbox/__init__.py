@@ -1,0 +1,1 @@
+"""News that leaves the store: written with its cause, then delivered at least once."""

@@ -1,0 +1,85 @@
+"""Writing an event, in the transaction that caused it."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Connection
+
+from testyard.outbox.tables import DESTINATION_LENGTH, outbox_events
+from testyard.store import clock
+from testyard.store.inserts import insert_if_new
+from testyard.store.schema import NAME_LENGTH
+
+
+class EventState(StrEnum):
+    PENDING = "pending"
+    DELIVERED = "delivered"
+    DEAD = "dead"
+
+
+@dataclass(frozen=True)
+class Key:
+    """What an event is about: `Key("batch", 12, 1, "batch.finished")`. A retried step makes the same key."""
+
+    source: str
+    record: int | str
+    attempt: int | str
+    kind: str
+
+    def __str__(self) -> str:
+        record = str(self.record)
+        if len(record) > NAME_LENGTH:
+            record = hashlib.sha256(record.encode()).hexdigest()
+        return f"{self.source}:{record}:{self.attempt}:{self.kind}"
+
+
+@dataclass(frozen=True)
+class Event:
+    id: int
+    key: str
+    destination: str
+    kind: str
+    project: str
+    payload: dict[str, Any]
+    state: EventState
+    created_at: float
+    due_at: float
+    tries: int
+    error: str | None
+    version: int
+
+    @classmethod
+    def of(cls, row: Mapping[Any, Any]) -> "Event":
+        values = dict(row)
+        return cls(key=values.pop("event_key"), state=EventState(values.pop("state")), **values)
+
+
+def publish(
+    conn: Connection,
+    key: Key,
+    project: str,
+    payload: Mapping[str, object],
+    destinations: Iterable[str],
+    *,
+    due_at: float | None = None,
+) -> None:
+    """Queues the event for each `CHANNEL:ADDRESS` that has not been sent this key before."""
+    names = sorted(set(destinations))
+    if not names:
+        return
+    if any(len(name) > DESTINATION_LENGTH for name in names):
+        raise ValueError(f"a destination of {key} is longer than {DESTINATION_LENGTH} characters")
+    now = clock(conn)
+    event = {
+        "event_key": str(key),
+        "kind": key.kind,
+        "project": project,
+        "payload": dict(payload),
+        "state": EventState.PENDING,
+        "created_at": now,
+        "due_at": due_at or now,
+    }
+    conn.execute(insert_if_new(outbox_events), [{**event, "destination": name} for name in names])
