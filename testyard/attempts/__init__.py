@@ -1,1 +1,1 @@
-"""Agent tasks, their sessions, attempts and traces."""
+"""The agent's work: tasks, their sessions, the leased attempts that carry them out, and their traces."""

@@ -1,0 +1,64 @@
+"""The two routes of an agent's pod. Its token is good for one attempt, and only while the lease holds."""
+
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException
+from fastapi.responses import StreamingResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from diagnosis_agent.folder import RunFolder
+from diagnosis_agent.protocol import Orders, Update
+from testyard.api.dependencies import CurrentYard
+from testyard.attempts.leases import Claim, LeaseLost, exchange, held_attempt
+from testyard.attempts.local import scratch
+from testyard.attempts.supervision import stage
+from testyard.yard import Yard
+
+router = APIRouter(prefix="/api/v1/runner/attempts/{attempt_id}", tags=["runner"])
+
+
+def _claim(attempt_id: int, bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]) -> Claim:
+    return Claim(attempt_id, bearer.credentials)
+
+
+PresentedClaim = Annotated[Claim, Depends(_claim)]
+
+
+@router.get("/inputs", response_class=StreamingResponse)
+def get_inputs(yard: CurrentYard, claim: PresentedClaim) -> StreamingResponse:
+    """The attempt's job and input files, as a tar stream."""
+    stream = _staged(yard, claim)
+    with _lease_required():
+        first = next(stream)  # staging happens here, while an error can still set the status
+    return StreamingResponse(chain([first], stream), media_type="application/x-tar")
+
+
+@router.post("/updates")
+def post_update(yard: CurrentYard, claim: PresentedClaim, update: Update) -> Orders:
+    """Takes the agent's context, traces, requests and ending; gives its orders and answers."""
+    with _lease_required():
+        return exchange(yard, claim, update)
+
+
+def _staged(yard: Yard, claim: Claim) -> Iterator[bytes]:
+    attempt = held_attempt(yard, claim)
+    with scratch(yard, attempt.id) as root:
+        folder = RunFolder(Path(root))
+        stage(yard, attempt, folder)
+        command = ["tar", "-cf", "-", "-C", root, folder.job.name, folder.inputs.name]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as tar:
+            while tar.stdout and (chunk := tar.stdout.read(1 << 20)):
+                yield chunk
+
+
+@contextmanager
+def _lease_required() -> Iterator[None]:
+    try:
+        yield
+    except LeaseLost as error:
+        raise HTTPException(401, str(error)) from None
