@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from testyard.errors import BadInput
+from testyard.forges.connect import git_credentials
 from testyard.yard import Yard
 
 GIT_SECONDS = 1800
@@ -103,7 +104,7 @@ def checkout_tar(yard: Yard, url: str, commit: str) -> Path:
 
 
 def _credentials(yard: Yard, url: str) -> Mapping[str, str]:
-    return {}
+    return git_credentials(yard.settings, url)
 
 
 def _commit(folder: Path, revision: str) -> str | None:

@@ -1,0 +1,128 @@
+"""GitHub's REST API and webhooks, as far as Testyard uses them."""
+
+import hmac
+import json
+import time
+import uuid
+
+from tests.support.forge_base import PATH, SECRET, USERS, ForgeServer
+
+
+class GitHubServer(ForgeServer):
+    kind, api, namespace, page_size = "github", "/api/v3", "pull", 30
+
+    @property
+    def repo(self):
+        return f"{self.root}{self.api}/repos/{PATH}"
+
+    def webhook(self, pull, note=None):
+        event = {"action": "synchronize", "number": pull.number}
+        if note:
+            issue = {"number": pull.number, "pull_request": {}}
+            event = {"action": "created", "issue": issue, "comment": {"body": note.body}}
+        body = json.dumps({**event, "repository": {"full_name": PATH}}).encode()
+        return {
+            "X-GitHub-Event": "issue_comment" if note else "pull_request",
+            "X-GitHub-Delivery": str(uuid.uuid4()),
+            "X-Hub-Signature-256": "sha256=" + hmac.new(SECRET.encode(), body, "sha256").hexdigest(),
+        }, body
+
+    def refusal(self):
+        headers = {"X-RateLimit-Remaining": 0, "X-RateLimit-Limit": 5000}
+        return (
+            403,
+            {"message": "API rate limit exceeded"},
+            {**headers, "X-RateLimit-Reset": int(time.time()) + 600},
+        )
+
+    def routes(self):
+        repo = f"/repos/{PATH}"
+        roles = {"bot": "maintain", "maintainer": "maintain", "developer": "write", "stranger": "read"}
+        return {
+            ("GET", "/user"): lambda _: (200, {"id": 1, "login": "bot"}),
+            ("GET", repo + "/pulls"): lambda query: (
+                200,
+                [
+                    self.shown(pull)
+                    for pull in self.open_pulls(query["head"].removeprefix("db:"))
+                    if not pull.fork
+                ],
+            ),
+            ("POST", repo + "/pulls"): self.create,
+            ("GET", repo + r"/pulls/(\d+)"): lambda _, number: (200, self.shown(self.pulls[int(number)])),
+            ("PATCH", repo + r"/pulls/(\d+)"): self.update,
+            ("GET", repo + r"/pulls/(\d+)/reviews"): lambda *_: (200, []),
+            ("GET", repo + r"/pulls/(\d+)/comments"): lambda _, number: self.notes(number, on_lines=True),
+            ("GET", repo + r"/issues/(\d+)/comments"): lambda _, number: self.notes(number, on_lines=False),
+            ("POST", repo + r"/issues/(\d+)/comments"): lambda data, number: self.write_note(
+                data, number, None
+            ),
+            ("PATCH", repo + r"/issues/comments/(\d+)"): lambda data, note: self.write_note(data, None, note),
+            ("GET", repo + r"/collaborators/(\w+)/permission"): lambda _, user: (
+                200,
+                {"permission": roles[user].replace("maintain", "write"), "role_name": roles[user]},
+            ),
+            ("POST", repo + r"/statuses/(\w+)"): self.post_status,
+            ("GET", repo + r"/(?:statuses|commits)/(\w+)(?:/statuses)?"): lambda _, sha: (
+                200,
+                [{**each, "context": each["name"]} for each in self.statuses[::-1] if each["sha"] == sha],
+            ),
+            ("GET", repo + r"/commits/(\w+)/check-runs"): lambda *_: (
+                200,
+                {"total_count": 0, "check_runs": []},
+            ),
+        }
+
+    def shown(self, pull):
+        return {
+            "number": pull.number,
+            "url": f"{self.repo}/pulls/{pull.number}",
+            "issue_url": f"{self.repo}/issues/{pull.number}",
+            "html_url": f"{self.root}/{PATH}/pull/{pull.number}",
+            "title": pull.title,
+            "state": "open" if pull.state == "open" else "closed",
+            "merged_at": "2025-01-01T00:00:00Z" if pull.state == "merged" else None,
+            "user": {"login": "stranger" if pull.fork else "developer"},
+            "head": {"ref": pull.branch, "sha": self.head(pull), "repo": {"id": 8 if pull.fork else 7}},
+            "base": {"ref": pull.target, "repo": {"id": 7}},
+        }
+
+    def shown_note(self, note):
+        at = {"path": note.path, "line": note.line} if note.path else {}
+        user = {"id": USERS[note.author], "login": note.author}
+        return {
+            "id": note.id,
+            "url": f"{self.repo}/issues/comments/{note.id}",
+            "body": note.body,
+            "user": user,
+            **at,
+        }
+
+    def notes(self, number, on_lines):
+        return 200, [
+            self.shown_note(each) for each in self.pulls[int(number)].comments if bool(each.path) == on_lines
+        ]
+
+    def create(self, data):
+        if any(not pull.fork for pull in self.open_pulls(data["head"])):
+            return 422, {"message": "A pull request already exists"}
+        return 201, self.update(data, self.open(data["head"], data["base"]).number)[1]
+
+    def update(self, data, number):
+        pull = self.pulls[int(number)]
+        pull.title, pull.body = data["title"], data["body"]
+        return 200, self.shown(pull)
+
+    def write_note(self, data, number, note_id):
+        if len(data["body"]) > 65_536:
+            return 422, {"message": "Body is too long (maximum is 65536 characters)"}
+        note = self.note(note_id) if note_id else self.comment(self.pulls[int(number)], "bot", "")
+        note.body = data["body"]
+        return 200 if note_id else 201, self.shown_note(note)
+
+    def post_status(self, data, sha):
+        if data["state"] not in ("pending", "success", "failure", "error") or len(data["description"]) > 140:
+            return 422, {"message": "Validation Failed"}
+        return 201, self.add_status(
+            sha, data["context"], data["state"], data["description"], data["target_url"]
+        )

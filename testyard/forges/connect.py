@@ -1,0 +1,47 @@
+"""Finds a repository's forge, and signs in to its API and its git service."""
+
+import os
+
+from testyard.errors import NotFound
+from testyard.forges.forge import Forge
+from testyard.secrets import reveal
+from testyard.settings import Settings
+
+_HELPER = '!f() { echo "username=$TESTYARD_GIT_USER"; printf "password=%s\\n" "$TESTYARD_GIT_TOKEN"; }; f'
+_GIT_USERS = {"gitlab": "oauth2", "github": "x-access-token"}
+
+
+def forge_of(settings: Settings, repository: str) -> str | None:
+    """The name of the forge that hosts a git address."""
+    return next((name for name, forge in settings.forges.items() if forge.hosts(repository)), None)
+
+
+def connect(settings: Settings, name: str) -> Forge:
+    if name not in settings.forges:
+        raise NotFound(f"no forge is named {name!r}; add it under `forges` in the configuration")
+    forge = settings.forges[name]
+    token = reveal(settings, forge.token).strip()
+    if forge.kind == "gitlab":  # each client takes a while to import
+        from testyard.forges.gitlab import GitLab
+
+        return GitLab(forge, token)
+    from testyard.forges.github import GitHub
+
+    return GitHub(forge, token)
+
+
+def git_credentials(settings: Settings, repository: str) -> dict[str, str]:
+    """Variables that let git fetch and push. The token is in no argument or file, and reaches one host."""
+    for forge in settings.forges.values():
+        if forge.hosts(repository) and repository.lower().startswith(forge.root.lower() + "/"):
+            first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+            return {
+                "GIT_CONFIG_COUNT": str(first + 2),
+                f"GIT_CONFIG_KEY_{first}": "credential.helper",
+                f"GIT_CONFIG_VALUE_{first}": "",  # the user's own helpers would store the token
+                f"GIT_CONFIG_KEY_{first + 1}": f"credential.{forge.root}.helper",
+                f"GIT_CONFIG_VALUE_{first + 1}": _HELPER,
+                "TESTYARD_GIT_USER": _GIT_USERS[forge.kind],
+                "TESTYARD_GIT_TOKEN": reveal(settings, forge.token).strip(),
+            }
+    return {}

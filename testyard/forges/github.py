@@ -1,0 +1,162 @@
+"""GitHub and GitHub Enterprise, through PyGithub."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+from github import Auth, Github, GithubException
+from github.PullRequest import PullRequest
+from requests import RequestException
+
+from testyard.forges.forge import (
+    MARKER,
+    STATUS_NAME,
+    TIMEOUT,
+    Check,
+    CheckState,
+    Comment,
+    ForgeError,
+    MergeRequest,
+    RequestState,
+    fitted,
+)
+from testyard.forges.settings import ForgeSettings
+
+_STATES = {
+    CheckState.PENDING: "pending",
+    CheckState.PASSED: "success",
+    CheckState.FAILED: "failure",
+    CheckState.CANCELLED: "error",
+}
+_CHECK_STATES = {
+    None: CheckState.PENDING,
+    "pending": CheckState.PENDING,
+    "success": CheckState.PASSED,
+    "neutral": CheckState.PASSED,
+    "cancelled": CheckState.CANCELLED,
+    "skipped": CheckState.CANCELLED,
+}
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except GithubException as error:
+        reason = f"GitHub answered {str(error)[:300]}"
+        raise ForgeError(reason, status=error.status, retry_after=_rate_limit_wait(error)) from None
+    except RequestException as error:
+        raise ForgeError(f"GitHub cannot be reached ({type(error).__name__})") from None
+
+
+def _rate_limit_wait(error: GithubException) -> float:
+    """GitHub's own order: `retry-after`, then the reset of a spent allowance, then a minute."""
+    headers = error.headers or {}
+    if error.status not in (403, 429):
+        return 0
+    if "retry-after" in headers:
+        return float(headers["retry-after"])
+    if headers.get("x-ratelimit-remaining") == "0":
+        return max(float(headers["x-ratelimit-reset"]) - time.time(), 1)
+    return 60 if error.status == 429 or "rate limit" in str(error) else 0
+
+
+def api_url(settings: ForgeSettings) -> str:
+    host = urlsplit(settings.url).hostname or ""
+    if host == "github.com" or host.endswith(".ghe.com"):
+        return f"https://api.{host}"
+    return f"{settings.root}/api/v3"
+
+
+class GitHub:
+    def __init__(self, settings: ForgeSettings, token: str) -> None:
+        self._client = Github(
+            base_url=api_url(settings),
+            auth=Auth.Token(token),
+            timeout=TIMEOUT,
+            per_page=100,
+            retry=None,  # its retries sleep through a rate limit, and would hold up the worker
+            seconds_between_requests=None,
+            lazy=True,
+        )
+        self._owner = settings.path.partition("/")[0]
+        self._repository = self._client.get_repo(settings.path)
+
+    @_explained()
+    def merge_request(self, number: int) -> MergeRequest:
+        return _request(self._repository.get_pull(number))
+
+    @_explained()
+    def propose(self, branch: str, target: str, title: str, body: str) -> MergeRequest:
+        title, body = fitted(title, 256), fitted(body)
+        for pull in self._repository.get_pulls(state="open", head=f"{self._owner}:{branch}"):
+            pull.edit(title=title, body=body)
+            return _request(pull)
+        return _request(self._repository.create_pull(target, branch, title=title, body=body))
+
+    @_explained()
+    def checks(self, commit: str) -> list[Check]:
+        found = self._repository.get_commit(commit)
+        latest = {each.context: each for each in reversed(list(found.get_statuses()))}  # listed newest first
+        statuses = [(each.context, each.state, each.description, each.target_url) for each in latest.values()]
+        runs = [
+            (run.name, run.conclusion, run.output.summary, run.html_url) for run in found.get_check_runs()
+        ]
+        return [
+            Check(name, _CHECK_STATES.get(state, CheckState.FAILED), description or "", url or "")
+            for name, state, description, url in statuses + runs
+        ]
+
+    @_explained()
+    def set_status(self, request: MergeRequest, state: CheckState, description: str, url: str) -> None:
+        commit = self._repository.get_commit(request.head)
+        commit.create_status(_STATES[state], url, fitted(description, 140), STATUS_NAME)
+
+    @_explained()
+    def comments(self, number: int) -> list[Comment]:
+        pull = self._repository.get_pull(number)
+        return [
+            *map(_comment, pull.get_issue_comments()),
+            *(_comment(review) for review in pull.get_reviews() if review.body),
+            *(_comment(each, each.path, each.line) for each in pull.get_review_comments()),
+        ]
+
+    @_explained()
+    def keep_comment(self, number: int, body: str) -> None:
+        me, issue = self._client.get_user().id, self._repository.get_issue(number)
+        text = fitted(f"{MARKER}\n{body}")
+        for comment in issue.get_comments():
+            if _comment(comment).author_id == me and comment.body.startswith(MARKER):
+                comment.edit(text)
+                return
+        issue.create_comment(text)
+
+    @_explained()
+    def is_maintainer(self, comment: Comment) -> bool:
+        try:
+            return self._repository.get_collaborator_role_name(comment.author) in ("admin", "maintain")
+        except GithubException as error:
+            if error.status == 404:
+                return False
+            raise
+
+
+def _comment(found: Any, path: str | None = None, line: int | None = None) -> Comment:
+    author = (found.user.login, found.user.id) if found.user else ("ghost", 0)  # a deleted account
+    return Comment(found.id, *author, found.body, path, line)
+
+
+def _request(pull: PullRequest) -> MergeRequest:
+    return MergeRequest(
+        number=pull.number,
+        url=pull.html_url,
+        title=pull.title,
+        state=RequestState.MERGED if pull.merged_at else RequestState(pull.state),
+        author=pull.user.login,
+        source_branch=pull.head.ref,
+        target_branch=pull.base.ref,
+        head=pull.head.sha,
+        from_fork=not pull.head.repo or pull.head.repo.id != pull.base.repo.id,  # a deleted fork has none
+    )
