@@ -61,8 +61,8 @@ def _alone(conn: Connection) -> Iterator[None]:
     if conn.dialect.name != "mysql":
         yield
         return
-    conn.exec_driver_sql("SELECT GET_LOCK(MD5(DATABASE()), -1)")
+    conn.exec_driver_sql("SELECT GET_LOCK(DATABASE(), -1)")
     try:
         yield
     finally:
-        conn.exec_driver_sql("SELECT RELEASE_LOCK(MD5(DATABASE()))")
+        conn.exec_driver_sql("SELECT RELEASE_LOCK(DATABASE())")
