@@ -1,9 +1,7 @@
 """Search a tree with ripgrep and read files by line range. Both are capped, and say when they are cut."""
 
 import os
-import shutil
 import subprocess
-import sysconfig
 import tempfile
 import threading
 from collections.abc import Generator, Iterator, Sequence
@@ -14,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from diagnosis_agent.errors import AgentError
+from diagnosis_agent.logs.searching import ripgrep as ripgrep_program
 
 
 class SearchError(AgentError):
@@ -66,9 +65,8 @@ def inside(root: Path, path: str) -> Path:
 
 def ripgrep(*arguments: str) -> list[str]:
     """A ripgrep command whose result depends on the tree alone, not on its parents or the user's settings."""
-    program = shutil.which("rg", path=sysconfig.get_path("scripts")) or "rg"
     ignores = ["--no-ignore-parent", "--no-ignore-global", "--no-require-git", "--hidden"]
-    return [program, "--no-config", "--no-messages", "--null", *ignores, *arguments]
+    return [ripgrep_program(), "--no-config", "--no-messages", "--null", *ignores, *arguments]
 
 
 def search(

@@ -7,6 +7,7 @@ from datetime import date, datetime
 from pathlib import Path
 from urllib.parse import unquote
 
+import charset_normalizer
 import frontmatter
 import yaml
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -101,6 +102,8 @@ def _read(root: Path, path: str) -> Document:
     file = regular_file(root, path)
     if file.stat().st_size > MAX_DOCUMENT_BYTES:
         raise ValueError(f"larger than {MAX_DOCUMENT_BYTES} bytes; split it")
-    fields, body = frontmatter.parse(file.read_text(encoding="utf-8-sig"))
+    if (text := charset_normalizer.from_path(file).best()) is None:
+        raise ValueError("not text; save it as UTF-8")
+    fields, body = frontmatter.parse(str(text))
     given = {str(name).lower(): value for name, value in fields.items() if value is not None}
     return Document(path, FrontMatter.model_validate(given), body)

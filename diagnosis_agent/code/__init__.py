@@ -1,0 +1,1 @@
+"""The `code` profile: change a repository in a sandbox, and hand back a patch with its proof."""

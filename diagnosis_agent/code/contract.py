@@ -1,0 +1,72 @@
+"""What the control plane gives a code session, and what it gets back."""
+
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict
+
+CHECKOUT = "checkout.tar"
+MAX_PATCH_BYTES = 2_000_000
+
+
+class Capability(StrEnum):
+    SHELL = "shell"
+    GIT = "git"
+    BROWSER = "browser"
+    FORGE = "forge"  # read CI results and review comments
+    NETWORK = "network"
+
+
+class Ran(BaseModel, frozen=True):
+    """A command's end. `status` is None when it ran out of time."""
+
+    status: int | None
+    output: str
+
+    @property
+    def passed(self) -> bool:
+        return self.status == 0
+
+    def render(self) -> str:
+        end = "ran out of time" if self.status is None else f"exit status {self.status}"
+        return f"{self.output.rstrip()}\n[{end}]".lstrip()
+
+
+class Briefing(BaseModel, frozen=True):
+    """The words of a session, for code tasks and codemaps alike."""
+
+    request: str
+    commit: str
+    knowledge: str = ""
+    contents: str = ""
+    """A table of contents to choose from, when no knowledge was chosen beforehand."""
+
+
+class CodeInput(Briefing, frozen=True):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    branch: str
+    plan: str = ""
+    memory: str = ""
+    unfinished: bytes = b""
+    """The patch of an earlier session that was not pushed."""
+    check: str | None = None
+    check_seconds: float = 600
+    must_fail_before: bool = False
+    before: Ran | None = None
+    """The check on the task's base, if an earlier session ran it."""
+    capabilities: frozenset[Capability] = frozenset()
+    protected_paths: list[str] = []
+    protected_branches: list[str] = []
+    toolchain: list[str] = []
+    hidden: list[str] = []
+
+
+class CodeResult(BaseModel, frozen=True):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    patch: bytes = b""
+    title: str = ""
+    description: str = ""
+    before: Ran | None = None
+    after: Ran | None = None
+    """The check on a fresh checkout with exactly `patch` applied."""
