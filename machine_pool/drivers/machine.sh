@@ -100,6 +100,7 @@ do_claim() {
     lock
     advance_token
     [ ! -d "$run" ] || return 0
+    (clean_runs 30) || exit # A borrowed machine may come with what its last cleaning missed.
     new_mark "$run"
     mkdir -p "$run.new/work" "$run.new/logs" && mkdir -p -m 700 "$run.new/private" "$run.new/jobs" &&
         echo "$mark" >"$run.new/marks" && mv "$run.new" "$run" || fail "cannot write to $root"
@@ -293,13 +294,17 @@ clean_run() {
     remove "$run"
 }
 
+clean_runs() {
+    for run in "$root"/[0-9]*; do
+        [ ! -d "$run" ] || clean_run "$1"
+    done
+}
+
 do_clean() {
     receive
     lock
     advance_token
-    for run in "$root"/[0-9]*; do
-        [ ! -d "$run" ] || clean_run "$1"
-    done
+    clean_runs "$1"
     [ -z "$reset" ] || bounded "$1" "$reset" >&2 || fail "(the reset script ended with status $?)"
 }
 

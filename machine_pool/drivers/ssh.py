@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from select import POLLIN, poll
 from typing import IO, Any
@@ -17,7 +17,7 @@ from typing import IO, Any
 import paramiko
 
 from machine_pool.errors import Unreachable
-from machine_pool.settings import SshSettings
+from machine_pool.pools import SshOptions
 
 CHANNELS = 8  # sshd refuses the eleventh session on a connection by default (MaxSessions)
 CHUNK = 1 << 18
@@ -44,12 +44,32 @@ class Target:
 
 
 class SshShell:
-    def __init__(self, target: Target, settings: SshSettings) -> None:
+    def __init__(self, target: Target, settings: SshOptions) -> None:
         self._target = Target(target.host, target.port or settings.port, target.user or settings.user)
         self._settings = settings
         self._clients: list[paramiko.SSHClient] = []  # jump hosts first, the machine last
         self._connecting = threading.Lock()
         self._channels = threading.BoundedSemaphore(CHANNELS)
+
+    @staticmethod
+    def shared(address: str, settings: SshOptions) -> "SshShell":
+        """This process's connection to a machine. A forked child must not speak on its parent's."""
+        return _shell_of(os.getpid(), address, settings)
+
+    @cached_property
+    def hostname(self) -> str:
+        """What other machines call it, since an alias from ssh's config means nothing there."""
+        try:
+            return str(_config_for(self._target.host, self._settings.config)["hostname"])
+        except FAILURES:  # Connecting will report what is wrong with the file.
+            return self._target.host
+
+    def command(self) -> list[str]:
+        """How a person gets a terminal there."""
+        target, jump = self._target, self._settings.jump_host
+        options = {"-J": jump, "-p": target.port, "-l": target.user}
+        given = [word for flag, value in options.items() if value for word in (flag, str(value))]
+        return ["ssh", "-t", *given, target.host]
 
     def execute(
         self, argv: Sequence[str], stdin: IO[bytes], stdout: IO[bytes], timeout: float
@@ -201,11 +221,6 @@ def _exchange(channel: paramiko.Channel, stdin: IO[bytes], stdout: IO[bytes]) ->
             sending = False
 
 
-def shared_shell(target: Target, settings: SshSettings) -> SshShell:
-    """This process's connection to a machine. A forked child must not speak on its parent's."""
-    return _shell_of(os.getpid(), target, settings)
-
-
 @cache
-def _shell_of(pid: int, target: Target, settings: SshSettings) -> SshShell:
-    return SshShell(target, settings)
+def _shell_of(pid: int, address: str, settings: SshOptions) -> SshShell:
+    return SshShell(Target.parse(address), settings)

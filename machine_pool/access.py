@@ -1,0 +1,27 @@
+"""From a machine's address to the way of reaching it."""
+
+import shlex
+
+from machine_pool.drivers.local import LocalShell
+from machine_pool.hosts import Host
+from machine_pool.pools import LOCAL, Pool
+
+
+def host(pool: Pool, name: str, address: str, token: int = 0) -> Host:
+    if address == LOCAL:
+        return Host(name, "127.0.0.1", LocalShell(), str(pool.folder / name), token, pool.sandbox)
+    from machine_pool.drivers.ssh import SshShell  # paramiko is slow to import
+
+    shell = SshShell.shared(address, pool.ssh)
+    return Host(name, shell.hostname, shell, f"{pool.ssh.root}/{name}", token)
+
+
+def login(pool: Pool, name: str, address: str, token: int) -> str:
+    """The command that puts a person in a reservation's working folder."""
+    reached = host(pool, name, address, token)
+    enter = f"cd {shlex.quote(reached.workdir)}"
+    if address == LOCAL:
+        return enter
+    from machine_pool.drivers.ssh import SshShell
+
+    return shlex.join([*SshShell.shared(address, pool.ssh).command(), f"{enter} && exec $SHELL -l"])

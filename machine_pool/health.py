@@ -1,0 +1,107 @@
+"""Finding sick machines, by probe or by the failures that follow them, and bringing them back."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, Row, select
+
+from machine_pool import machines, pools
+from machine_pool.hosts import Probe
+from machine_pool.machines import Machine, table
+from machine_pool.pools import LOCAL, Pool
+from machine_pool.states import Fault, MachineState
+from machine_pool.tables import runs
+
+LOOK_BACK = 50
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a batch that ran came out. `build` is whatever names the code under test, such as a commit."""
+
+    passed: bool
+    suite: str
+    build: str = ""
+
+
+def record(conn: Connection, now: float, pool: Pool, id: int, names: Iterable[str], result: Result) -> None:
+    """Note a run, and mark for quarantine those of its machines that its failure condemns."""
+    run = {"pool": pool.name, "reservation": id, "at": now, "passed": result.passed}
+    run |= {"suite": result.suite[:190], "build": result.build[:190]}
+    names = list(names)
+    conn.execute(runs.insert(), [run | {"machine": name} for name in names])
+    if result.passed:
+        return
+    for machine in machines.find(conn, table.c.name.in_(names), table.c.fault.is_(None)):
+        if (why := _failures_follow(conn, pool, machine)) and _may_lose_one(conn, pool):
+            machines.change(conn, table.c.name == machine.name, fault=Fault.FAILURES, reason=why)
+
+
+def _failures_follow(conn: Connection, pool: Pool, machine: Machine) -> str | None:
+    """Its latest runs all failed, in several suites and builds, while those suites pass elsewhere."""
+    latest = select(runs).where(runs.c.machine == machine.name, runs.c.at >= machine.trusted_since)
+    streak = []
+    for run in conn.execute(latest.order_by(runs.c.at.desc(), runs.c.id.desc()).limit(LOOK_BACK)).all():
+        if run.passed:
+            break
+        streak.append(run)
+    if len(streak) < pool.health.failures:
+        return None
+    odd = [run for run in streak if _passes_elsewhere(conn, run)]
+    suites, builds = {run.suite for run in odd}, {run.build or run.reservation for run in odd}
+    if len(odd) < pool.health.failures or len(suites) < 2 or len(builds) < 2:
+        return None
+    return f"its last {len(streak)} batches failed, and {', '.join(sorted(suites))} pass on other machines"
+
+
+def _passes_elsewhere(conn: Connection, failure: Row[*tuple[object, ...]]) -> bool:
+    """By the suite's latest run without this machine: of the same build if there is one."""
+    query = select(runs).where(runs.c.suite == failure.suite, runs.c.pool == failure.pool)
+    recent = conn.execute(query.order_by(runs.c.at.desc(), runs.c.id.desc()).limit(10 * LOOK_BACK)).all()
+    shared = {run.reservation for run in recent if run.machine == failure.machine}
+    others = [run for run in recent if run.reservation not in shared]
+    witnesses = [run for run in others if run.build == failure.build] or others
+    return bool(witnesses and witnesses[0].passed)
+
+
+def _may_lose_one(conn: Connection, pool: Pool) -> bool:
+    """The cap that keeps one bad build from emptying the pool."""
+    listed = machines.find(conn, table.c.pool == pool.name)
+    condemned = sum(machine.fault is Fault.FAILURES for machine in listed)
+    sound = sum(machine.in_service and not machine.fault for machine in listed)
+    return pool.health.share > 0 and sound > 1 and condemned < max(1, int(pool.health.share * len(listed)))
+
+
+def due(conn: Connection, now: float, pool: Pool) -> list[Machine]:
+    """Free machines to probe, and those in quarantine that a passing probe would bring back."""
+    curable = (table.c.state == MachineState.QUARANTINED) & (table.c.fault != Fault.EVIDENCE)
+    idle = (table.c.state == MachineState.FREE) | curable
+    found = machines.find(conn, table.c.pool == pool.name, idle, table.c.due <= now)
+    return [machine for machine in found if machine.fault or _can_sicken(pool, machine)]
+
+
+def _can_sicken(pool: Pool, machine: Machine) -> bool:
+    return not pool.provider and bool(machine.address != LOCAL or pool.health.command)
+
+
+def claim(conn: Connection, now: float, pool: Pool) -> list[Machine]:
+    """Take the checks that are due, so that other workers leave them."""
+    pools.lock(conn, pool.name)
+    found = due(conn, now, pool)
+    names = [machine.name for machine in found]
+    conn.execute(table.update().where(table.c.name.in_(names)).values(due=now + pool.health.every))
+    return found
+
+
+def conclude(conn: Connection, now: float, pool: Pool, machine: Machine, probe: Probe) -> None:
+    """Act on a probe, unless the machine has changed since it was claimed."""
+    if probe.ok == (machine.state is MachineState.FREE):
+        return
+    pools.lock(conn, pool.name)
+    same = (table.c.name == machine.name) & (table.c.version == machine.version)
+    if not probe.ok:
+        machines.move(conn, now, MachineState.QUARANTINED, same, fault=Fault.PROBE, reason=probe.reason)
+    elif machine.fault is Fault.CLEAN:  # Its trouble is over only when a cleaning succeeds.
+        machines.soil(conn, now, pool, same)
+    else:
+        machines.soil(conn, now, pool, same, fault=None, reason="", trusted_since=now)

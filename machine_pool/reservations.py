@@ -1,0 +1,173 @@
+"""A batch's reservation, from its request to its release. Its id is the batch's.
+
+Phase one (`scheduling`) records who owns what. Phase two happens on the machines, outside any
+transaction, and ends in `confirm` or `roll_back`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, RowMapping, select
+
+from machine_pool import machines, pools, tables
+from machine_pool.admission import Need
+from machine_pool.errors import Refused, Unknown
+from machine_pool.pools import Pool
+from machine_pool.states import OWNED, RESERVATION_MOVES, Fault, MachineState, ReservationState
+
+table = tables.reservations
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A machine as one reservation has it."""
+
+    name: str
+    address: str
+    boot_id: str = ""
+
+
+@dataclass(frozen=True)
+class Reservation:
+    id: int
+    pool: str
+    project: str
+    state: ReservationState
+    needs: tuple[Need, ...]
+    time_limit: float
+    priority: int
+    history_keys: list[str]
+    avoid: list[str]
+    first_wait: float
+    promised_start: float | None
+    note: str
+    token: int | None
+    roles: dict[str, list[Seat]]
+    granted_at: float | None
+    work_until: float | None
+    """The batch must release its machines by then, to leave time for cleaning."""
+    release_by: float | None
+    ran_until: float | None
+
+    @property
+    def seats(self) -> list[Seat]:
+        return [seat for seats in self.roles.values() for seat in seats]
+
+
+def request(
+    conn: Connection,
+    now: float,
+    pool: Pool,
+    id: int,
+    project: str,
+    needs: Sequence[Need],
+    limit: float,
+    *,
+    priority: int = 0,
+    keys: Sequence[str] = (),
+    first_wait: float | None = None,
+    avoid: Sequence[str] = (),
+) -> None:
+    """Join the queue; asking again changes nothing. This is the only place that writes `first_wait`."""
+    row = {
+        "id": id,
+        "pool": pool.name,
+        "project": project,
+        "state": ReservationState.WAITING,
+        "needs": [asdict(need) | {"labels": sorted(need.labels)} for need in needs],
+        "time_limit": pool.acquire_timeout + limit + pool.clean_timeout,
+        "priority": priority,
+        "history_keys": list(keys),
+        "avoid": list(avoid),
+        "first_wait": now if first_wait is None else first_wait,
+    }
+    conn.execute(pools.insert_if_new(table), row)
+
+
+def find(conn: Connection, *where: ColumnElement[bool]) -> list[Reservation]:
+    rows = conn.execute(select(table).where(*where).order_by(table.c.id)).mappings()
+    return [_reservation(row) for row in rows]
+
+
+def get(conn: Connection, id: int) -> Reservation:
+    if not (found := find(conn, table.c.id == id)):
+        raise Unknown(f"Batch {id} has not asked for machines; `testyard pool queue` shows those that have.")
+    return found[0]
+
+
+def locked(conn: Connection, id: int) -> Reservation:
+    """The reservation as it is once its pool is locked."""
+    pools.lock(conn, get(conn, id).pool)
+    return get(conn, id)
+
+
+def needs_of(stored: list[dict[str, Any]]) -> tuple[Need, ...]:
+    return tuple(Need(n["role"], n["count"], frozenset(n["labels"]), n["cpus"]) for n in stored)
+
+
+def _reservation(row: RowMapping) -> Reservation:
+    needs = needs_of(row["needs"])
+    # MySQL sorts the keys of a JSON object, and roles start in the order of the needs.
+    roles = {n.role: [Seat(*seat) for seat in row["roles"][n.role]] for n in needs if row["roles"]}
+    return Reservation(**{**row, "state": ReservationState(row["state"]), "needs": needs, "roles": roles})
+
+
+def move(conn: Connection, id: int, to: ReservationState, **values: Any) -> None:
+    if roles := values.get("roles"):
+        values["roles"] = {
+            role: [[s.name, s.address, s.boot_id] for s in seats] for role, seats in roles.items()
+        }
+    sources = [state for state, targets in RESERVATION_MOVES.items() if to in targets]
+    update = table.update().where(table.c.id == id, table.c.state.in_(sources))
+    if not conn.execute(update.values(state=to, promised_start=None, **values)).rowcount:
+        raise Refused(f"The reservation of batch {id} cannot become {to} now.")
+
+
+def owned_by(id: int) -> ColumnElement[bool]:
+    return (machines.table.c.holder == id) & machines.table.c.state.in_(OWNED)
+
+
+def confirm(conn: Connection, now: float, granted: Reservation, seats: Mapping[str, Seat]) -> bool:
+    """Every machine answered. False if the grant has been withdrawn meanwhile."""
+    present = locked(conn, granted.id)
+    if present.token != granted.token or present.state is not ReservationState.ACQUIRING:
+        return present.token == granted.token and present.state is ReservationState.ACTIVE
+    roles = {role: [seats[seat.name] for seat in given] for role, given in granted.roles.items()}
+    move(conn, granted.id, ReservationState.ACTIVE, roles=roles, note="")
+    machines.move(conn, now, MachineState.BUSY, owned_by(granted.id))
+    return True
+
+
+def roll_back(
+    conn: Connection, now: float, pool: Pool, granted: Reservation, why: str, faulty: Mapping[str, str]
+) -> None:
+    """Give every machine back and wait again, in the same place. `faulty` has a reason by machine."""
+    present = locked(conn, granted.id)
+    if present.token != granted.token or present.state is not ReservationState.ACQUIRING:
+        return
+    for name, reason in faulty.items():
+        one = owned_by(granted.id) & (machines.table.c.name == name)
+        if pool.provider:  # The next loan may be another machine, so only rest before asking again.
+            retry = now + pool.provider.retry_after
+            machines.soil(conn, now, pool, one, reason=reason, due=retry, until=retry + pool.clean_timeout)
+        else:
+            sick = {"fault": Fault.PROBE, "reason": reason, "due": now + pool.health.every}
+            machines.move(conn, now, MachineState.QUARANTINED, one, **sick)
+    machines.soil(conn, now, pool, owned_by(granted.id))
+    ungranted = dict.fromkeys(("token", "granted_at", "work_until", "release_by"))
+    move(conn, granted.id, ReservationState.WAITING, note=why, roles={}, **ungranted)
+
+
+def stalled(conn: Connection, now: float, pool: Pool) -> list[Reservation]:
+    """Grants that nobody has confirmed in time, as after a crash."""
+    acquiring = (table.c.pool == pool.name) & (table.c.state == ReservationState.ACQUIRING)
+    return find(conn, acquiring, table.c.granted_at < now - pool.acquire_timeout)
+
+
+def let_go(conn: Connection, now: float, pool: Pool, id: int) -> None:
+    """End the reservation. Machines with a fault go to quarantine as they are, and the rest to cleaning."""
+    move(conn, id, ReservationState.RELEASED)
+    faulty = machines.table.c.fault.is_not(None)
+    machines.move(conn, now, MachineState.QUARANTINED, owned_by(id), faulty, due=now + pool.health.rest)
+    machines.soil(conn, now, pool, owned_by(id))

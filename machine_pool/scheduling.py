@@ -1,0 +1,181 @@
+"""Between the tables and the admission policy: what it is told, and phase one of a reservation."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from sqlalchemy import Connection, select
+
+from machine_pool import admission, inventory, machines, pools, reservations, tables
+from machine_pool.admission import Decision, Fleet, Need, Promise, Quota, Request, Snapshot, Start
+from machine_pool.inventory import Entry
+from machine_pool.machines import Machine
+from machine_pool.pools import Pool
+from machine_pool.reservations import Seat
+from machine_pool.states import OWNED, UNCLEAN, MachineState, ReservationState
+
+HISTORY = 1000
+ANY_PROJECT = "*"
+CLEANING = "cleaning"
+
+_queue = reservations.table.c
+
+
+def snapshot(conn: Connection, now: float, pool: Pool) -> Snapshot:
+    in_pool = _queue.pool == pool.name
+    columns = (_queue.id, _queue.project, _queue.first_wait, _queue.time_limit, _queue.needs, _queue.priority)
+    rows = conn.execute(
+        select(*columns, _queue.history_keys, _queue.promised_start, _queue.avoid)
+        .where(in_pool, _queue.state == ReservationState.WAITING)
+        .order_by(_queue.id)
+    ).all()
+    waiting = [
+        Request(str(id), project, first_wait, limit, reservations.needs_of(needs), priority, tuple(keys))
+        for id, project, first_wait, limit, needs, priority, keys, _, _ in rows
+    ]
+    serving = [
+        machine for machine in machines.find(conn, machines.table.c.pool == pool.name) if machine.in_service
+    ]
+    taken = _taken(conn, pool, serving)
+    projects = {each.project for each in waiting} | {each.project for each in taken if each.project}
+    quotas = {project: quota for project in projects if (quota := quota_of(pool, project))}
+    fleet, waiting = _steer(
+        serving, waiting, {str(row.id): frozenset(row.avoid) for row in rows if row.avoid}
+    )
+    promises = [Promise(str(row.id), row.promised_start) for row in rows if row.promised_start is not None]
+    return Snapshot(now, fleet, waiting, taken, promises, quotas, _history(conn, pool))
+
+
+def quota_of(pool: Pool, project: str) -> Quota | None:
+    return pool.quotas.get(project, pool.quotas.get(ANY_PROJECT))
+
+
+def fleet_of(listed: Iterable[Machine | Entry]) -> Fleet:
+    return Fleet(admission.Machine(each.name, frozenset(each.labels), each.cpus) for each in listed)
+
+
+def _taken(conn: Connection, pool: Pool, serving: Sequence[Machine]) -> list[admission.Reservation]:
+    """What each project has in use is read from the machines themselves, so its quota cannot drift."""
+    live = (ReservationState.ACQUIRING, ReservationState.ACTIVE, ReservationState.HELD)
+    owners = {r.id: r for r in reservations.find(conn, _queue.pool == pool.name, _queue.state.in_(live))}
+    groups: dict[tuple[int | None, float], list[Machine]] = defaultdict(list)
+    for machine in serving:
+        if machine.state in OWNED + UNCLEAN:
+            groups[machine.holder if machine.state in OWNED else None, machine.until or 0].append(machine)
+    taken = []
+    for (holder, until), group in groups.items():
+        each = admission.Reservation(CLEANING, "", frozenset(m.name for m in group), group[0].since, until)
+        if holder in owners:
+            owner = owners[holder]
+            each = replace(each, owner=str(holder), project=owner.project, keys=tuple(owner.history_keys))
+            each = replace(each, start=owner.granted_at or 0, hold=owner.state is ReservationState.HELD)
+        taken.append(each)
+    return taken
+
+
+def _steer(
+    serving: Sequence[Machine], waiting: list[Request], avoid: dict[str, frozenset[str]]
+) -> tuple[Fleet, list[Request]]:
+    """Keep retries off the machines that failed them, by a label that all the others get.
+
+    A retry that could not run without those machines may use them.
+    """
+    labels = {names: f"not {' or '.join(sorted(names))}" for names in avoid.values()}
+    fleet = fleet_of(
+        replace(m, labels=[*m.labels, *(label for names, label in labels.items() if m.name not in names)])
+        if labels
+        else m
+        for m in serving
+    )
+
+    def steered(request: Request) -> Request:
+        needs = tuple(replace(n, labels=n.labels | {labels[avoid[request.id]]}) for n in request.needs)
+        return request if admission.why_never(needs, fleet) else replace(request, needs=needs)
+
+    return fleet, [steered(request) if request.id in avoid else request for request in waiting]
+
+
+def _history(conn: Connection, pool: Pool) -> admission.History:
+    rows = conn.execute(
+        select(_queue.history_keys, _queue.time_limit, _queue.ran_until - _queue.granted_at)
+        .where(_queue.pool == pool.name, _queue.ran_until.is_not(None))
+        .order_by(_queue.ran_until.desc())
+        .limit(HISTORY)
+    ).all()
+    return admission.History(admission.Run(tuple(keys), limit, ran) for keys, limit, ran in reversed(rows))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A decision, made without any lock. It holds only while the pool's revision is the same."""
+
+    revision: int
+    now: float
+    decision: Decision
+
+
+def plan(conn: Connection, now: float, pool: Pool) -> Plan | None:
+    """Run the policy. None means that there is nothing to write."""
+    revision = pools.revision(conn, pool.name)
+    waiting = select(_queue.id).where(_queue.pool == pool.name, _queue.state == ReservationState.WAITING)
+    if conn.scalar(waiting.limit(1)) is None:
+        return None
+    seen = snapshot(conn, now, pool)
+    decision = admission.admit(seen)
+    if not decision.starts and set(decision.promises) == set(seen.promises):
+        return None
+    return Plan(revision, now, decision)
+
+
+def commit(conn: Connection, pool: Pool, planned: Plan) -> list[int] | None:
+    """Phase one: lock the pool and take machines and quota. None if it has changed since the plan."""
+    pools.lock(conn, pool.name)
+    if pools.revision(conn, pool.name) != planned.revision + 1:
+        return None
+    update = reservations.table.update().where(
+        _queue.pool == pool.name, _queue.state == ReservationState.WAITING
+    )
+    conn.execute(update.where(_queue.promised_start.is_not(None)).values(promised_start=None))
+    for promise in planned.decision.promises:
+        conn.execute(update.where(_queue.id == int(promise.request)).values(promised_start=promise.start_by))
+    if planned.decision.starts:
+        token = pools.next_token(conn, pool.name, planned.now)
+        for start in planned.decision.starts:
+            _grant(conn, planned.now, pool, start, token)
+    return [int(start.request) for start in planned.decision.starts]
+
+
+def _grant(conn: Connection, now: float, pool: Pool, start: Start, token: int) -> None:
+    id, until, column = int(start.request), start.reservation.until, machines.table.c
+    chosen = column.name.in_(start.reservation.machines)
+    machines.move(conn, now, MachineState.RESERVED, chosen, holder=id, token=token, until=until, reason="")
+    addresses = {machine.name: machine.address for machine in machines.find(conn, chosen)}
+    roles = {role: [Seat(name, addresses[name]) for name in names] for role, names in start.roles.items()}
+    times = {"granted_at": now, "release_by": until, "work_until": until - pool.clean_timeout}
+    reservations.move(conn, id, ReservationState.ACQUIRING, token=token, roles=roles, **times)
+    for name in addresses if pool.provider else ():
+        key = str(uuid.uuid4())
+        conn.execute(tables.loans.insert(), {"id": key, "pool": pool.name, "machine": name})
+        machines.change(conn, column.name == name, loan=key)
+
+
+def refuse_impossible(conn: Connection, pool: Pool) -> None:
+    """After a locked pool has shrunk, turn away requests that it can no longer meet.
+
+    Machines that are drained or in quarantine count, since they may come back.
+    """
+    fleet = fleet_of(entry for listed in inventory.entries_of(conn, pool.name).values() for entry in listed)
+
+    @cache
+    def why_never(needs: tuple[Need, ...], project: str) -> str | None:
+        return admission.why_never(needs, fleet, quota_of(pool, project))
+
+    for waiting in reservations.find(
+        conn, _queue.pool == pool.name, _queue.state == ReservationState.WAITING
+    ):
+        if why := why_never(waiting.needs, waiting.project):
+            reservations.move(
+                conn, waiting.id, ReservationState.REFUSED, note=f"pool {pool.name} has shrunk: {why}"
+            )

@@ -1,0 +1,81 @@
+"""What the worker does for the pools."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from machine_pool import access, health, holds, pools, tables
+from machine_pool.hosts import Probe
+from machine_pool.machines import Machine
+from machine_pool.pools import Pool
+from testyard import audit
+from testyard.access.actor import SYSTEM
+from testyard.duty import Duty
+from testyard.machines import news
+from testyard.machines.acquiring import roll_back_stalled
+from testyard.machines.cleaning import clean, give_back_strays
+from testyard.machines.pools import all_pools
+from testyard.machines.reserving import AT_ONCE, admit
+from testyard.store import clock
+from testyard.yard import Yard
+
+HISTORY_KEPT = 90 * 86400
+
+
+def probe_machines(yard: Yard) -> None:
+    """Quarantine free machines that fail their health check, and bring back those that pass again."""
+    for pool in all_pools(yard):
+        with yard.store.read() as conn:
+            if not health.due(conn, clock(conn), pool):
+                continue
+        with yard.store.write() as conn:
+            claimed = health.claim(conn, clock(conn), pool)
+        with ThreadPoolExecutor(AT_ONCE) as threads:
+            list(threads.map(partial(_probe, yard, pool), claimed))
+
+
+def _probe(yard: Yard, pool: Pool, machine: Machine) -> None:
+    probe = Probe(True, "", "")  # A provider's machine can be probed only when it is next borrowed.
+    if not pool.provider:
+        probe = access.host(pool, machine.name, machine.address).probe(pool.health.command)
+    with yard.store.write() as conn:
+        health.conclude(conn, clock(conn), pool, machine, probe)
+        news.quarantines(yard, conn, [machine.name])
+
+
+def watch_holds(yard: Yard) -> None:
+    """Remind the owners of holds that end soon, and end those that have expired."""
+    for pool in all_pools(yard):
+        with yard.store.read() as conn:
+            if not holds.due(conn, clock(conn), pool):
+                continue
+        with yard.store.write() as conn:
+            pools.lock(conn, pool.name)
+            now = clock(conn)
+            for hold in holds.due(conn, now, pool):
+                if (hold.expires_at or 0) > now:
+                    holds.mark_reminded(conn, hold.id)
+                    news.hold_ending(yard, conn, hold)
+                else:
+                    holds.end(conn, now, pool, hold.id, "expired")
+                    audit.record(conn, SYSTEM, "hold.expired", f"batch:{hold.id}", hold.project)
+                    news.quarantines(yard, conn, news.logins(yard, conn, hold.id))
+
+
+def forget_old_history(yard: Yard) -> None:
+    for pool in all_pools(yard):
+        for table in (tables.events, tables.runs):
+            with yard.store.write() as conn:
+                conn.execute(
+                    table.delete().where(table.c.pool == pool.name, table.c.at < clock(conn) - HISTORY_KEPT)
+                )
+
+
+DUTIES = [
+    Duty("admission", 1, admit),
+    Duty("cleaning", 1, clean),
+    Duty("holds", 5, watch_holds),
+    Duty("stalled reservations", 5, roll_back_stalled),
+    Duty("machine probes", 5, probe_machines),
+    Duty("stray loans", 30, give_back_strays),
+    Duty("machine history", 3600, forget_old_history),
+]

@@ -1,0 +1,155 @@
+"""The installation's pools: their rules from the configuration, and their machines in the store."""
+
+import hashlib
+import os
+import time
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import Connection, select
+
+from machine_pool import inventory, pools, scheduling, tables
+from machine_pool.admission import Quota
+from machine_pool.drivers.local import Sandbox
+from machine_pool.inventory import Entry, Roll
+from machine_pool.pools import LOCAL, HealthRules, HoldRules, Pool, Provider, SshOptions
+from testyard.errors import BadInput
+from testyard.fields import Section
+from testyard.machines.settings import DAYS, MachineEntry, PoolSettings
+from testyard.settings import Settings
+from testyard.store import clock
+from testyard.yard import Yard
+
+LOCAL_MACHINES = 4
+PROVIDER_TIMEOUT = 600
+
+
+@dataclass(frozen=True)
+class Declared:
+    pool: Pool
+    entries: list[Entry]
+    digest: str
+    read_at: float
+
+
+_declared: WeakKeyDictionary[Yard, dict[str, Declared]] = WeakKeyDictionary()
+
+
+def declared(yard: Yard) -> dict[str, Declared]:
+    if yard not in _declared:
+        written = {LOCAL: PoolSettings(), **yard.settings.pools}
+        _declared[yard] = {name: _declare(yard.settings, name, each) for name, each in written.items()}
+    return _declared[yard]
+
+
+def pool_named(yard: Yard, name: str) -> Pool:
+    """A pool that the configuration does not mention has the default rules."""
+    found = declared(yard).get(name)
+    return found.pool if found else _rules(yard.settings, name, PoolSettings())
+
+
+def pool_names(yard: Yard, conn: Connection) -> list[str]:
+    """The pools whose rules this process knows. One declared by another configuration is left alone."""
+    imported = conn.scalars(select(tables.pools.c.name).where(tables.pools.c.declared.is_(None)))
+    return sorted({*declared(yard), *imported})
+
+
+def check_pool(yard: Yard, conn: Connection, name: str) -> Pool:
+    if name not in (names := pool_names(yard, conn)):
+        raise BadInput(f"pool: there is no pool named {name!r}; use one of {', '.join(names)}, or declare it")
+    return pool_named(yard, name)
+
+
+def all_pools(yard: Yard) -> list[Pool]:
+    """Every known pool, with the store brought in line with the configuration."""
+    with yard.store.read() as conn:
+        names, outdated = pool_names(yard, conn), _outdated(yard, conn)
+    for each in outdated:
+        with yard.store.write() as conn:
+            pools.lock(conn, each.pool.name)
+            if each in _outdated(yard, conn):
+                _store(conn, each)
+    return [pool_named(yard, name) for name in names]
+
+
+def _outdated(yard: Yard, conn: Connection) -> list[Declared]:
+    """The configuration that was read last wins, so that old and new workers do not undo each other."""
+    stored = {row.name: row for row in conn.execute(select(tables.pools))}
+    return [
+        each
+        for name, each in declared(yard).items()
+        if name not in stored
+        or (stored[name].declared != each.digest and stored[name].declared_at < each.read_at)
+    ]
+
+
+def _store(conn: Connection, each: Declared) -> None:
+    name = each.pool.name
+    inventory.apply(conn, clock(conn), name, each.entries, imported=False, prune=True)
+    scheduling.refuse_impossible(conn, each.pool)
+    update = tables.pools.update().where(tables.pools.c.name == name)
+    conn.execute(update.values(declared=each.digest, declared_at=each.read_at))
+
+
+def _declare(settings: Settings, name: str, written: PoolSettings) -> Declared:
+    try:
+        if not inventory.NAME.fullmatch(name):
+            raise ValueError("a pool's name should be up to 100 letters, digits, '.', '_' and '-'")
+        entries = _entries(name, written)
+    except ValueError as error:
+        raise BadInput(f"{settings.config}: pools.{name}: {error}") from None
+    pool = _rules(settings, name, written)
+    digest = hashlib.sha256(repr((entries, pool.quotas)).encode()).hexdigest()
+    return Declared(pool, entries, digest, time.time())
+
+
+def _entries(name: str, written: PoolSettings) -> list[Entry]:
+    count = (
+        LOCAL_MACHINES if written.count is None and name == LOCAL and not written.machines else written.count
+    )
+    local = written.driver == "local" or (
+        not written.driver and not written.provider and (count or name == LOCAL)
+    )
+    counted = [MachineEntry(name=f"{name}-{number + 1}") for number in range(count or 0)]
+    cpus = written.cpus or (os.cpu_count() if local else None) or 1
+    roll = Roll()
+    return [
+        roll.add(entry_of(machine, local=bool(local), labels=written.labels, cpus=cpus))
+        for machine in (*counted, *written.machines)
+    ]
+
+
+def entry_of(machine: MachineEntry, *, local: bool = False, labels: list[str], cpus: int = 1) -> Entry:
+    labels, cpus = [*labels, *machine.labels], cpus if machine.cpus is None else machine.cpus
+    if local:
+        return Entry.written(machine.name or machine.address, LOCAL, labels, cpus)
+    return Entry.written(machine.name, machine.address, labels, cpus, machine.user, machine.port)
+
+
+def _given(section: Section) -> dict[str, Any]:
+    return {key: value for key, value in section if value is not None}
+
+
+def _rules(settings: Settings, name: str, written: PoolSettings) -> Pool:
+    ssh, holds = _given(written.ssh), {"time_zone": settings.notifications.time_zone, **_given(written.holds)}
+    ssh |= {key: settings.path(ssh[key]) for key in ("key_file", "known_hosts", "config") if key in ssh}
+    if "working_days" in holds:
+        holds["working_days"] = frozenset(map(DAYS.index, holds["working_days"]))
+    provider = written.provider and Provider(**_given(written.provider), folder=settings.path("."))
+    readable = [str(settings.path(path)) for path in written.sandbox.readable]
+    return Pool(
+        name,
+        folder=settings.home / "machines",
+        sandbox=Sandbox([str(settings.home)], readable, written.sandbox.network),
+        ssh=SshOptions(**ssh),
+        provider=provider,
+        quotas={
+            key: Quota(**{"borrow": written.borrow, **_given(each)}) for key, each in written.quotas.items()
+        },
+        holds=HoldRules(**holds),
+        health=HealthRules(**_given(written.health)),
+        reset=written.reset,
+        acquire_timeout=written.acquire_timeout or (PROVIDER_TIMEOUT if provider else Pool.acquire_timeout),
+        clean_timeout=written.clean_timeout or Pool.clean_timeout,
+    )

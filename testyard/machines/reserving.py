@@ -1,0 +1,157 @@
+"""What a batch's steps ask of its pool, by batch id. Each call is safe to repeat after a crash."""
+
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from machine_pool import access, admission, holds, inventory, pools, reservations, scheduling
+from machine_pool import release as releasing
+from machine_pool.admission import Need, Reason, Wait
+from machine_pool.health import Result
+from machine_pool.hosts import Host, Probe
+from machine_pool.pools import Pool
+from machine_pool.reservations import Reservation
+from machine_pool.states import Asker
+from testyard.access.actor import SYSTEM
+from testyard.errors import BadInput
+from testyard.machines import news
+from testyard.machines.pools import all_pools, check_pool, declared, pool_named
+from testyard.store import clock
+from testyard.yard import Yard
+
+AT_ONCE = 64
+"""Machines that one process talks to at a time."""
+
+ARCHIVE_FULL = Wait(Reason.QUEUE, "admission is paused until the archive has room")
+
+
+def check_needs(yard: Yard, pool: str, project: str, needs: Sequence[Need]) -> None:
+    """Refuse what the pool could not meet even when idle. Writes nothing."""
+    with yard.store.read() as conn:
+        rules = check_pool(yard, conn, pool)
+        imported = inventory.entries_of(conn, pool)[True]
+    entries = declared(yard)[pool].entries if pool in declared(yard) else []
+    fleet = scheduling.fleet_of({entry.name: entry for entry in (*imported, *entries)}.values())
+    if why := admission.why_never(needs, fleet, scheduling.quota_of(rules, project)):
+        raise BadInput(
+            f"machines: {why}; ask for less, or give pool {pool} more under `pools` in testyard.yaml"
+        )
+
+
+def request(
+    yard: Yard,
+    conn: Connection,
+    batch_id: int,
+    pool: str,
+    project: str,
+    needs: Sequence[Need],
+    limit: float,
+    *,
+    priority: int = 0,
+    keys: Sequence[str] = (),
+    first_wait: float | None = None,
+    avoid: Sequence[str] = (),
+) -> None:
+    """Join the queue. The pool adds its own time for acquiring and cleaning to `limit`."""
+    reservations.request(
+        *(conn, clock(conn), pool_named(yard, pool), batch_id, project, needs, limit),
+        priority=priority,
+        keys=keys,
+        first_wait=first_wait,
+        avoid=avoid,
+    )
+
+
+def reservation(conn: Connection, batch_id: int) -> Reservation | None:
+    return next(iter(reservations.find(conn, reservations.table.c.id == batch_id)), None)
+
+
+def admit(yard: Yard, pool: str | None = None) -> list[int]:
+    """Run an admission pass over one pool or all, and return the batches that got machines."""
+    known = [each for each in all_pools(yard) if pool in (None, each.name)]
+    return [batch_id for each in known for batch_id in _admit(yard, each)]
+
+
+def _admit(yard: Yard, pool: Pool) -> list[int]:
+    """Think outside the lock, so that it is held only to write; under it if the pool changed meanwhile."""
+    with yard.store.read() as conn:
+        planned = scheduling.plan(conn, clock(conn), pool)
+    if planned is None or yard.archive.is_full():
+        return []
+    with yard.store.write() as conn:
+        started = scheduling.commit(conn, pool, planned)
+        if started is None and (planned := scheduling.plan(conn, clock(conn), pool)):
+            started = scheduling.commit(conn, pool, planned)
+    return started or []
+
+
+def waits(yard: Yard, pool: str) -> dict[int, Wait]:
+    """Why each batch in a pool's queue waits, behind what and until when. Costs more than a pass."""
+    all_pools(yard)
+    with yard.store.read() as conn:
+        seen = scheduling.snapshot(conn, clock(conn), pool_named(yard, pool))
+    if seen.waiting and yard.archive.is_full():
+        return {int(request.id): ARCHIVE_FULL for request in seen.waiting}
+    return {int(id): wait for id, wait in admission.explain(seen).items()}
+
+
+def hosts(yard: Yard, batch_id: int) -> dict[str, list[Host]]:
+    """The batch's machines by role, under its token: once they are being cleaned, calls raise `Fenced`."""
+    with yard.store.read() as conn:
+        held = reservations.get(conn, batch_id)
+    pool = pool_named(yard, held.pool)
+    return {
+        role: [access.host(pool, seat.name, seat.address, held.token or 0) for seat in seats]
+        for role, seats in held.roles.items()
+    }
+
+
+def check_health(yard: Yard, batch_id: int) -> dict[str, Probe]:
+    """Probe the batch's machines with the pool's health command. A new boot id means a reboot."""
+    with yard.store.read() as conn:
+        command = pool_named(yard, reservations.get(conn, batch_id).pool).health.command
+    mine = [host for role in hosts(yard, batch_id).values() for host in role]
+    with ThreadPoolExecutor(AT_ONCE) as threads:
+        return dict(threads.map(lambda host: (host.name, host.probe(command)), mine))
+
+
+def preserve(
+    conn: Connection,
+    batch_id: int,
+    reason: str,
+    *,
+    owner: str | None = None,
+    cluster: int | str | None = None,
+) -> bool:
+    """Ask for a hold before `release`: for a diagnosis of `cluster`, or else for the suite's setting.
+
+    False if a person has decided otherwise, the cluster has its hold already, or the machines are gone.
+    """
+    if reservation(conn, batch_id) is None:
+        return False
+    asker, key = (Asker.SUITE, None) if cluster is None else (Asker.AGENT, str(cluster))
+    return holds.ask_automatically(conn, clock(conn), batch_id, asker, owner or SYSTEM.name, reason, key)
+
+
+def release(
+    yard: Yard,
+    conn: Connection,
+    batch_id: int,
+    *,
+    result: Result | None = None,
+    unarchived: Collection[str] = (),
+) -> None:
+    """Leave the queue, or give the machines to a hold or to cleaning. `unarchived` ones go to quarantine.
+
+    Give a `result` for a batch that ran to its end: it predicts durations and shows up sick machines.
+    """
+    if (held := reservation(conn, batch_id)) is None:
+        return
+    pools.lock(conn, held.pool)
+    result = result and replace(result, suite=f"{held.project}/{result.suite}")
+    pool = pool_named(yard, held.pool)
+    if hold := releasing.release(conn, clock(conn), pool, batch_id, result=result, unarchived=unarchived):
+        news.hold_settled(yard, conn, hold)
+    news.quarantines(yard, conn, (seat.name for seat in held.seats))
