@@ -1,5 +1,6 @@
 """The `notifications` section of the configuration."""
 
+import re
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
@@ -7,6 +8,8 @@ from pydantic import AnyHttpUrl, BeforeValidator, Field, model_validator
 
 from testyard.fields import Duration, Section, Strings, as_list
 from testyard.secrets import SecretReference
+
+_MAIL_ADDRESS = re.compile(r"[\w.+'-]{1,64}@[\w.-]{1,190}")
 
 
 class OwnerRule(Section):
@@ -50,4 +53,4 @@ class NotificationSettings(Section):
         for known, urls in self.recipients.items():
             if known.casefold() == wanted:
                 return [f"{known}#{number}" for number, _ in enumerate(urls, 1)]
-        return [f"{wanted}#mail"] if self.mail and "@" in wanted[1:] else []
+        return [f"{wanted}#mail"] if self.mail and _MAIL_ADDRESS.fullmatch(wanted) else []

@@ -1,0 +1,80 @@
+"""Messages to people, in chat or by mail, through Apprise."""
+
+from collections.abc import Sequence
+from functools import cache
+from urllib.parse import quote
+
+from apprise import Apprise, NotifyFormat
+
+from diagnosis_agent.masking import Masker
+from testyard.notifications.tell import Notice
+from testyard.outbox.channel import DeliveryFailed, Undeliverable
+from testyard.outbox.events import Event
+from testyard.secrets import reveal
+from testyard.yard import Yard
+
+TIMEOUT_SECONDS = 45
+TITLE_LENGTH = 150
+SUMMARY_LENGTH = 250
+ALERT_LENGTH = 3000
+DIGEST_FINDINGS = 25  # about 10 KB, which every chat tool takes
+
+
+def send_alert(yard: Yard, address: str, events: Sequence[Event]) -> None:
+    [event] = events
+    notice = Notice(**event.payload)
+    _send(yard, address, _headline(notice), f"{notice.text[:ALERT_LENGTH]}\n{notice.link}")
+
+
+def send_digest(yard: Yard, address: str, events: Sequence[Event]) -> None:
+    # A cluster that was diagnosed twice appears once, with the later finding.
+    by_link = {event.payload["link"]: Notice(**event.payload) for event in sorted(events, key=lambda e: e.id)}
+    notices = list(by_link.values())
+    entries = [
+        f"{_headline(notice)}\n{_one_line(notice.text, SUMMARY_LENGTH)}\n{notice.link}"
+        for notice in notices[:DIGEST_FINDINGS]
+    ]
+    if more := len(notices[DIGEST_FINDINGS:]):
+        entries.append(f"And {more} more: {yard.settings.workbench_url}")
+    count = "1 failure needs" if len(notices) == 1 else f"{len(notices)} failures need"
+    _send(yard, address, f"Testyard: {count} {address.rpartition('#')[0]}", "\n\n".join(entries))
+
+
+def _headline(notice: Notice) -> str:
+    return _one_line(f"{notice.project}: {notice.title}", TITLE_LENGTH)
+
+
+def _one_line(text: str, length: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
+def _send(yard: Yard, address: str, title: str, body: str) -> None:
+    url, mask = _url(yard, address), Masker([]).mask
+    # Declared as text, it is escaped for services that read Markdown or HTML.
+    outcome = _service(url).notify(
+        mask(body), mask(title), body_format=NotifyFormat.TEXT, timeout=TIMEOUT_SECONDS
+    )
+    if not outcome:
+        said = "; ".join(entry.message for entry in outcome.logs()) or outcome.status.name.lower()
+        raise DeliveryFailed(Masker([url]).mask(said))
+
+
+def _url(yard: Yard, address: str) -> str:
+    settings = yard.settings.notifications
+    name, _, which = address.rpartition("#")
+    if address not in settings.addresses(name):
+        raise Undeliverable(f"notifications.recipients no longer has {address!r}")
+    if which == "mail" and settings.mail:
+        url = reveal(yard.settings, settings.mail)
+        return f"{url}{'&' if '?' in url else '?'}to={quote(name, safe='')}"
+    return reveal(yard.settings, settings.recipients[name][int(which) - 1])
+
+
+@cache
+def _service(url: str) -> Apprise:
+    """Kept between messages, because it paces itself to the service's rate limit."""
+    service = Apprise()
+    if not service.add(url):
+        raise Undeliverable("Apprise does not understand this recipient's URL")
+    return service

@@ -1,0 +1,54 @@
+"""Signed webhooks."""
+
+import hmac
+import json
+import time
+from collections.abc import Sequence
+from functools import cache
+from urllib.parse import quote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+
+from testyard.outbox.channel import DeliveryFailed, Undeliverable
+from testyard.outbox.events import Event
+from testyard.secrets import reveal
+from testyard.yard import Yard
+
+TIMEOUT_SECONDS = 15
+
+
+def post_event(yard: Yard, name: str, events: Sequence[Event]) -> None:
+    [event] = events
+    webhook = yard.settings.notifications.webhooks.get(name)
+    if webhook is None:
+        raise Undeliverable(f"notifications.webhooks no longer has {name!r}")
+    about = {"key": event.key, "kind": event.kind, "project": event.project, "at": event.created_at}
+    body = json.dumps({**about, "data": event.payload}).encode()
+    sent_at = str(int(time.time()))
+    secret = reveal(yard.settings, webhook.secret).encode()
+    headers = {
+        "Content-Type": "application/json",
+        "Testyard-Event-Key": quote(event.key, safe=":/"),
+        "Testyard-Timestamp": sent_at,
+        "Testyard-Signature": "sha256=" + hmac.digest(secret, sent_at.encode() + b"." + body, "sha256").hex(),
+    }
+    url = str(webhook.url)
+    reply = _connection(url).request("POST", url, body=body, headers=headers, redirect=False)
+    if not 200 <= reply.status < 300:
+        asked = reply.headers.get("Retry-After", "")
+        raise DeliveryFailed(
+            f"{webhook.url.host} answered {reply.status} {reply.reason}",
+            retry_after=int(asked) if asked.isdecimal() else 0,
+        )
+
+
+@cache
+def _connection(url: str) -> urllib3.PoolManager:
+    """From urllib3, because a request by httpx costs more than all the outbox's own work on an event."""
+    target = urlsplit(url)
+    proxy = None if proxy_bypass(target.netloc) else getproxies().get(target.scheme)
+    if not proxy:
+        return urllib3.PoolManager(timeout=TIMEOUT_SECONDS, retries=False)
+    login = urllib3.make_headers(proxy_basic_auth=urllib3.util.parse_url(proxy).auth)
+    return urllib3.ProxyManager(proxy, proxy_headers=login, timeout=TIMEOUT_SECONDS, retries=False)

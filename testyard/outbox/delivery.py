@@ -1,0 +1,91 @@
+"""The consumer: a thread for each destination with events due, so that a stuck one delays no other."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from functools import cache
+
+from diagnosis_agent.masking import Masker
+from testyard.errors import YardError
+from testyard.features import feature_modules
+from testyard.outbox.channel import Channel, DeliveryFailed
+from testyard.outbox.claims import Claim, ClaimLost, claim_due
+from testyard.outbox.events import Event
+from testyard.yard import Yard
+
+log = logging.getLogger(__name__)
+
+DESTINATIONS_AT_A_TIME = 32
+EVENTS_AT_A_TIME = 500
+EVENTS_TOGETHER = 10_000
+# Deliveries are acknowledged in groups. A killed consumer's last group is delivered again.
+ACKNOWLEDGE_SECONDS = 1
+
+
+def dispatch(yard: Yard) -> list[threading.Thread]:
+    """Starts delivering what is due, and does not wait."""
+    threads = [
+        threading.Thread(target=_serve, args=(claim,), name=f"outbox {claim.destination}", daemon=True)
+        for claim in claim_due(yard, DESTINATIONS_AT_A_TIME)
+    ]
+    for thread in threads:
+        thread.start()
+    return threads
+
+
+def drain(yard: Yard) -> None:
+    """Returns when nothing is due but what rests after a failure or is in another consumer's hands."""
+    while threads := dispatch(yard):
+        for thread in threads:
+            thread.join()
+
+
+def _serve(claim: Claim) -> None:
+    name, _, address = claim.destination.partition(":")
+    try:
+        channel = _channels().get(name) or Channel(name, _unknown_channel)
+        while due := claim.due_events(EVENTS_TOGETHER if channel.together else EVENTS_AT_A_TIME):
+            messages = [due] if channel.together else [[event] for event in due]
+            if not _deliver_some(claim, channel, address, messages):
+                return
+        claim.release()
+    except ClaimLost:
+        log.warning("another worker took over deliveries to %s", claim.destination)
+    except Exception:
+        log.exception("deliveries to %s stopped, and go on when the lease lapses", claim.destination)
+
+
+def _deliver_some(claim: Claim, channel: Channel, address: str, messages: list[list[Event]]) -> bool:
+    """Delivers until it is time to acknowledge. After a failure, gives the claim up and returns False."""
+    delivered: list[Event] = []
+    deadline = time.monotonic() + ACKNOWLEDGE_SECONDS
+    for message in messages:
+        try:
+            channel.deliver(claim.yard, address, message)
+        except Exception as error:
+            if delivered:
+                claim.acknowledge(delivered)
+            claim.fail(message, _explain(claim.destination, error))
+            return False
+        delivered += message
+        if time.monotonic() > deadline:
+            break
+    claim.acknowledge(delivered)
+    return True
+
+
+def _explain(destination: str, error: Exception) -> DeliveryFailed:
+    expected = isinstance(error, DeliveryFailed | YardError)
+    reason = Masker([]).mask(str(error) if expected else f"{type(error).__name__}: {error}")
+    log.warning("delivery to %s failed: %s", destination, reason)
+    return error if isinstance(error, DeliveryFailed) else DeliveryFailed(reason)
+
+
+@cache
+def _channels() -> dict[str, Channel]:
+    return {channel.name: channel for module in feature_modules("channels") for channel in module.CHANNELS}
+
+
+def _unknown_channel(yard: Yard, address: str, events: Sequence[Event]) -> None:
+    raise DeliveryFailed("this worker has no such channel; it may be older than the one that wrote the event")
