@@ -1,0 +1,87 @@
+"""What the agent is told about a failure, and the questions that it may ask."""
+
+from typing import Any, Literal, Protocol, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from diagnosis_agent.protocol import Limits
+from diagnosis_agent.report import Citation, Diagnosis
+
+FINAL_TURNS = 2  # one to submit, and one to mend a false citation
+
+
+class Pace(BaseModel, frozen=True):
+    """After how many turns or tool calls the agent must converge, and then finalize."""
+
+    converge_turns: int = 10
+    converge_calls: int = 20
+    finalize_turns: int = 15
+    finalize_calls: int = 30
+
+    def limits(self, seconds: float = 600, tokens: int = 500_000, cost_usd: float = 2) -> Limits:
+        return Limits(
+            turns=self.finalize_turns + FINAL_TURNS, seconds=seconds, tokens=tokens, cost_usd=cost_usd
+        )
+
+
+class Case(BaseModel, frozen=True):
+    logs: list[str]  # the deciding one first
+    evidence: str  # ranked, with line numbers
+    rules: Diagnosis
+    snapshot: dict[str, Any] = {}
+    past_verdicts: list[str] = []
+    runbooks: str = ""
+    hint: str = ""
+    questions: list[str] = []  # those that have an answer here, beyond searching and reading logs
+    machines: list[str] = []
+    probes: list[str] = []
+    pace: Pace = Pace()
+    workers: int = 0
+
+
+class Ask(Protocol):
+    """Answers a question by name: `Run.request` under a bridge, `Logs.answer` with files at hand."""
+
+    def __call__(self, name: str, /, **arguments: Any) -> Any: ...
+
+
+class SearchLogs(BaseModel):
+    pattern: str = Field(min_length=1, max_length=500)
+    regex: bool = False
+    file: str | None = Field(None, description="Leave out to search every log.")
+
+
+class ReadLog(BaseModel):
+    file: str
+    part: Literal["head", "tail", "range"] = "range"
+    first: int = Field(1, ge=1)
+    last: int | None = Field(None, ge=1)
+    lines: int = Field(80, ge=1, description="How many, when `last` is not given.")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.last is not None and self.last < self.first:
+            raise ValueError("last comes before first")
+        return self
+
+
+class CompareLog(BaseModel):
+    file: str
+
+
+class SearchVerdicts(BaseModel):
+    query: str = Field(min_length=1, max_length=1000)
+
+
+class RunProbe(BaseModel):
+    machine: str
+    probe: str
+
+
+class CheckCitations(BaseModel):
+    citations: list[Citation]
+
+
+class Checked(BaseModel):
+    true: list[Citation] = []
+    faults: list[str] = []

@@ -1,0 +1,39 @@
+"""Diagnoses logs on this host, in this process, with no store."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from diagnosis_agent import rules
+from diagnosis_agent.diagnose.case import Case
+from diagnosis_agent.diagnose.logs import Logs
+from diagnosis_agent.diagnose.outcome import report_of
+from diagnosis_agent.diagnose.profile import investigate
+from diagnosis_agent.folder import RunFolder
+from diagnosis_agent.model import Model
+from diagnosis_agent.report import Diagnosis
+from diagnosis_agent.run import Run
+
+
+def diagnose_with_model(
+    model: Model, files: Mapping[str, Path], facts: rules.Facts | None = None, hint: str = ""
+) -> Diagnosis:
+    """Like `rules.diagnose`, whose answer stands if the model gives none. Secrets are masked on the way."""
+    facts = facts or rules.Facts()
+    logs = Logs(files, facts.baselines)
+    known = {key: value for key, value in asdict(facts).items() if value and key != "baselines"}
+    if facts.failure_text:
+        known["failure_text"] = logs.masker.mask(facts.failure_text)
+    case = Case(
+        logs=list(files),
+        evidence=logs.evidence(facts.tests),
+        rules=rules.diagnose(files, facts),
+        snapshot=known,
+        hint=hint,
+        questions=["compare_with_last_pass"] if facts.baselines else [],
+    )
+    before = model.usage.tokens
+    with TemporaryDirectory() as scratch:
+        ending = investigate(case, Run(model, case.pace.limits(), RunFolder(Path(scratch))), logs.answer)
+    return report_of(ending, case.rules, model.name if model.usage.tokens > before else None)

@@ -1,0 +1,85 @@
+"""The tools of a diagnosis. None runs a command or opens a path that the model wrote."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel
+
+from diagnosis_agent.diagnose.case import (
+    Ask,
+    Case,
+    Checked,
+    CompareLog,
+    ReadLog,
+    RunProbe,
+    SearchLogs,
+    SearchVerdicts,
+)
+from diagnosis_agent.report import Citation, Diagnosis, MachineAdvice, Verdict
+from diagnosis_agent.tools import Finish, NoArguments, Refusal, Tool
+
+SUBMIT = "submit_diagnosis"
+MOST_CITATIONS = 12
+
+QUESTIONS: dict[str, tuple[str, type[BaseModel]]] = {
+    "search_logs": ("Find lines in the logs, ignoring case.", SearchLogs),
+    "read_log": ("Read a log's head, tail or a range of its lines.", ReadLog),
+    "compare_with_last_pass": ("What is new in a log since the last passing run.", CompareLog),
+    "search_verdicts": ("Search people's verdicts on past failures.", SearchVerdicts),
+    "recent_commits": ("The commits since the last good run.", NoArguments),
+    "probe": ("Run a listed read-only probe on a machine of the failed batch.", RunProbe),
+}
+
+
+def investigating_tools(case: Case, ask: Ask) -> list[Tool[Any]]:
+    def asking(name: str) -> Tool[Any]:
+        description, shape = QUESTIONS[name]
+        return Tool(
+            name, description, shape, lambda a: str(ask(name, **a.model_dump())), waits=name == "probe"
+        )
+
+    def snapshot(_: NoArguments) -> str:
+        known = {**case.snapshot, "logs": case.logs, "machines": case.machines}
+        return f"{json.dumps(known, indent=1, ensure_ascii=False)}\n{case.runbooks}"
+
+    return [
+        Tool("read_snapshot", "All that is known of the failure, and its runbooks.", NoArguments, snapshot),
+        *map(asking, ["search_logs", "read_log", *case.questions]),
+    ]
+
+
+def check_citations(ask: Ask, citations: list[Citation]) -> Checked:
+    asked = [citation.model_dump() for citation in citations[:MOST_CITATIONS]]
+    return Checked(**ask("check_citations", citations=asked))
+
+
+def submit_tool(ask: Ask) -> Tool[Diagnosis]:
+    sent_back = False
+
+    def submit(diagnosis: Diagnosis) -> Finish:
+        nonlocal sent_back
+        checked = check_citations(ask, diagnosis.evidence)
+        faults = checked.faults
+        if not diagnosis.evidence and diagnosis.verdict is not Verdict.INCONCLUSIVE:
+            faults = ["A verdict needs at least one citation."]
+        if faults and not sent_back:
+            sent_back = True
+            raise Refusal("\n".join(["The evidence does not hold. Mend it and submit once more.", *faults]))
+        report = supported(diagnosis, checked.true)
+        return Finish({"diagnosis": report.model_dump(mode="json")}, report.summary)
+
+    return Tool(SUBMIT, "Give your report, which ends the investigation.", Diagnosis, submit)
+
+
+def supported(diagnosis: Diagnosis, evidence: list[Citation]) -> Diagnosis:
+    """The report, claiming no more than its true citations allow."""
+    report = diagnosis.model_copy(update={"evidence": evidence})
+    if not evidence and report.verdict is not Verdict.INCONCLUSIVE:
+        report.summary = f"The model said {report.verdict.label}, but cited no real lines: {report.summary}"
+        report.missing_evidence = [*report.missing_evidence, "Lines of a log that support the model's claim"]
+        report.verdict, report.confidence, report.root_cause = Verdict.INCONCLUSIVE, 0, ""
+    if report.verdict is Verdict.INCONCLUSIVE:
+        report.missing_evidence = report.missing_evidence or ["Lines of a log that show the cause"]
+    if report.verdict is Verdict.INCONCLUSIVE or not report.machine.reason.strip():
+        report.machine = MachineAdvice()  # scarce machines are held only for a definite, stated finding
+    return report
