@@ -4,9 +4,9 @@ from machine_pool.admission.durations import History, Run
 from machine_pool.admission.fleet import Fleet
 from machine_pool.admission.holds import HoldLimit, hold_limit
 from machine_pool.admission.model import Machine, Need, Promise, Quota, Request, Reservation
-from machine_pool.admission.policy import Decision, Start, admit
+from machine_pool.admission.policy import Decision, Reason, Start, admit
 from machine_pool.admission.snapshot import Snapshot
-from machine_pool.admission.waits import Reason, Wait, explain, why_never
+from machine_pool.admission.waits import Wait, explain, why_never
 
 __all__ = [
     "Decision",

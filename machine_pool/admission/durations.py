@@ -1,34 +1,144 @@
-"""How long a batch will keep its machines, judged from the runs that have ended."""
+"""How long a batch will keep its machines, judged from the runs that have ended.
+
+A forecast is a distribution and not one figure. A suite that usually runs for hours but sometimes fails
+in seconds is both worth starting early and dangerous to squeeze into a gap, and no average says both.
+"""
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import fmean, geometric_mean
+
+RUNS_PER_KEY = 8
+RUNS_PER_POOL = 1000
+RECENCY = tuple(age**-1.5 for age in range(1, RUNS_PER_KEY + 1))
+"""The weights of a key's runs, from the latest back."""
+SPECIFICITY = 3
+"""How many times more a key weighs than the next broader one."""
+POOL_WEIGHT = 6
+"""The weight of the pool's habits, where the latest run under the broadest key weighs 1."""
+POOL_QUANTILES = 8
+BRIEFEST = 0.05
+"""Runs under this share of the pool's typical run are all equally urgent, or noise would decide."""
+INSTANT = 1e-9
+"""Stands for a duration of zero, which has no logarithm or inverse."""
 
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """A reservation that has ended: the request's keys and limit, and how long it lasted."""
+    """A reservation that has ended: the request's keys, limit and width, and how long it lasted."""
 
     keys: tuple[str, ...]
     limit: float
     duration: float
+    machines: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    """A pool's habits. Every length of time that the policy uses comes from here."""
+
+    limit_used: Sequence[float]
+    """Quantiles of the share of its limit that a run uses."""
+    briefest: float
+    urgency: float
+    length: float
+    """The duration of the run that a busy machine is in, on average."""
+    area: float
+    """The machine-seconds of that run."""
+
+    @classmethod
+    def of(cls, runs: Sequence[Run]) -> "Workload":
+        durations = [max(run.duration, INSTANT) for run in runs]
+        areas = [duration * run.machines for duration, run in zip(durations, runs, strict=True)]
+        used = sorted(min(1, run.duration / max(run.limit, INSTANT)) for run in runs)
+        briefest = BRIEFEST * geometric_mean([run.duration for run in runs if run.duration > 0] or [INSTANT])
+        return cls(
+            limit_used=[used[int((n + 0.5) / POOL_QUANTILES * len(used))] for n in range(POOL_QUANTILES)],
+            briefest=briefest,
+            urgency=fmean([1 / max(duration, briefest) for duration in durations]),
+            length=fmean(durations, areas),
+            area=fmean(areas, areas),
+        )
+
+
+class Forecast:
+    """Possible durations with their weights."""
+
+    __slots__ = ("_limit", "_outcomes", "_weight", "mean", "urgency")
+
+    def __init__(self, outcomes: list[tuple[float, float]], limit: float, briefest: float) -> None:
+        self._outcomes, self._limit = outcomes, limit
+        total = seconds = inverse = 0.0
+        for duration, weight in outcomes:
+            total += weight
+            seconds += weight * duration
+            inverse += weight / (duration if duration > briefest else briefest)
+        self._weight = total
+        self.mean = max(seconds / total, INSTANT)
+        self.urgency = inverse / total
+        """The mean of 1 / duration, which is the slowdown that a second of waiting adds."""
+
+    def overrun(self, gap: float) -> float:
+        """The mean time for which the run goes on after `gap` seconds."""
+        return sum([w * (duration - gap) for duration, w in self._outcomes if duration > gap]) / self._weight
+
+    def having_lasted(self, elapsed: float) -> float:
+        """The mean duration of a run that is still going after `elapsed` seconds."""
+        total = seconds = 0.0
+        for duration, weight in self._outcomes:
+            if duration > elapsed:
+                total += weight
+                seconds += weight * duration
+        return seconds / total if total else self._limit
 
 
 class History:
-    """Recent runs by key. Give them oldest first."""
+    """A pool's recent runs. Give them oldest first."""
 
     def __init__(self, runs: Iterable[Run] = ()) -> None:
-        self._runs: dict[str, deque[Run]] = defaultdict(lambda: deque(maxlen=2))
+        self._runs: deque[Run] = deque(maxlen=RUNS_PER_POOL)
+        self._durations: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=RUNS_PER_KEY))
+        self._workload: Workload | None = None
+        self._runs_since_workload = 0
+        self._forecasts: dict[tuple[tuple[str, ...], float], Forecast] = {}
+        self._forecasts_by_key: dict[str, list[tuple[tuple[str, ...], float]]] = defaultdict(list)
         for run in runs:
             self.record(run)
 
     def record(self, run: Run) -> None:
+        self._runs.append(run)
         for key in run.keys:
-            self._runs[key].append(run)
+            self._durations[key].appendleft(run.duration)
+            for outdated in self._forecasts_by_key.pop(key, ()):
+                self._forecasts.pop(outdated, None)
+        self._runs_since_workload += 1
+        if self._runs_since_workload > len(self._runs) // 16:  # habits change slowly and cost a full scan
+            self._workload = None
+            self._forecasts.clear()
+            self._forecasts_by_key.clear()
 
-    def expected(self, keys: tuple[str, ...], limit: float) -> float:
-        for key in keys:
-            if runs := self._runs.get(key):
-                return min(limit, math.sqrt(runs[0].duration * runs[-1].duration))
-        return limit
+    def workload(self) -> Workload | None:
+        """None until a run has ended."""
+        if self._workload is None and self._runs:
+            self._workload, self._runs_since_workload = Workload.of(self._runs), 0
+        return self._workload
+
+    def forecast(self, keys: tuple[str, ...], limit: float) -> Forecast:
+        forecast = self._forecasts.get((keys, limit))
+        if forecast is None:
+            forecast = self._forecasts[keys, limit] = self._forecast(keys, limit)
+            for key in keys:
+                self._forecasts_by_key[key].append((keys, limit))
+        return forecast
+
+    def _forecast(self, keys: tuple[str, ...], limit: float) -> Forecast:
+        if (workload := self.workload()) is None:
+            return Forecast([(limit, 1)], limit, INSTANT)
+        outcomes = [(share * limit, POOL_WEIGHT / POOL_QUANTILES) for share in workload.limit_used]
+        for level, key in enumerate(reversed(keys)):
+            scale = math.pow(SPECIFICITY, level)
+            recent = zip(self._durations.get(key, ()), RECENCY, strict=False)
+            outcomes += [(duration if duration < limit else limit, scale * w) for duration, w in recent]
+        return Forecast(outcomes, limit, workload.briefest)

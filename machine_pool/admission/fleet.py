@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from machine_pool.admission.model import Machine, Need
+from machine_pool.admission.model import Machine, Need, Request
 
 Placement = list[int]
 """The machines of each role, in the order of the request's needs."""
@@ -44,11 +44,13 @@ class Fleet:
     def cpus(self, mask: int) -> int:
         return sum(size * (mask & machines).bit_count() for size, machines in self.with_cpus.items())
 
-    def wanted(self, needs: Sequence[Need]) -> int:
-        """Every machine that some role could use. Two requests compete when these overlap."""
+    def wanted(self, request: Request) -> int:
+        """Every machine that the request could use. Two requests compete when these overlap."""
         mask = 0
-        for need in needs:
+        for need in request.needs:
             mask |= self.suited(need.labels, need.cpus)
+        if request.avoid and self.place(request.needs, [rest := mask & ~self.mask(request.avoid)]):
+            return rest
         return mask
 
     def place(self, needs: Sequence[Need], tiers: Iterable[int]) -> Placement | None:

@@ -1,15 +1,16 @@
 """What is taken until when, by machine and by project, as a pass hands machines out."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from functools import reduce
 from itertools import accumulate
-from operator import or_
+from operator import itemgetter, or_
 from typing import NamedTuple
 
 from machine_pool.admission.fleet import Placement
-from machine_pool.admission.model import Request, Reservation
+from machine_pool.admission.model import Need, Request, Reservation
 from machine_pool.admission.snapshot import Snapshot
 
 
@@ -31,39 +32,50 @@ Release = tuple[float, int]
 """When some machines come back, and which."""
 
 
+class Timeline:
+    """The machines that are free after each release. An overdue release is expected at any moment."""
+
+    def __init__(self, now: float, free: int, releases: Iterable[Release]) -> None:
+        self._now = now
+        steps = [(-math.inf, free), *sorted(releases, key=itemgetter(0))]
+        self._times = [time for time, _ in steps]
+        self.ready = list(accumulate([mask for _, mask in steps], or_))
+
+    def time(self, step: int) -> float:
+        return max(self._now, self._times[step])
+
+    def ready_by(self, time: float) -> int:
+        return self.ready[bisect_right(self._times, time) - 1]
+
+
 class Ledger:
     def __init__(self, pool: Snapshot) -> None:
         self.pool, self.fleet, self.now = pool, pool.fleet, pool.now
-        self.taken = [
-            (reservation, self.fleet.mask(reservation.machines)) for reservation in pool.reservations
-        ]
-        self.free = self.fleet.everything
-        self._charged: dict[str, list[Release]] = defaultdict(list)
+        self.taken = [(held, self.fleet.mask(held.machines)) for held in pool.reservations]
+        self.free = self.fleet.everything & ~union(map(itemgetter(1), self.taken))
+        self.charged: dict[str, list[Release]] = defaultdict(list)
         self._used: dict[str, int] = defaultdict(int)
-        for reservation, mask in self.taken:
-            self._charge(reservation, mask)
+        self._enforced: Timeline | None = None
+        self._least: dict[tuple[str, int, tuple[Need, ...]], Share | None] = {}
+        if pool.quotas:
+            for reservation, mask in self.taken:
+                self._charge(reservation, mask)
 
     def take(self, reservation: Reservation, mask: int) -> None:
         self.taken.append((reservation, mask))
+        self.free &= ~mask
+        self._enforced = None
         self._charge(reservation, mask)
 
     def _charge(self, reservation: Reservation, mask: int) -> None:
-        self.free &= ~mask
-        if reservation.project in self.pool.quotas:
-            self._charged[reservation.project].append((reservation.until, mask))
-            self._used[reservation.project] |= mask
+        self.charged[reservation.project].append((reservation.until, mask))
+        self._used[reservation.project] |= mask
 
-    def releases(self) -> list[Release]:
-        """The enforced ends of the reservations. An overdue one is expected at any moment."""
-        return [(reservation.until, mask) for reservation, mask in self.taken]
-
-    def ready_by(self, time: float) -> int:
-        """The machines that must be free by `time`."""
-        ready = self.fleet.everything
-        for reservation, mask in self.taken:
-            if reservation.until > time:
-                ready &= ~mask
-        return ready
+    def enforced(self) -> Timeline:
+        """The releases that are sure to come."""
+        if self._enforced is None:
+            self._enforced = Timeline(self.now, self.free, [(held.until, mask) for held, mask in self.taken])
+        return self._enforced
 
     def share(self, mask: int) -> Share:
         return Share(mask.bit_count(), self.fleet.cpus(mask))
@@ -71,7 +83,10 @@ class Ledger:
     def quota(self, project: str) -> Share:
         if (quota := self.pool.quotas.get(project)) is None:
             return UNLIMITED
-        return Share(*(math.inf if most is None else most for most in (quota.machines, quota.cpus)))
+        return Share(
+            math.inf if quota.machines is None else quota.machines,
+            math.inf if quota.cpus is None else quota.cpus,
+        )
 
     def may_borrow(self, project: str) -> bool:
         return project in self.pool.quotas and self.pool.quotas[project].borrow
@@ -80,14 +95,14 @@ class Ledger:
         """The quota that the project has left now, or is sure to have left `at` a later time."""
         if project not in self.pool.quotas:
             return UNLIMITED
-        if at is None:
-            return self.quota(project).less(self.share(self._used[project]))
-        kept = union(mask for until, mask in self._charged[project] if until > at)
+        kept = self._used[project]
+        if at is not None:
+            kept = union([mask for until, mask in self.charged[project] if until > at])
         return self.quota(project).less(self.share(kept))
 
     def room_comes(self, project: str, share: Share) -> float:
         """When the project is sure to have `share` left, which must be within its whole quota."""
-        times = [self.now, *sorted(until for until, _ in self._charged[project] if until > self.now)]
+        times = [self.now, *sorted(until for until, _ in self.charged[project] if until > self.now)]
         return times[bisect_left(times, True, key=lambda time: self.room(project, time).covers(share))]
 
     def claim(self, request: Request, mask: int) -> Share:
@@ -96,42 +111,44 @@ class Ledger:
             return Share(*map(min, self.share(mask), self.quota(request.project)))
         return self.share(mask)
 
+    def least_claim(self, request: Request) -> Share | None:
+        """The least quota with which the request could start, or None if it never can."""
+        kind = request.project, self.fleet.wanted(request), request.needs
+        if kind not in self._least:
+            placement = self.place(request, self.fleet.everything)
+            share = self.claim(request, sum(placement)) if placement else None
+            self._least[kind] = share if share and self.quota(request.project).covers(share) else None
+        return self._least[kind]
+
     def place(self, request: Request, among: int, prefer: int = 0) -> Placement | None:
         """Machines for every role. Under a CPU quota, the placement with the fewest CPUs."""
+        among &= self.fleet.wanted(request)
+        if among.bit_count() < request.width:
+            return None
         tiers = [among & prefer, among & ~prefer]
         quota = self.pool.quotas.get(request.project)
         if quota and quota.cpus is not None:
             tiers = [tier & size for size in self.fleet.with_cpus.values() for tier in tiers]
         return self.fleet.place(request.needs, filter(None, tiers))
 
-    def earliest(
-        self, request: Request, releases: Sequence[Release], room: Share = UNLIMITED
-    ) -> tuple[float, int] | None:
-        """When the request first fits within `room`, and all the machines that are free by then."""
-        steps = [(self.now, self.free), *sorted(releases)]
-        ready = list(accumulate((mask for _, mask in steps), or_))
+    def set_aside(self, request: Request, timeline: Timeline, at: float) -> int | None:
+        """Machines for a start at a later time. Busy ones go first, which leaves the free ones usable."""
+        placement = self.place(request, timeline.ready_by(at), prefer=~self.free)
+        return sum(placement) if placement else None
+
+    def earliest(self, request: Request, timeline: Timeline, room: Share = UNLIMITED) -> float | None:
+        """When the request first fits, within `room`."""
 
         def fits(machines: int) -> bool:
             placement = self.place(request, machines)
-            return placement is not None and (
-                room == UNLIMITED or room.covers(self.claim(request, sum(placement)))
-            )
+            return placement is not None and room.covers(self.claim(request, sum(placement)))
 
-        # Counting is cheap, and where machines are alike the first step with enough of them is the answer.
-        wanted, count = self.fleet.wanted(request.needs), width(request)
-        step = bisect_left(ready, count, key=lambda machines: (machines & wanted).bit_count())
-        if step < len(ready) and not fits(ready[step]):
-            step = bisect_left(ready, True, lo=step + 1, key=fits)
-        return (max(self.now, steps[step][0]), ready[step]) if step < len(ready) else None
-
-
-def width(request: Request) -> int:
-    needs = request.needs
-    return needs[0].count if len(needs) == 1 else sum(need.count for need in needs)
+        ready, wanted = timeline.ready, self.fleet.wanted(request)
+        step = bisect_left(ready, request.width, key=lambda machines: (machines & wanted).bit_count())
+        if len(request.needs) > 1 or room is not UNLIMITED:  # otherwise counting is enough
+            step = bisect_left(ready, True, lo=step, key=fits)
+        return timeline.time(step) if step < len(ready) else None
 
 
 def union(masks: Iterable[int]) -> int:
-    result = 0
-    for mask in masks:
-        result |= mask
-    return result
+    return reduce(or_, masks, 0)

@@ -1,6 +1,6 @@
 """The things that admission reasons about. Times are epoch seconds and lengths are seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,12 @@ class Request:
     priority: int = 0
     keys: tuple[str, ...] = ()
     """Names under which similar runs are in the history, the most specific first."""
+    avoid: frozenset[str] = frozenset()
+    """Machines that it must not get, unless the pool could never serve it without them."""
+    width: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "width", sum(need.count for need in self.needs))
 
 
 @dataclass(frozen=True, slots=True)

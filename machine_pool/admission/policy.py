@@ -1,11 +1,15 @@
 """The admission pass."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from operator import attrgetter
 
-from machine_pool.admission.ledger import Ledger, union, width
+from machine_pool.admission.fleet import Placement
+from machine_pool.admission.ledger import Ledger, union
 from machine_pool.admission.model import Promise, Request, Reservation
+from machine_pool.admission.outlook import Outlook, Plan
 from machine_pool.admission.promises import Promises
 from machine_pool.admission.snapshot import Snapshot
 
@@ -26,47 +30,157 @@ class Decision:
     """All that now stand. The caller stores them and gives them to the next pass."""
 
 
+class Reason(StrEnum):
+    STARTING = "starting"
+    MACHINES = "machines"
+    PROMISE = "promise"
+    QUEUE = "queue"
+    QUOTA = "quota"
+    NEVER = "never"
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    reason: Reason
+    rivals: Sequence[Request] = ()
+
+
 def admit(pool: Snapshot) -> Decision:
     """Decide which waiting requests start now. The same snapshot always gives the same decision."""
-    ledger = Ledger(pool)
-    promises = Promises(ledger)
-    waiting = list(pool.waiting)
-    starts: list[Start] = []
-    while True:
-        promises.grant(waiting)
-        started = set()
+    if not pool.waiting:
+        return Decision((), ())
+    admission = Pass(pool)
+    admission.run()
+    return Decision(tuple(admission.starts.values()), admission.promises.made())
 
-        def rank(r: Request) -> tuple[bool, int, float]:
-            claim = promises.claims.get(r.id)
-            area = pool.history.expected(r.keys, r.limit) * width(r)
-            return (
-                not (claim and claim.at <= pool.now),
-                -r.priority,
-                area / math.sqrt(pool.now - r.first_wait + 1),
-            )
 
-        for borrow in (False, True):
-            for request in sorted(waiting, key=rank):
-                if request.id in started or width(request) > ledger.free.bit_count():
-                    continue
-                claimed = union(claim.machines for claim in promises.claims.values())
-                placement = ledger.place(request, ledger.free & ~promises.off_limits(request), claimed)
-                if placement is None:
-                    continue
-                mask = sum(placement)
-                over = not ledger.room(request.project).covers(ledger.share(mask))
-                may = ledger.may_borrow(request.project) and (borrow or request.id in promises.claims)
-                if (over and not may) or promises.quota_rival(request, ledger.share(mask)):
-                    continue
-                roles = {n.role: pool.fleet.names(m) for n, m in zip(request.needs, placement, strict=True)}
-                names = frozenset().union(*roles.values())
-                taken = Reservation(
-                    request.id, request.project, names, pool.now, pool.now + request.limit, keys=request.keys
-                )
-                ledger.take(taken, mask)
-                promises.claims.pop(request.id, None)
-                starts.append(Start(request.id, roles, taken, over))
-                started.add(request.id)
-        if not started:
-            return Decision(tuple(starts), promises.made())
-        waiting = [request for request in waiting if request.id not in started]
+class Pass:
+    """Rounds of promising and filling, until a round starts nothing."""
+
+    def __init__(self, pool: Snapshot) -> None:
+        self.ledger = Ledger(pool)
+        self.waiting = sorted(pool.waiting, key=attrgetter("first_wait"))
+        self.promises = Promises(self.ledger, self.waiting, pool.promises)
+        self.starts: dict[str, Start] = {}
+        self._plans: dict[str, Plan] = {}
+        self._unplanned: list[Request] = []
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        return Outlook(self.ledger)
+
+    def run(self) -> None:
+        while self._fill():
+            self.waiting = [request for request in self.waiting if request.id not in self.starts]
+            self.promises = Promises(self.ledger, self.waiting, self.promises.made())
+
+    def _fill(self) -> bool:
+        ledger, claims, started = self.ledger, self.promises.claims, len(self.starts)
+        self._plans, self._unplanned = {}, [claim.request for claim in claims.values()]
+        free = ledger.free.bit_count()
+        if not any(request.width <= free for request in self.waiting):
+            return False
+        for claim in sorted(claims.values(), key=attrgetter("at")):
+            if claim.at <= ledger.now:
+                self._offer(claim.request)
+        self._fill_within_quota()
+        self._lend()
+        return len(self.starts) > started
+
+    def _fill_within_quota(self) -> None:
+        ledger, contested = self.ledger, 0
+        for request in self.outlook.ranked(self.waiting):
+            if not ledger.free:
+                return
+            if self._offer(request) is Reason.MACHINES:
+                wanted = ledger.fleet.wanted(request)
+                first = wanted & ledger.free and not wanted & contested
+                if first and request.id not in self.promises.claims and ledger.least_claim(request):
+                    self._unplanned.append(request)
+                    contested |= wanted
+
+    def _lend(self) -> None:
+        """Give what is still idle to projects past their quota, oldest request first."""
+        turns = self.promises.quota_turns
+        if not self.ledger.pool.quotas:
+            return
+        for request in self.waiting:
+            if self.ledger.free and self.ledger.may_borrow(request.project):
+                if request.project in turns and turns[request.project].request.id in self.starts:
+                    del turns[request.project]
+                if self._offer(request, borrow=True) and not self._has_room(request):
+                    self.promises.queue_for_quota(request)
+
+    def _offer(self, request: Request, *, borrow: bool = False) -> Reason | None:
+        """Start the request, or say why not."""
+        if request.id in self.starts:
+            return None
+        outcome = self.consider(request, borrow=borrow)
+        if isinstance(outcome, Refusal):
+            return outcome.reason
+        self._start(request, outcome)
+        return None
+
+    def consider(self, request: Request, *, borrow: bool) -> Placement | Refusal:
+        """The machines on which the request should start now, or what stands in its way."""
+        ledger, promises = self.ledger, self.promises
+        limited = request.project in ledger.pool.quotas
+        borrow = limited and ledger.may_borrow(request.project) and (borrow or request.id in promises.claims)
+        if limited and not borrow and not self._has_room(request):
+            return _NO_QUOTA
+        free = ledger.fleet.wanted(request) & ledger.free
+        if free.bit_count() < request.width:
+            return _NO_MACHINES
+        claims = [claim for claim in promises.in_the_way(request) if claim.machines & free]
+        allowed = free & ~union([claim.machines for claim in claims])
+        plans = self._plans_around(request) if allowed.bit_count() >= request.width else []
+        placement = ledger.place(request, allowed, prefer=~union([plan.machines for plan in plans]))
+        if placement is None:
+            promised = claims and ledger.place(request, free)
+            return Refusal(Reason.PROMISE, [claim.request for claim in claims]) if promised else _NO_MACHINES
+        machines = sum(placement)
+        if limited:
+            share = ledger.share(machines)
+            if not borrow and not ledger.room(request.project).covers(share):
+                return _NO_QUOTA
+            if rival := promises.quota_rival(request, share):
+                return Refusal(Reason.QUOTA, [rival.request])
+        if self.outlook.harm(request, machines, plans) > self.outlook.cost(request) and self._can_wait(
+            request
+        ):
+            return Refusal(Reason.QUEUE, [plan.request for plan in plans if plan.machines & machines])
+        return placement
+
+    def _has_room(self, request: Request) -> bool:
+        least = self.ledger.least_claim(request)
+        return least is not None and self.ledger.room(request.project).covers(least)
+
+    def _plans_around(self, request: Request) -> list[Plan]:
+        """The plans of the promised requests and of the best that did not fit, made when first needed."""
+        for other in self._unplanned:
+            if other is not request and other.id not in self.starts and (plan := self.outlook.plan(other)):
+                self._plans[other.id] = plan
+        self._unplanned = [other for other in self._unplanned if other is request]
+        return [plan for plan in self._plans.values() if plan.request is not request]
+
+    def _can_wait(self, request: Request) -> bool:
+        """Whether a release is sure to bring another pass in time, so that holding back risks nothing."""
+        wanted, claim = self.ledger.fleet.wanted(request), self.promises.claims.get(request.id)
+        return any(
+            mask & wanted and not held.hold and (claim is None or max(held.until, self.ledger.now) < claim.at)
+            for held, mask in self.ledger.taken
+        )
+
+    def _start(self, request: Request, placement: Placement) -> None:
+        ledger, machines = self.ledger, sum(placement)
+        roles = {need.role: ledger.fleet.names(m) for need, m in zip(request.needs, placement, strict=True)}
+        names, until = frozenset[str]().union(*roles.values()), ledger.now + request.limit
+        reservation = Reservation(request.id, request.project, names, ledger.now, until, keys=request.keys)
+        borrowed = not ledger.room(request.project).covers(ledger.share(machines))
+        self.starts[request.id] = Start(request.id, roles, reservation, borrowed)
+        ledger.take(reservation, machines)
+        self.promises.claims.pop(request.id, None)
+        self._plans.pop(request.id, None)
+
+
+_NO_MACHINES, _NO_QUOTA = Refusal(Reason.MACHINES), Refusal(Reason.QUOTA)

@@ -2,21 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
+from itertools import islice
 
+from machine_pool.admission.estimates import expected_starts
 from machine_pool.admission.fleet import Fleet
-from machine_pool.admission.model import Need, Quota
-from machine_pool.admission.policy import admit
+from machine_pool.admission.model import Need, Quota, Request
+from machine_pool.admission.policy import Pass, Reason, Refusal
 from machine_pool.admission.snapshot import Snapshot
 
-
-class Reason(StrEnum):
-    STARTING = "starting"
-    MACHINES = "machines"
-    PROMISE = "promise"
-    QUEUE = "queue"
-    QUOTA = "quota"
-    NEVER = "never"
+MOST_NAMED = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,18 +18,65 @@ class Wait:
     reason: Reason
     message: str
     behind: tuple[str, ...] = ()
-    """Owners of reservations, or ids of requests."""
+    """Ids of requests, or the owners of the first few reservations that are likely to end."""
     expected_start: float | None = None
     promised_start: float | None = None
 
 
 def explain(pool: Snapshot) -> dict[str, Wait]:
-    """The wait of every waiting request, by id."""
-    promised = {promise.request: promise.start_by for promise in admit(pool).promises}
-    return {
-        r.id: Wait(Reason.MACHINES, "its machines are in use", (), None, promised.get(r.id))
-        for r in pool.waiting
-    }
+    """The wait of every waiting request, by id, as it would stand after a pass now."""
+    if not pool.waiting:
+        return {}
+    admission = Pass(pool)
+    admission.run()
+    obstacles, expected = _Obstacles(admission), expected_starts(admission)
+    waits = dict.fromkeys(admission.starts, Wait(Reason.STARTING, "it starts at the next pass", (), pool.now))
+    for request in admission.waiting:
+        claim = admission.promises.claims.get(request.id)
+        waits[request.id] = Wait(
+            *obstacles.of(request), expected.get(request.id), claim.at if claim else None
+        )
+    return waits
+
+
+class _Obstacles:
+    def __init__(self, admission: Pass) -> None:
+        self._admission, self._ledger = admission, admission.ledger
+        self._taken = sorted(self._ledger.taken, key=lambda taken: admission.outlook.likely_end(taken[0]))
+        self._owners: dict[tuple[int, str | None], tuple[str, ...]] = {}
+
+    def of(self, request: Request) -> tuple[Reason, str, tuple[str, ...]]:
+        ledger = self._ledger
+        if ledger.least_claim(request) is None:
+            never = why_never(request.needs, ledger.fleet, ledger.pool.quotas.get(request.project))
+            return Reason.NEVER, never or "the machines that it may use are too large for its CPU quota", ()
+        refusal = self._admission.consider(request, borrow=True)
+        reason, others = (
+            (refusal.reason, refusal.rivals) if isinstance(refusal, Refusal) else (Reason.QUEUE, ())
+        )
+        rivals = tuple(other.id for other in others[:MOST_NAMED])
+        wanted = ledger.fleet.wanted(request)
+        match reason:
+            case Reason.PROMISE:
+                return reason, "the free machines are promised to a batch that has waited longer", rivals
+            case Reason.QUEUE if rivals:
+                return reason, "the free machines are being gathered for a batch that goes first", rivals
+            case Reason.QUEUE:
+                return reason, "the last free machines are kept a while for short batches", self._on(wanted)
+            case Reason.QUOTA if rivals:
+                return reason, f"an older batch is next in line for the quota of {request.project}", rivals
+            case Reason.QUOTA:
+                behind = self._on(ledger.fleet.everything, request.project)
+                return reason, f"project {request.project} has too little of its quota left", behind
+        free = (wanted & ledger.free).bit_count()
+        needs = " and ".join(map(_describe, request.needs))
+        return reason, f"it needs {needs}; suitable machines free: {free}", self._on(wanted)
+
+    def _on(self, machines: int, project: str | None = None) -> tuple[str, ...]:
+        if (machines, project) not in self._owners:
+            owners = (r.owner for r, mask in self._taken if mask & machines and project in (None, r.project))
+            self._owners[machines, project] = tuple(islice(owners, MOST_NAMED))
+        return self._owners[machines, project]
 
 
 def why_never(needs: Sequence[Need], fleet: Fleet, quota: Quota | None = None) -> str | None:
