@@ -65,7 +65,10 @@ def main() -> int | str:
     link = ApiLink(os.environ[URL_VARIABLE], os.environ[TOKEN_VARIABLE])
     try:
         stored = Bridge(RunFolder(Path(tempfile.mkdtemp())), link).carry(model_environment())
-    except (Revoked, Unreachable, AgentError) as error:
+    except Unreachable as error:
+        print(error, file=sys.stderr)
+        return os.EX_TEMPFAIL
+    except (Revoked, AgentError) as error:
         return str(error)
     return 0 if stored else 128 + signal.SIGKILL
 

@@ -53,10 +53,10 @@ def reconcile_attempts(yard: Yard) -> None:
 
 
 def delete_orphan_pods(yard: Yard) -> None:
-    if yard.settings.agent.cluster:
+    if cluster := yard.settings.agent.cluster:
         from testyard.attempts.pods import Pods
 
-        Pods(yard).delete_orphans()
+        Pods(yard, cluster).delete_orphans()
 
 
 DUTIES = [

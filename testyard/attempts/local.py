@@ -24,15 +24,19 @@ def run_here(yard: Yard, attempt_id: int) -> bool:
     """Claims the attempt and sees it to its end. False if someone else had claimed it."""
     if (claim := claim_attempt(yard, attempt_id)) is None:
         return False
+    run_claimed(yard, claim)
+    return True
+
+
+def run_claimed(yard: Yard, claim: Claim) -> None:
     ending = Ending(reason=Reason.LOST, summary="The agent's process was killed.")
     try:
         with suppress(Revoked, LeaseLost, Unreachable):
             _carry(yard, claim)
     except Exception as error:
-        log.exception("attempt %d crashed", attempt_id)
+        log.exception("attempt %d crashed", claim.attempt_id)
         ending = Ending(reason=Reason.CRASHED, summary=f"{type(error).__name__}: {error}")
     give_up(yard, claim, ending)
-    return True
 
 
 def scratch(yard: Yard, attempt_id: int) -> tempfile.TemporaryDirectory[str]:

@@ -1,0 +1,100 @@
+"""A real one-node Kubernetes cluster, set up on demand by `local-cluster`.
+
+The cluster has a network of its own, so its tests run in a second pytest inside it. Keep them in a file
+named `inside_*.py`, which is not collected otherwise, and run that from a test marked `kubernetes`:
+
+    with running_cluster() as cluster:
+        cluster.run_tests(Path(__file__).with_name("inside_pods.py"))
+
+Inside, `kubectl` works, pods reach the tests' servers at `node_ip()`, and `pod_settings` configures a yard.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SCRIPT = Path(__file__).with_name("local-cluster")
+FOLDER = Path(os.environ.get("LOCAL_CLUSTER_DIR", "/var/tmp/local-cluster"))
+BASE_IMAGE = "localhost/base:dev"
+RUNNER_IMAGE = "localhost/testyard-runner:dev"
+
+
+class Cluster:
+    def command(self, *arguments):
+        done = subprocess.run([SCRIPT, *arguments], cwd=ROOT, capture_output=True, text=True)
+        if done.returncode:
+            pytest.fail(f"local-cluster {arguments[0]}:\n{done.stdout[-20000:]}{done.stderr[-5000:]}", False)
+        return done.stdout
+
+    def has(self, image):
+        return subprocess.run([SCRIPT, "has", image], capture_output=True).returncode == 0
+
+    def add_image(self, image, dockerfile, *options):
+        """Builds from the repository's root, with cached layers, and loads the result."""
+        self.command("build", image, ".", "-f", dockerfile, "--build-arg", f"BASE={BASE_IMAGE}", *options)
+        self.command("load", image)
+
+    def run_tests(self, path, *options):
+        pytest_run = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
+        print(self.command("exec", *pytest_run, path, *options))
+
+
+def _obstacle():
+    needs = {
+        "Linux and root": sys.platform == "linux" and os.geteuid() == 0,
+        "cgroup v1": Path("/sys/fs/cgroup/memory").is_dir(),
+        "Debian's apt-get": shutil.which("apt-get"),
+        "micromamba on PATH": shutil.which("micromamba") or (FOLDER / "tools/bin/kubelet").exists(),
+    }
+    return ", ".join(need for need, met in needs.items() if not met)
+
+
+@contextmanager
+def running_cluster():
+    """An empty cluster with the runner's image. There is one to a machine, so its users take turns."""
+    if missing := _obstacle():
+        pytest.skip(f"the local Kubernetes cluster needs {missing}")
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    cluster = Cluster()
+    with (FOLDER / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not cluster.has(BASE_IMAGE):
+            cluster.command("install")
+            cluster.command("base")
+        cluster.command("down")
+        cluster.command("up")
+        try:
+            cluster.add_image(RUNNER_IMAGE, "docker/runner.Dockerfile")
+            yield cluster
+        finally:
+            cluster.command("down")
+
+
+def node_ip():
+    return os.environ["NODE_IP"]
+
+
+def kubectl(*arguments):
+    return subprocess.run(["kubectl", *arguments], capture_output=True, text=True, check=True).stdout
+
+
+def pods(selector):
+    return json.loads(kubectl("get", "pods", "-l", selector, "-o", "json"))["items"]
+
+
+def pod_settings(api_url, **profiles):
+    """The `agent.cluster` section. Each keyword is a profile, given by how it differs from the default."""
+    default = {"image": RUNNER_IMAGE, "cpu": "1", "memory": "1Gi", "disk": "1Gi"}
+    return {
+        "kubeconfig": os.environ["KUBECONFIG"],
+        "api_url": api_url,
+        "profiles": {name: default | changes for name, changes in {"default": {}, **profiles}.items()},
+    }
