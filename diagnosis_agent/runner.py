@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import time
+from types import ModuleType
 
 from diagnosis_agent import folder as files
 from diagnosis_agent.errors import AgentError
@@ -22,7 +23,7 @@ HEARTBEAT_SECONDS = 2
 def perform(job: Job, run: Run) -> Ending:
     """Each profile is a module `diagnosis_agent.<profile>.profile` with `perform(job, run) -> Ending`."""
     try:
-        ending: Ending = importlib.import_module(f"diagnosis_agent.{job.profile}.profile").perform(job, run)
+        ending: Ending = _profile(job).perform(job, run)
     except Ended as ended:
         return Ending(reason=ended.reason, summary=str(ended))
     except ModelError as error:
@@ -35,13 +36,25 @@ def perform(job: Job, run: Run) -> Ending:
 def main(folder: RunFolder) -> None:
     job = Job.model_validate_json(folder.job.read_bytes())
     if (model := Model.from_env()) is None:
-        files.replace(folder.ending, Ending(reason=Reason.NO_MODEL, summary="TESTYARD_MODEL names no model."))
+        files.replace(folder.ending, _without_a_model(job, folder))
         return
     run = Run(model, job.limits, folder)
     threading.Thread(target=_beat, args=(run, os.getppid()), daemon=True).start()
     ending = perform(job, run)
     run.report(ending.reason)
     files.replace(folder.ending, ending)
+
+
+def _profile(job: Job) -> ModuleType:
+    return importlib.import_module(f"diagnosis_agent.{job.profile}.profile")
+
+
+def _without_a_model(job: Job, folder: RunFolder) -> Ending:
+    """A profile that can do part of its work with no model says so with a function of this name."""
+    ending = Ending(reason=Reason.NO_MODEL, summary="TESTYARD_MODEL names no model.")
+    if fallback := getattr(_profile(job), "without_a_model", None):
+        ending = fallback(job, folder)
+    return ending
 
 
 def _beat(run: Run, bridge: int) -> None:

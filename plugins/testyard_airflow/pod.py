@@ -26,7 +26,7 @@ class AgentRunOperator(KubernetesPodOperator):
     """
 
     def __init__(self, **kwargs: Any) -> None:
-        fixed = {
+        fixed: dict[str, Any] = {
             "retries": 0,
             "deferrable": False,
             "durable": False,

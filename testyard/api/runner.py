@@ -19,8 +19,6 @@ from testyard.attempts.local import scratch
 from testyard.attempts.supervision import stage
 from testyard.yard import Yard
 
-MAX_UPDATE_BYTES = 32_000_000  # an ending may carry a patch
-
 router = APIRouter(prefix="/api/v1/runner/attempts/{attempt_id}", tags=["runner"])
 
 
@@ -40,7 +38,7 @@ def get_inputs(yard: CurrentYard, claim: PresentedClaim) -> StreamingResponse:
     return StreamingResponse(chain([first], stream), media_type="application/x-tar")
 
 
-@router.post("/updates", max_body_size=MAX_UPDATE_BYTES)
+@router.post("/updates")
 def post_update(yard: CurrentYard, claim: PresentedClaim, update: Update) -> Orders:
     """Takes the agent's context, traces, requests and ending; gives its orders and answers."""
     with _lease_required():

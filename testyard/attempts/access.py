@@ -26,7 +26,7 @@ def _insider(actor: Actor) -> ColumnElement[bool]:
 def seen_task(conn: Connection, actor: Actor, task_id: int) -> Row[*tuple[Any, ...]]:
     """A task that the actor may not see does not exist for them."""
     columns = tasks.c["id", "kind", "project", "owner", "state", "version"]
-    query = select(columns, _insider(actor).label("insider")).where(tasks.c.id == task_id, visible_to(actor))
+    query = select(*columns, _insider(actor).label("insider")).where(tasks.c.id == task_id, visible_to(actor))
     if (task := conn.execute(query).first()) is None:
         raise NotFound(f"there is no task {task_id}")
     return task

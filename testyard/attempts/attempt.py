@@ -46,11 +46,11 @@ class Attempt:
 def load_attempt(conn: Connection, attempt_id: int) -> Attempt:
     query = (
         select(
-            attempts.c["id", "number", "state", "stop_requested_at", "session_id", "task_id"],
-            sessions.c["request", "started_by"],
+            *attempts.c["id", "number", "state", "stop_requested_at", "session_id", "task_id"],
+            *sessions.c["request", "started_by"],
             sessions.c.number.label("session_number"),
-            tasks.c["kind", "project", "title", "owner", "spec", "limits"],
-            tasks.c["pod_profile", "cluster_id", "batch_id"],
+            *tasks.c["kind", "project", "title", "owner", "spec", "limits"],
+            *tasks.c["pod_profile", "cluster_id", "batch_id"],
         )
         .join_from(attempts, sessions, sessions.c.id == attempts.c.session_id)
         .join(tasks, tasks.c.id == attempts.c.task_id)

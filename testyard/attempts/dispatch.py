@@ -24,7 +24,7 @@ def dispatch(yard: Yard, attempt_id: int) -> None:
     client = airflow(yard)
     pending = (attempts.c.id == attempt_id, attempts.c.state == State.PENDING)
     with yard.store.read() as conn:
-        row = conn.execute(select(attempts.c["generation", "dispatched_at"]).where(*pending)).first()
+        row = conn.execute(select(*attempts.c["generation", "dispatched_at"]).where(*pending)).first()
         now = clock(conn)
     if not client or not row or now < (row.dispatched_at or 0) + RECHECK_SECONDS:
         return

@@ -157,7 +157,8 @@ def _require(conn: Connection, claim: Claim) -> None:
 
 
 def _ended_by(conn: Connection, claim: Claim, ending: Ending) -> bool:
-    return conn.scalar(select(attempts.c.reason).where(claim.is_mine())) == ending.reason
+    ended = select(attempts.c.id).where(claim.is_mine(), attempts.c.reason == ending.reason)
+    return conn.scalar(ended) is not None
 
 
 def _orders(conn: Connection, claim: Claim, update: Update) -> Orders:

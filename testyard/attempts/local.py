@@ -12,9 +12,10 @@ from sqlalchemy.exc import OperationalError
 from diagnosis_agent.bridge import Bridge, Revoked, Unreachable
 from diagnosis_agent.errors import AgentError
 from diagnosis_agent.folder import RunFolder
+from diagnosis_agent.model_settings import model_environment
 from diagnosis_agent.protocol import Ending, Orders, Reason, Update
 from testyard.attempts.leases import Claim, LeaseLost, claim_attempt, exchange, give_up, held_attempt
-from testyard.attempts.supervision import USERS_ERRORS, model_variables, stage, supervising
+from testyard.attempts.supervision import USERS_ERRORS, stage, supervising
 from testyard.yard import Yard
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ def scratch(yard: Yard, attempt_id: int) -> tempfile.TemporaryDirectory[str]:
 
 def _carry(yard: Yard, claim: Claim) -> None:
     with supervising(yard, claim, held_attempt(yard, claim)), scratch(yard, claim.attempt_id) as root:
-        Bridge(RunFolder(Path(root)), _StoreLink(yard, claim)).carry(model_variables(yard))
+        Bridge(RunFolder(Path(root)), _StoreLink(yard, claim)).carry(model_environment())
 
 
 @dataclass(frozen=True)

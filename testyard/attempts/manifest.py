@@ -5,11 +5,11 @@ import math
 from typing import Any
 
 from diagnosis_agent.bridge import GRACE_SECONDS, OUTAGE_SECONDS
+from diagnosis_agent.model_settings import model_environment
 from diagnosis_agent.pod import TOKEN_VARIABLE, URL_VARIABLE
 from testyard.attempts.attempt import Attempt
 from testyard.attempts.leases import Claim
 from testyard.attempts.settings import ClusterSettings, PodProfile
-from testyard.attempts.supervision import model_variables
 from testyard.errors import BadInput
 from testyard.yard import Yard
 
@@ -77,7 +77,7 @@ def _seccomp(profile: PodProfile, attempt: Attempt) -> dict[str, str]:
 
 def _environment(yard: Yard, cluster: ClusterSettings, claim: Claim) -> list[dict[str, Any]]:
     url = f"{_api_url(yard, cluster)}/api/v1/runner/attempts/{claim.attempt_id}/"
-    plain = {**model_variables(yard), URL_VARIABLE: url, TOKEN_VARIABLE: claim.token}
+    plain = {**model_environment(), URL_VARIABLE: url, TOKEN_VARIABLE: claim.token}
     # Whoever can list pods reads their specs, so the lasting key comes only from a Secret.
     env: list[dict[str, Any]] = [{"name": k, "value": v} for k, v in plain.items() if k != MODEL_KEY]
     if cluster.model_secret:

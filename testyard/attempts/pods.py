@@ -28,10 +28,11 @@ class Pods:
         self._yard, self._cluster = yard, cluster
         self.kubeconfig = str(yard.settings.path(cluster.kubeconfig)) if cluster.kubeconfig else None
         configuration = client.Configuration()
+        loader: Any = config  # the package is typed, but for these functions
         if self.kubeconfig:
-            config.load_kube_config(self.kubeconfig, cluster.context, configuration, persist_config=False)
+            loader.load_kube_config(self.kubeconfig, cluster.context, configuration, persist_config=False)
         else:
-            config.load_incluster_config(configuration)
+            loader.load_incluster_config(configuration)
         self._api: Any = client.CoreV1Api(client.ApiClient(configuration))
 
     def find(self, attempt_id: int) -> Any | None:

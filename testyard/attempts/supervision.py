@@ -45,7 +45,7 @@ def supervising(yard: Yard, claim: Claim, attempt: Attempt) -> Iterator[None]:
     taken: set[str] = set()
 
     def answer_new_requests() -> None:
-        asked = select(agent_requests.c["nonce", "name", "arguments"])
+        asked = select(*agent_requests.c["nonce", "name", "arguments"])
         asked = asked.where(agent_requests.c.attempt_id == attempt.id, agent_requests.c.answer.is_(None))
         with yard.store.read() as conn:
             new = [request for request in conn.execute(asked) if request.nonce not in taken]
