@@ -1,11 +1,14 @@
 """What a report says of one test."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from diagnosis_agent.masking import Masker
+
 MAX_TEXT = 64_000
+_TEXTS = ("classname", "name", "message", "text")
 
 
 class Status(StrEnum):
@@ -38,6 +41,10 @@ class Case:
     def red(self) -> bool:
         return self.status in RED
 
+    @property
+    def has_failure(self) -> bool:
+        return self.status in RED or (self.reran and self.status is Status.PASSED)
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -69,6 +76,20 @@ class UnfinishedReport(BrokenReport):
 
 class NotAReport(BrokenReport):
     """Some other kind of file."""
+
+
+def masked(cases: Sequence[Case], masker: Masker) -> list[Case]:
+    """The cases without secrets, which parameters can put even in a test's name."""
+    clean = list(cases)
+    for start in range(0, len(clean), 500):
+        some = clean[start : start + 500]
+        # One scan clears hundreds of cases at once, as it nearly always does.
+        joined = "\n".join([f"{case.classname}\n{case.name}\n{case.message}\n{case.text}" for case in some])
+        if masker.mask(joined) != joined:
+            clean[start : start + 500] = [
+                replace(case, **{part: masker.mask(getattr(case, part)) for part in _TEXTS}) for case in some
+            ]
+    return clean
 
 
 def clip(text: str, limit: int = MAX_TEXT) -> str:

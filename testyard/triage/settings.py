@@ -1,7 +1,8 @@
 """The `triage` section of the configuration."""
 
-from testyard.fields import Section
+from testyard.fields import Duration, Section
 
 
 class TriageSettings(Section):
-    pass
+    quiet_after: Duration = 14 * 86400  # a cluster unseen for this long leaves the inbox
+    longest_quarantine: Duration = 90 * 86400

@@ -1,0 +1,51 @@
+"""A failure of the batch as a whole (its build, a timeout, a crash, no report), known by its log."""
+
+from dataclasses import dataclass
+
+from diagnosis_agent.errors import AgentError
+from diagnosis_agent.masking import Masker
+from testyard.batches.states import Outcome
+from testyard.triage.cases import Case, Status
+from testyard.triage.clustering.signatures import Signature, digest, steady
+from testyard.triage.clustering.traces import Error
+from testyard.triage.logs import batch_logs, local_paths
+from testyard.triage.runs import Run
+from testyard.yard import Yard
+
+
+@dataclass(frozen=True)
+class BatchFailure:
+    outcome: Outcome
+    reason: str
+
+
+def batch_signature(yard: Yard, run: Run, failure: BatchFailure, masker: Masker) -> Signature:
+    reason = masker.mask(failure.reason)
+    machine_fault = failure.outcome is Outcome.INFRASTRUCTURE_ERROR
+    cause = "" if machine_fault else _cause(yard, run)
+    # One broken build or machine stops many suites, but two suites seldom hang for one reason.
+    shared = machine_fault or (cause and failure.outcome is not Outcome.TIMED_OUT)
+    key = digest(failure.outcome, steady(cause or reason), "" if shared else run.suite)
+    heading = (
+        "Stopped" if failure.outcome is Outcome.FAILED else failure.outcome.replace("_", " ").capitalize()
+    )
+    if failure.outcome is Outcome.TIMED_OUT:
+        heading = f"{run.suite} timed out"
+    case = Case(run.suite, heading, Status.ERRORED, message=reason)
+    return Signature(case, Error(heading, cause or reason), None, False, key, key, of_batch=True)
+
+
+def _cause(yard: Yard, run: Run) -> str:
+    from diagnosis_agent.logs.evidence import cause_line
+    from diagnosis_agent.logs.lines import without_stamp
+
+    with yard.store.read() as conn:
+        logs = batch_logs(conn, run)
+    for log in logs[:1]:
+        paths = local_paths(yard, {"log": log.key, "passing": log.last_passing_key})
+        try:
+            line = cause_line(paths["log"], baseline=paths.get("passing")) if "log" in paths else None
+        except AgentError:  # An unreadable log must not keep the failure from being recorded.
+            return ""
+        return without_stamp(line.text).strip() if line else ""
+    return ""

@@ -1,0 +1,1 @@
+"""Group failures by cause. Nothing here knows the store."""

@@ -1,0 +1,96 @@
+"""All that is known of a cluster in one batch, for an agent's snapshot or a person's page."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, and_, select
+
+from testyard.errors import NotFound
+from testyard.triage.branches import standings
+from testyard.triage.clusters import Cluster, Source, load_cluster
+from testyard.triage.diagnoses import StoredDiagnosis
+from testyard.triage.flakes import Rerun
+from testyard.triage.logs import Log, batch_logs
+from testyard.triage.past_verdicts import PastVerdict, similar_verdicts
+from testyard.triage.runs import load_run
+from testyard.triage.tables import diagnoses, failures, results, sightings, tests
+
+
+@dataclass(frozen=True)
+class FailedTest:
+    test_id: int
+    name: str
+    suite: str
+    runner_id: str
+    error: str  # the primary error, in one line
+    message: str
+    text: str
+    rerun: Rerun | None
+    quarantined: bool
+
+
+@dataclass(frozen=True)
+class ClusterContext:
+    cluster: Cluster
+    batch_id: int
+    test_count: int
+    tests: list[FailedTest]  # the first few
+    logs: list[Log]
+    by_rules: StoredDiagnosis | None  # its citations are the ranked evidence
+    last_good_commit: str | None
+    first_bad_commit: str | None
+    similar: list[PastVerdict]
+
+
+def cluster_context(
+    conn: Connection, cluster_id: int, batch_id: int | None = None, *, samples: int = 20
+) -> ClusterContext:
+    """In the given batch, or else the latest that met the cluster."""
+    cluster = load_cluster(conn, cluster_id)
+    run = load_run(conn, batch_id or cluster.last_batch_id)
+    seen = select(sightings.c.tests).where(
+        sightings.c.cluster_id == cluster.id, sightings.c.batch_id == run.batch_id
+    )
+    if (count := conn.execute(seen).scalar()) is None:
+        raise NotFound(f"cluster {cluster.id} was not seen in batch {run.batch_id}")
+    by_rules = select(diagnoses).where(
+        diagnoses.c.cluster_id == cluster.id,
+        diagnoses.c.batch_id == run.batch_id,
+        diagnoses.c.source == Source.RULES,
+    )
+    row = conn.execute(by_rules.order_by(diagnoses.c.id.desc()).limit(1)).mappings().first()
+    span = next((each for each in standings(conn, cluster.id) if each.branch == run.branch), None)
+    return ClusterContext(
+        cluster=cluster,
+        batch_id=run.batch_id,
+        test_count=count,
+        tests=failed_tests(conn, cluster.id, run.batch_id, samples),
+        logs=batch_logs(conn, run),
+        by_rules=StoredDiagnosis.of(row) if row else None,
+        last_good_commit=span.last_good_commit if span else None,
+        first_bad_commit=span.first_bad_commit if span else run.commit,
+        similar=similar_verdicts(conn, cluster.project, cluster.title),
+    )
+
+
+def failed_tests(
+    conn: Connection, cluster_id: int, batch_id: int, limit: int | None = None
+) -> list[FailedTest]:
+    query = (
+        select(failures, tests.c.name, tests.c.suite, tests.c.runner_id, results.c.message, results.c.text)
+        .join(tests, tests.c.id == failures.c.test_id)
+        .join(
+            results,
+            and_(results.c.batch_id == failures.c.batch_id, results.c.position == failures.c.position),
+        )
+        .where(failures.c.cluster_id == cluster_id, failures.c.batch_id == batch_id)
+        .order_by(failures.c.id)
+        .limit(limit)
+    )
+    return [
+        FailedTest(
+            *(row.test_id, row.name, row.suite, row.runner_id, row.error, row.message, row.text),
+            rerun=row.rerun and Rerun(row.rerun),
+            quarantined=row.quarantined,
+        )
+        for row in conn.execute(query)
+    ]

@@ -1,0 +1,65 @@
+"""A test is flaky only if it passed and failed on one commit and configuration, on sound machines."""
+
+from collections.abc import Collection
+from enum import StrEnum
+
+from sqlalchemy import Connection, select
+
+from testyard.store import clock
+from testyard.triage.bulk import chunks, where_in
+from testyard.triage.cases import Status
+from testyard.triage.runs import Run
+from testyard.triage.tables import failures, flaky_tests, intakes, results
+
+
+class Rerun(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+
+
+def elsewhere(conn: Connection, run: Run, red: Collection[int]) -> dict[int, Rerun]:
+    """How the tests that are red here did in other batches of this commit."""
+    peers = _peers(conn, run)
+    if not peers:
+        return {}
+    query = select(results.c.test_id, results.c.batch_id, results.c.status).where(
+        results.c.batch_id.in_(peers)
+    )
+    rows = where_in(conn, query.where(results.c.status != Status.SKIPPED), results.c.test_id, red)
+    # Two tests of one report may share a name, so a pass counts only with no failure beside it.
+    failed = {(test, batch) for test, batch, status in rows if status != Status.PASSED}
+    passed = {test for test, batch, _ in rows if (test, batch) not in failed}
+    return {test: Rerun.PASSED if test in passed else Rerun.FAILED for test, _, _ in rows}
+
+
+def review_peers(
+    conn: Connection, run: Run, passed: Collection[int], red: Collection[int]
+) -> list[tuple[int, int, int]]:
+    """Counts this batch as a rerun of others of its commit. Returns (test, cluster, batch) of new flakes."""
+    query = select(failures).where(
+        failures.c.test_id.is_not(None), failures.c.rerun.is_distinct_from(Rerun.PASSED)
+    )
+    rows = where_in(conn, query, failures.c.batch_id, _peers(conn, run))
+    for verdict, tests in ((Rerun.PASSED, passed), (Rerun.FAILED, red)):
+        for some in chunks([row.id for row in rows if row.test_id in tests and row.rerun != verdict]):
+            conn.execute(failures.update().where(failures.c.id.in_(some)).values(rerun=verdict))
+    return [(row.test_id, row.cluster_id, row.batch_id) for row in rows if row.test_id in passed]
+
+
+def count_flakes(conn: Connection, run: Run, test_ids: set[int]) -> None:
+    if not test_ids:
+        return
+    latest = {"last_at": clock(conn), "last_commit": run.commit}
+    known = {row[0] for row in where_in(conn, select(flaky_tests.c.test_id), flaky_tests.c.test_id, test_ids)}
+    for some in chunks(sorted(known)):
+        again = flaky_tests.update().where(flaky_tests.c.test_id.in_(some))
+        conn.execute(again.values(flakes=flaky_tests.c.flakes + 1, **latest))
+    if new := [{"test_id": test, "project": run.project, "flakes": 1, **latest} for test in test_ids - known]:
+        conn.execute(flaky_tests.insert(), new)
+
+
+def _peers(conn: Connection, run: Run) -> list[int]:
+    if run.sick or not run.commit:
+        return []
+    query = select(intakes.c.batch_id).where(run.peers(), intakes.c.commit == run.commit)
+    return list(conn.execute(query.order_by(intakes.c.batch_id.desc()).limit(200)).scalars())

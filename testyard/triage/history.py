@@ -1,0 +1,81 @@
+"""What other features ask of past results. They check access themselves."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, func, select
+
+from diagnosis_agent.report import Diagnosis, Verdict
+from testyard.triage.clusters import Cluster, Mark, Source, select_clusters
+from testyard.triage.flakes import Rerun
+from testyard.triage.tables import clusters, failures, sightings, tests
+
+_CURRENT = 30 * 86400
+
+
+@dataclass(frozen=True)
+class BatchCluster:
+    """A cluster as one batch met it."""
+
+    id: int
+    title: str
+    tests: list[str]
+    why: str
+    mark: Mark
+    diagnosis: Diagnosis | None  # the one that stands
+    source: Source | None
+    known_issue_id: int | None
+    episode: int
+    flaky: bool  # each of its tests also passed on this commit and configuration
+    quarantined: bool  # a quarantine excuses each of its failures
+    wants_agent: bool  # it has no known issue, and no conclusive diagnosis by an agent or a person
+
+
+def past_durations(conn: Connection, project: str, suite: str) -> dict[str, float]:
+    """Seconds by runner id, for the tests seen within a month of the suite's latest run."""
+    mine = (tests.c.project == project, tests.c.suite == suite)
+    latest = conn.execute(select(func.max(tests.c.seen_at)).where(*mine)).scalar() or 0
+    query = select(tests.c.runner_id, tests.c.duration).where(*mine, tests.c.seen_at >= latest - _CURRENT)
+    durations: dict[str, float] = defaultdict(float)
+    for runner_id, duration in conn.execute(query):
+        durations[runner_id] += duration
+    return dict(durations)
+
+
+def batch_clusters(conn: Connection, batch_id: int) -> list[BatchCluster]:
+    """Largest first."""
+    members = defaultdict(list)
+    query = select(failures, tests.c.name).outerjoin(tests, tests.c.id == failures.c.test_id)
+    for failure in conn.execute(query.where(failures.c.batch_id == batch_id).order_by(failures.c.position)):
+        members[failure.cluster_id].append(failure)
+    seen = select_clusters.add_columns(sightings.c.mark.label("seen_as")).where(
+        sightings.c.batch_id == batch_id
+    )
+    seen = seen.join(sightings, sightings.c.cluster_id == clusters.c.id).order_by(
+        sightings.c.tests.desc(), clusters.c.id
+    )
+    found = []
+    for row in conn.execute(seen).mappings():
+        cluster, own = Cluster.of(row), members[row["id"]]
+        found.append(
+            BatchCluster(
+                id=cluster.id,
+                title=cluster.title,
+                tests=list(dict.fromkeys(failure.name for failure in own if failure.name)),
+                why=cluster.why,
+                mark=Mark(row["seen_as"]),
+                diagnosis=row["report"] and Diagnosis.model_validate(row["report"]),
+                source=cluster.source,
+                known_issue_id=cluster.known_issue_id,
+                episode=cluster.episode,
+                flaky=all(failure.rerun == Rerun.PASSED for failure in own),
+                quarantined=all(failure.quarantined for failure in own),
+                wants_agent=_wants_agent(cluster),
+            )
+        )
+    return found
+
+
+def _wants_agent(cluster: Cluster) -> bool:
+    settled = cluster.source not in (None, Source.RULES) and cluster.verdict is not Verdict.INCONCLUSIVE
+    return not cluster.known_issue_id and (cluster.reopened or not settled)

@@ -1,0 +1,140 @@
+"""Take in a batch's results: store them, cluster the failures, and diagnose each cluster by rules."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+from sqlalchemy import Connection, func, select
+
+from diagnosis_agent.masking import Masker
+from testyard.batches.states import Outcome
+from testyard.triage.batch_failures import BatchFailure, batch_signature
+from testyard.triage.bulk import CHUNK, chunks, insert_tuples
+from testyard.triage.cases import Case, Counts, Status, masked
+from testyard.triage.catalogue import RunnerId, Transaction, register
+from testyard.triage.clustering.signatures import Signature, signatures
+from testyard.triage.flakes import Rerun
+from testyard.triage.publishing import Failure, publish
+from testyard.triage.rule_diagnoses import diagnose_batch
+from testyard.triage.runs import Run, load_run
+from testyard.triage.tables import failures, intakes, results
+from testyard.yard import Yard
+
+__all__ = ["BatchFailure", "Intake", "take_in"]
+
+
+@dataclass(frozen=True)
+class Intake:
+    counts: Counts
+    excused: int  # red cases that a quarantine excuses
+    flaky: int  # other red cases whose test also passed on this commit and configuration
+
+
+def take_in(
+    yard: Yard,
+    batch_id: int,
+    cases: Sequence[Case],
+    *,
+    reruns: Sequence[Case] = (),
+    runner_id: RunnerId = attrgetter("id"),
+    failure: BatchFailure | None = None,
+    machine_problems: Sequence[str] = (),
+    masker: Masker | None = None,
+    guard: Callable[[Connection], object] = lambda conn: None,
+) -> Intake:
+    """Safe to repeat after a crash. `guard` runs first in each transaction, and raises to stop the work."""
+
+    @contextmanager
+    def transaction() -> Iterator[Connection]:
+        with yard.store.write() as conn:
+            guard(conn)
+            yield conn
+
+    masker = masker or Masker()
+    machine_fault = failure is not None and failure.outcome is Outcome.INFRASTRUCTURE_ERROR
+    with yard.store.read() as conn:
+        run = load_run(conn, batch_id, sick=machine_fault or bool(machine_problems))
+        published = _summary(conn, batch_id)
+    flaked: set[tuple[int, int]] = set()
+    if published is None:
+        ordered = _in_order(masked(cases, masker))
+        ids = register(transaction, run.project, run.suite, ordered, runner_id, current=run.mainline)
+        test_ids = [ids[case.id] for case in ordered]
+        _store_results(transaction, batch_id, ordered, test_ids)
+        found = _failures(run, ordered, ids, masked(reruns, masker))
+        if failure:
+            whole = batch_signature(yard, run, failure, masker)
+            found = [Failure(whole), *(_blame(whole, found) if machine_fault else found)]
+        passed = {test for test, case in zip(test_ids, ordered, strict=True) if case.status is Status.PASSED}
+        passed -= {each.test_id for each in found if each.signature.case.red}
+        with transaction() as conn:
+            flaked = publish(yard, conn, run, Counts.of(cases), passed, found)
+    problems = [*machine_problems, *([failure.reason] if failure and machine_fault else [])]
+    diagnose_batch(yard, transaction, run, failure, [masker.mask(problem) for problem in problems], flaked)
+    with yard.store.read() as conn:
+        summary = _summary(conn, batch_id)
+    assert summary is not None
+    return summary
+
+
+def _in_order(cases: list[Case]) -> list[Case]:
+    """Failed, errored, skipped, passed: each status is then one range of positions."""
+    place = {Status.FAILED: 0, Status.ERRORED: 1, Status.SKIPPED: 2, Status.PASSED: 3}
+    return sorted(cases, key=lambda case: place[case.status])
+
+
+def _store_results(transaction: Transaction, batch_id: int, cases: list[Case], test_ids: list[int]) -> None:
+    mine = results.c.batch_id == batch_id
+    with transaction() as conn:
+        left_by_crash = conn.execute(select(func.max(results.c.position)).where(mine)).scalar() or 0
+    for end in range(0, left_by_crash, CHUNK):
+        with transaction() as conn:
+            conn.execute(results.delete().where(mine, results.c.position <= end + CHUNK))
+    # In the order of the tests, each chunk writes a few pages of the index by test and not all of them.
+    for some in chunks(sorted(range(len(cases)), key=test_ids.__getitem__)):
+        rows = [
+            (
+                batch_id,
+                i + 1,
+                test_ids[i],
+                str((case := cases[i]).status),
+                case.duration,
+                case.message,
+                case.text,
+            )
+            for i in some
+        ]
+        with transaction() as conn:
+            insert_tuples(conn, results, "batch_id position test_id status duration message text", rows)
+
+
+def _failures(run: Run, cases: list[Case], ids: dict[str, int], reruns: list[Case]) -> list[Failure]:
+    again = {case.id: Rerun.FAILED for case in reruns if case.red}
+    again |= {case.id: Rerun.PASSED for case in reruns if case.status is Status.PASSED}
+    positions = {id(case): position for position, case in enumerate(cases, 1) if case.has_failure}
+    found = []
+    for each in signatures([cases[position - 1] for position in positions.values()]):
+        case = each.case
+        by_runner = (Rerun.FAILED if case.red else Rerun.PASSED) if case.reran else None
+        rerun = None if run.sick else again.get(case.id, by_runner)
+        found.append(Failure(each, ids[case.id], positions[id(case)], rerun))
+    return found
+
+
+def _blame(fault: Signature, found: list[Failure]) -> list[Failure]:
+    """What fails on a broken machine is put down to it. The retry shows whatever else is wrong."""
+    return [replace(each, signature=replace(fault, case=each.signature.case)) for each in found]
+
+
+def _summary(conn: Connection, batch_id: int) -> Intake | None:
+    row = conn.execute(select(intakes).where(intakes.c.batch_id == batch_id)).first()
+    if row is None:
+        return None
+    counts = Counts(row.passed, row.failed, row.errored, row.skipped)
+    query = select(failures.c.quarantined, failures.c.rerun).where(failures.c.batch_id == batch_id)
+    red = conn.execute(query.where(failures.c.position <= counts.red)).all()
+    excused = sum(quarantined for quarantined, _ in red)
+    flaky = sum(rerun == Rerun.PASSED and not quarantined for quarantined, rerun in red)
+    # pytest lists a failed test again if its teardown fails too, and that listing has no row of its own.
+    return Intake(counts, counts.red if red and excused == len(red) else excused, flaky)

@@ -1,0 +1,124 @@
+"""The one transaction that makes a batch's results count, with all that follows from them."""
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import Connection, bindparam, select
+
+from testyard.links import link
+from testyard.notifications.tell import Notice, alert
+from testyard.outbox.events import Key
+from testyard.store import clock
+from testyard.triage import branches, flakes
+from testyard.triage.assignment import assign
+from testyard.triage.bulk import insert_tuples, where_in
+from testyard.triage.cases import Counts
+from testyard.triage.clustering.signatures import Signature
+from testyard.triage.clusters import Mark, rerank, take_turn
+from testyard.triage.flakes import Rerun
+from testyard.triage.runs import Run
+from testyard.triage.tables import clusters, failures, intakes, quarantines, sightings
+from testyard.yard import Yard
+
+
+@dataclass(slots=True)
+class Failure:
+    signature: Signature
+    test_id: int | None = None
+    position: int | None = None
+    rerun: Rerun | None = None
+    cluster_id: int = 0
+    quarantined: bool = False
+
+
+def publish(
+    yard: Yard, conn: Connection, run: Run, counts: Counts, passed: set[int], found: list[Failure]
+) -> set[tuple[int, int]]:
+    """Returns the (cluster, batch) of earlier failures that this batch shows to be flakes."""
+    take_turn(conn, run.project)
+    whole = all(each.test_id for each in found)
+    if found:
+        for each, home in zip(found, assign(conn, run, [each.signature for each in found]), strict=True):
+            each.cluster_id = home
+        _apply_quarantines(yard, conn, run, found)
+    flaked = _find_flakes(conn, run, passed, found)
+    _store_failures(conn, run, found)
+    members: dict[int, set[int | None]] = defaultdict(set)
+    for each in found:
+        members[each.cluster_id].add(each.test_id)
+    marks = branches.mark_seen(conn, run, members)
+    fixed = branches.track_red(conn, run, members, passed, whole=whole) if run.mainline else set()
+    _store_sightings(
+        conn, run, members, marks, alarming={each.cluster_id for each in found if not each.quarantined}
+    )
+    rerank(conn, {*members, *fixed})
+    described = {name: value for name, value in asdict(run).items() if name in intakes.c}
+    conn.execute(intakes.insert(), {**described, **asdict(counts), "whole": whole, "at": clock(conn)})
+    return flaked
+
+
+def _find_flakes(conn: Connection, run: Run, passed: set[int], found: list[Failure]) -> set[tuple[int, int]]:
+    red = {each.test_id for each in found if each.test_id and each.signature.case.red}
+    for_commit = flakes.elsewhere(conn, run, red) if red else {}
+    for each in found:
+        if each.test_id and each.rerun is not Rerun.PASSED:
+            each.rerun = for_commit.get(each.test_id, each.rerun)
+    earlier = flakes.review_peers(conn, run, passed, red)
+    here = {each.test_id for each in found if each.test_id and each.rerun is Rerun.PASSED}
+    flakes.count_flakes(conn, run, here | {test for test, _, _ in earlier})
+    return {(cluster_id, batch_id) for _, cluster_id, batch_id in earlier}
+
+
+def _apply_quarantines(yard: Yard, conn: Connection, run: Run, found: list[Failure]) -> None:
+    query = select(quarantines).where(quarantines.c.until > clock(conn))
+    held = {
+        row.test_id: row
+        for row in where_in(conn, query, quarantines.c.test_id, {f.test_id or 0 for f in found})
+    }
+    for each in found:
+        if not (quarantine := held.get(each.test_id)):
+            continue
+        signature = each.signature
+        each.quarantined = signature.test_key in quarantine.signatures
+        if not each.quarantined and run.mainline and not run.sick:
+            title = f"The quarantined test {signature.case.id} fails in a new way"
+            notice = Notice(
+                run.project, title, signature.title, link(yard.settings, "cluster", each.cluster_id)
+            )
+            key = Key("test", quarantine.test_id, each.cluster_id, "test.new_signature")
+            alert(yard, conn, key, notice, quarantine.owner)
+
+
+def _store_failures(conn: Connection, run: Run, found: list[Failure]) -> None:
+    rows = [
+        (
+            *(run.batch_id, each.position, each.test_id, each.cluster_id),
+            *(each.signature.key, each.signature.test_key, each.signature.title),
+            *(each.rerun and each.rerun.value, each.quarantined),
+        )
+        for each in found
+    ]
+    columns = "batch_id position test_id cluster_id signature test_signature error rerun quarantined"
+    insert_tuples(conn, failures, columns, rows)
+
+
+def _store_sightings(
+    conn: Connection, run: Run, members: branches.Members, marks: dict[int, Mark], alarming: set[int]
+) -> None:
+    if not members:
+        return
+    sizes = {key: len(set(tests) - {None}) for key, tests in members.items()}
+    rows = [(key, run.batch_id, size, marks[key].value) for key, size in sizes.items()]
+    insert_tuples(conn, sightings, "cluster_id batch_id tests mark", rows)
+    # A merge request's batch describes only the clusters that no branch has.
+    update = clusters.update().where(clusters.c.id == bindparam("cluster"))
+    latest = {"last_seen": clock(conn), "last_batch_id": run.batch_id, "suite": run.suite, "owner": run.owner}
+    conn.execute(
+        update if run.mainline else update.where(clusters.c.mark.is_(None)),
+        [
+            {"cluster": key, "tests": size, "excused": key not in alarming, **latest}
+            for key, size in sizes.items()
+        ],
+    )
+    if run.mainline:
+        branches.count_tests(conn, members)

@@ -1,0 +1,153 @@
+"""Gather the facts about each cluster of a batch, and have the rules diagnose it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Connection, Row, select
+
+from diagnosis_agent.errors import AgentError
+from diagnosis_agent.report import Diagnosis
+from testyard.triage.batch_failures import BatchFailure
+from testyard.triage.bulk import where_in
+from testyard.triage.catalogue import Transaction
+from testyard.triage.clusters import Cluster, select_clusters, take_turn
+from testyard.triage.diagnoses import record_by_rules
+from testyard.triage.flakes import Rerun
+from testyard.triage.logs import batch_logs, local_paths
+from testyard.triage.runs import Run, load_run
+from testyard.triage.tables import (
+    cluster_branches,
+    clusters,
+    diagnoses,
+    failures,
+    flaky_tests,
+    results,
+    sightings,
+    tests,
+)
+from testyard.yard import Yard
+
+if TYPE_CHECKING:
+    from diagnosis_agent.rules import Facts
+
+_WITH_LOGS = 50  # The largest clusters cite the logs. Past these, a failure's own text has to do.
+
+
+def diagnose_batch(
+    yard: Yard,
+    transaction: Transaction,
+    run: Run,
+    failure: BatchFailure | None,
+    machine_problems: Sequence[str],
+    flaked: Collection[tuple[int, int]],
+) -> None:
+    """Diagnoses what is not yet diagnosed, and again the (cluster, batch) pairs now shown flaky."""
+    with yard.store.read() as conn:
+        seen = set(
+            conn.execute(select(sightings.c.cluster_id).where(sightings.c.batch_id == run.batch_id)).scalars()
+        )
+        seen -= set(
+            conn.execute(select(diagnoses.c.cluster_id).where(diagnoses.c.batch_id == run.batch_id)).scalars()
+        )
+        earlier = [load_run(conn, batch_id) for batch_id in sorted({batch_id for _, batch_id in flaked})]
+    if seen:
+        _diagnose(yard, transaction, run, seen, failure, machine_problems)
+    for other in earlier:
+        _diagnose(
+            yard, transaction, other, {key for key, batch in flaked if batch == other.batch_id}, None, ()
+        )
+
+
+def _diagnose(
+    yard: Yard,
+    transaction: Transaction,
+    run: Run,
+    cluster_ids: set[int],
+    failure: BatchFailure | None,
+    machine_problems: Sequence[str],
+) -> None:
+    with yard.store.read() as conn:
+        facts = _facts(conn, run, cluster_ids, failure)
+        logs = batch_logs(conn, run)
+    paths = local_paths(yard, {log.name: log.key for log in logs})
+    baselines = local_paths(yard, {log.name: log.last_passing_key for log in logs})
+    reports = {}
+    for place, (key, known) in enumerate(facts.items()):
+        known = replace(known, machine_problems=tuple(machine_problems), baselines=baselines)
+        reports[key] = _by_rules(paths if place < _WITH_LOGS else {}, known)
+    with transaction() as conn:
+        take_turn(conn, run.project)
+        rows = where_in(conn, select_clusters, clusters.c.id, reports)
+        if rows:
+            record_by_rules(
+                yard, conn, run.batch_id, [(Cluster.of(row._mapping), reports[row.id]) for row in rows]
+            )
+
+
+def _by_rules(paths: dict[str, Path], facts: "Facts") -> Diagnosis:
+    from diagnosis_agent.rules import diagnose
+
+    try:
+        return diagnose(paths, facts)
+    except AgentError as error:
+        report = diagnose({}, facts)
+        return report.model_copy(update={"missing_evidence": [*report.missing_evidence, str(error)]})
+
+
+def _facts(
+    conn: Connection, run: Run, cluster_ids: set[int], failure: BatchFailure | None
+) -> dict[int, "Facts"]:
+    """The batch's own failure first, then the largest."""
+    from diagnosis_agent.rules import Facts
+
+    members = _members(conn, run.batch_id, cluster_ids)
+    query = select(results.c.position, results.c.message, results.c.text).where(
+        results.c.batch_id == run.batch_id
+    )
+    wanted = {rows[0].position for rows in members.values() if rows[0].position}
+    texts = {row.position: row for row in where_in(conn, query, results.c.position, wanted)}
+    on_branch = select(cluster_branches).where(cluster_branches.c.branch == run.branch)
+    ranges = {
+        row.cluster_id: row for row in where_in(conn, on_branch, cluster_branches.c.cluster_id, members)
+    }
+    facts = {}
+    for key, rows in sorted(members.items(), key=lambda item: (bool(item[1][0].name), -len(item[1]))):
+        first, span = texts.get(rows[0].position), ranges.get(key)
+        facts[key] = Facts(
+            tests=tuple(row.name for row in rows if row.name),
+            failure_text=f"{first.message}\n{first.text}".strip()
+            if first
+            else failure.reason
+            if failure
+            else "",
+            outcome=failure.outcome if failure and not first else "failed",
+            passed_on_rerun=all(row.rerun == Rerun.PASSED for row in rows),
+            failed_on_rerun=any(row.rerun == Rerun.FAILED for row in rows),
+            known_flaky=all(row.flakes for row in rows),
+            last_good_commit=(span and span.last_good_commit) or "",
+            first_bad_commit=(span and span.first_bad_commit) or "",
+        )
+    return facts
+
+
+def _members(
+    conn: Connection, batch_id: int, cluster_ids: set[int]
+) -> dict[int, list[Row[*tuple[Any, ...]]]]:
+    query = (
+        select(
+            failures.c.cluster_id, failures.c.position, failures.c.rerun, tests.c.name, flaky_tests.c.flakes
+        )
+        .select_from(failures)
+        .outerjoin(tests, tests.c.id == failures.c.test_id)
+        .outerjoin(flaky_tests, flaky_tests.c.test_id == failures.c.test_id)
+        .where(failures.c.batch_id == batch_id)
+        .order_by(failures.c.position)
+    )
+    members = defaultdict(list)
+    for row in conn.execute(query).all():
+        if row.cluster_id in cluster_ids:
+            members[row.cluster_id].append(row)
+    return members

@@ -1,0 +1,65 @@
+"""What triage needs to know of the batch whose results it takes in."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Connection, and_, select
+
+from testyard.batches.batch import load_batch
+from testyard.batches.states import Origin
+from testyard.batches.tables import batches
+from testyard.triage.tables import intakes
+
+# The others test unmerged changes or old commits, so they say nothing of a branch as it stands.
+_MAINLINE = (Origin.PLAN, Origin.MANUAL, Origin.UPLOAD)
+
+
+@dataclass(frozen=True)
+class Run:
+    batch_id: int
+    submission_id: int
+    project: str
+    suite: str
+    owner: str | None
+    configuration: str
+    shard: int
+    branch: str
+    commit: str | None
+    mainline: bool
+    sick: bool
+
+    def peers(self) -> ColumnElement[bool]:
+        """The other intakes of this suite and configuration, on sound machines."""
+        return and_(
+            intakes.c.project == self.project,
+            intakes.c.suite == self.suite,
+            intakes.c.configuration == self.configuration,
+            intakes.c.batch_id != self.batch_id,
+            ~intakes.c.sick,
+        )
+
+    def earlier_on_branch(self) -> ColumnElement[bool]:
+        return and_(
+            self.peers(),
+            intakes.c.branch == self.branch,
+            intakes.c.mainline,
+            intakes.c.batch_id < self.batch_id,
+        )
+
+
+def load_run(conn: Connection, batch_id: int, *, sick: bool = False) -> Run:
+    batch = load_batch(conn, batch_id)
+    return Run(
+        batch_id=batch_id,
+        submission_id=batch.submission_id,
+        project=batch.project,
+        suite=batch.suite,
+        owner=batch.owner,
+        configuration=conn.execute(
+            select(batches.c.configuration).where(batches.c.id == batch_id)
+        ).scalar_one(),
+        shard=batch.shard,
+        branch=batch.branch or "",
+        commit=batch.commit,
+        mainline=batch.origin in _MAINLINE,
+        sick=sick,
+    )
