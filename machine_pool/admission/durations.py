@@ -4,10 +4,11 @@ A forecast is a distribution and not one figure. A suite that usually runs for h
 in seconds is both worth starting early and dangerous to squeeze into a gap, and no average says both.
 """
 
-import math
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from operator import mul, truediv
 from statistics import fmean, geometric_mean
 
 RUNS_PER_KEY = 8
@@ -64,33 +65,29 @@ class Workload:
 
 
 class Forecast:
-    """Possible durations with their weights."""
+    """Possible durations, with chances that add up to 1."""
 
-    __slots__ = ("_limit", "_outcomes", "_weight", "mean", "urgency")
+    __slots__ = ("_chances", "_durations", "_limit", "mean", "urgency")
 
-    def __init__(self, outcomes: list[tuple[float, float]], limit: float, briefest: float) -> None:
-        self._outcomes, self._limit = outcomes, limit
-        total = seconds = inverse = 0.0
-        for duration, weight in outcomes:
-            total += weight
-            seconds += weight * duration
-            inverse += weight / (duration if duration > briefest else briefest)
-        self._weight = total
-        self.mean = max(seconds / total, INSTANT)
-        self.urgency = inverse / total
+    def __init__(
+        self, durations: list[float], chances: Sequence[float], limit: float, briefest: float
+    ) -> None:
+        self._durations, self._chances, self._limit = tuple(durations), chances, limit
+        self.mean: float = max(sum(map(mul, chances, durations)), INSTANT)
+        self.urgency: float = sum(map(truediv, chances, [d if d > briefest else briefest for d in durations]))
         """The mean of 1 / duration, which is the slowdown that a second of waiting adds."""
 
     def overrun(self, gap: float) -> float:
         """The mean time for which the run goes on after `gap` seconds."""
-        return sum([w * (duration - gap) for duration, w in self._outcomes if duration > gap]) / self._weight
+        return sum([p * (d - gap) for d, p in zip(self._durations, self._chances, strict=True) if d > gap])
 
     def having_lasted(self, elapsed: float) -> float:
         """The mean duration of a run that is still going after `elapsed` seconds."""
         total = seconds = 0.0
-        for duration, weight in self._outcomes:
+        for duration, chance in zip(self._durations, self._chances, strict=True):
             if duration > elapsed:
-                total += weight
-                seconds += weight * duration
+                total += chance
+                seconds += chance * duration
         return seconds / total if total else self._limit
 
 
@@ -126,19 +123,30 @@ class History:
         return self._workload
 
     def forecast(self, keys: tuple[str, ...], limit: float) -> Forecast:
-        forecast = self._forecasts.get((keys, limit))
+        question = keys, limit
+        forecast = self._forecasts.get(question)
         if forecast is None:
-            forecast = self._forecasts[keys, limit] = self._forecast(keys, limit)
+            forecast = self._forecasts[question] = self._forecast(keys, limit)
             for key in keys:
-                self._forecasts_by_key[key].append((keys, limit))
+                self._forecasts_by_key[key].append(question)
         return forecast
 
     def _forecast(self, keys: tuple[str, ...], limit: float) -> Forecast:
         if (workload := self.workload()) is None:
-            return Forecast([(limit, 1)], limit, INSTANT)
-        outcomes = [(share * limit, POOL_WEIGHT / POOL_QUANTILES) for share in workload.limit_used]
-        for level, key in enumerate(reversed(keys)):
-            scale = math.pow(SPECIFICITY, level)
-            recent = zip(self._durations.get(key, ()), RECENCY, strict=False)
-            outcomes += [(duration if duration < limit else limit, scale * w) for duration, w in recent]
-        return Forecast(outcomes, limit, workload.briefest)
+            return Forecast([limit], [1], limit, INSTANT)
+        durations, counts = [share * limit for share in workload.limit_used], []
+        for key in reversed(keys):
+            recent = self._durations.get(key, ())
+            durations += [duration if duration < limit else limit for duration in recent]
+            counts.append(len(recent))
+        return Forecast(durations, _chances(*counts), limit, workload.briefest)
+
+
+@cache
+def _chances(*counts: int) -> tuple[float, ...]:
+    """For the pool's quantiles, then for `counts` runs under each key from the broadest on."""
+    weights = [POOL_WEIGHT / POOL_QUANTILES] * POOL_QUANTILES
+    for level, count in enumerate(counts):
+        weights += [SPECIFICITY**level * weight for weight in RECENCY[:count]]
+    total = sum(weights)
+    return tuple(weight / total for weight in weights)

@@ -11,6 +11,9 @@ from operator import attrgetter
 from machine_pool.admission.ledger import UNLIMITED, Ledger, Share
 from machine_pool.admission.model import Promise, Request
 
+BOUND = 3
+"""The longest waiter starts within this many times the longest limit in play."""
+
 
 @dataclass(frozen=True, slots=True)
 class Claim:
@@ -37,6 +40,10 @@ class Promises:
         """Those whose promise cannot be kept, because machines broke or a quota shrank. Earliest first."""
         for request in self.lost:
             self._promise(request)
+        for request in holders:  # one made behind a long hold must not outlive that hold
+            claim, slack = self.claims.get(request.id), self._slack(request)
+            if claim and claim.at > ledger.now + BOUND * slack:
+                self._promise(request, slack)
         self._grant(waiting)
 
     def made(self) -> tuple[Promise, ...]:
@@ -79,7 +86,7 @@ class Promises:
             if request.id not in self.claims and (wanted & ~contested or has_turn_to_give):
                 if (least := ledger.least_claim(request)) is None:
                     continue
-                if not self._room(request).covers(least):
+                if not self._quota_allows(request, least):
                     self.queue_for_quota(request)
                     continue
                 if not wanted & contested:
@@ -89,6 +96,13 @@ class Promises:
             contested |= wanted
             if contested == ledger.fleet.everything and not ledger.pool.quotas:
                 return
+
+    def _quota_allows(self, request: Request, share: Share) -> bool:
+        """Whether `share` is unused, and not what an older request of the project is waiting for."""
+        if not self._room(request).covers(share):
+            return False
+        turn = self.quota_turns.get(request.project)
+        return turn is None or self._room(request, turn.at).less(turn.share).covers(share)
 
     def _slack(self, request: Request) -> float:
         """The longest limit in play, by which a promise lies past the earliest sure start.

@@ -66,7 +66,7 @@ class _Obstacles:
             case Reason.QUOTA if rivals:
                 return reason, f"an older batch is next in line for the quota of {request.project}", rivals
             case Reason.QUOTA:
-                behind = self._on(ledger.fleet.everything, request.project)
+                behind = self._on(ledger.fleet.everything, request.project) or self._on(wanted)
                 return reason, f"project {request.project} has too little of its quota left", behind
         free = (wanted & ledger.free).bit_count()
         needs = " and ".join(map(_describe, request.needs))
