@@ -49,7 +49,7 @@ def mirror(yard: Yard, url: str, *, having: str | None = None) -> Path:
             git(folder, "config", "gc.pruneExpire", "never")  # pinned commits outlive their branches
         if having and _commit(folder, having):
             return folder
-        fetch = ("fetch", "--quiet", "--force", "--prune", "--no-tags", "--", url)
+        fetch = ("fetch", "--quiet", "--force", "--prune", "--no-tags", "--update-shallow", "--", url)
         env = _credentials(yard, url)
         git(
             folder,

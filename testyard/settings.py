@@ -44,6 +44,14 @@ class BatchSettings(Section):
     diagnosis_window: Duration = Field(600, description="How long machines wait for the agent")
 
 
+class Ports(Section):
+    """What `testyard up` tries first. It takes any free port in place of 0 or a busy one."""
+
+    workbench: int = Field(8501, ge=0, le=65535)
+    api: int = Field(8470, ge=0, le=65535)
+    airflow: int = Field(8080, ge=0, le=65535)
+
+
 class Settings(BaseSettings, Section):
     model_config = SettingsConfigDict(
         env_prefix="TESTYARD_", env_nested_delimiter="__", env_ignore_empty=True, extra="forbid", frozen=True
@@ -54,12 +62,13 @@ class Settings(BaseSettings, Section):
     )
     config: Path | None = Field(None, description="The file that these settings came from")
     store: str | None = Field(None, description="An SQLAlchemy URL; by default SQLite in the home")
-    model: str | None = None
+    model: str | None = Field(None, description="Only ever from TESTYARD_MODEL, which agents read too")
     suites: Strings = ["suites"]
     plans: Strings = ["plans"]
     workbench_url: str = "http://127.0.0.1:8501"
     api_url: str = "http://127.0.0.1:8470"
 
+    ports: Ports = Field(default_factory=Ports)
     archive: ArchiveSettings = Field(default_factory=ArchiveSettings)
     airflow: AirflowSettings = Field(default_factory=AirflowSettings)
     batches: BatchSettings = Field(default_factory=BatchSettings)
@@ -93,11 +102,16 @@ class Settings(BaseSettings, Section):
         return {"TESTYARD_HOME": str(self.home), **config}
 
 
+def default_home() -> Path:
+    return Path(os.environ.get("TESTYARD_HOME") or user_data_path("testyard")).expanduser().absolute()
+
+
 def find_config() -> Path | None:
     if named := os.environ.get("TESTYARD_CONFIG"):
         return Path(named)
-    home = Path(os.environ.get("TESTYARD_HOME") or user_data_path("testyard")).expanduser()
-    return next((path for path in (Path.cwd() / CONFIG_NAME, home / CONFIG_NAME) if path.is_file()), None)
+    return next(
+        (path for folder in (Path.cwd(), default_home()) if (path := folder / CONFIG_NAME).is_file()), None
+    )
 
 
 def load_settings() -> Settings:
@@ -105,6 +119,10 @@ def load_settings() -> Settings:
     written = (read_yaml(config) if config else None) or {}
     if not isinstance(written, dict):
         raise BadInput(f"{config}: should be lines of the form `key: value`")
+    if "model" in written:
+        raise BadInput(
+            f"{config}: model: set TESTYARD_MODEL instead, beside OPENAI_BASE_URL and OPENAI_API_KEY"
+        )
     try:
         with explained(config or "environment"):
             return Settings(**{**{str(key): value for key, value in written.items()}, "config": config})

@@ -11,12 +11,15 @@ from typing import Any
 from sqlalchemy import Connection, Update, or_, select
 from sqlalchemy.exc import DBAPIError
 
+from diagnosis_agent.masking import Masker
 from testyard import audit
 from testyard.access.actor import SYSTEM
 from testyard.batches.batch import Batch
+from testyard.batches.ending import Ending
 from testyard.batches.states import ENDED, MOVES, State, Step
 from testyard.batches.tables import batches
 from testyard.errors import Conflict
+from testyard.secrets import reveal
 from testyard.store import clock
 from testyard.suites.suite import Role, Suite
 from testyard.yard import Yard
@@ -31,8 +34,9 @@ class LeaseLost(Conflict):
 class Lease:
     """A batch, as its holder last wrote it. Every write checks that the lease is still this holder's."""
 
-    def __init__(self, yard: Yard, conn: Connection, batch_id: int, token: str) -> None:
+    def __init__(self, yard: Yard, conn: Connection, batch_id: int, token: str, patience: float) -> None:
         self.yard, self._id, self._token = yard, batch_id, token
+        self.patience = patience  # how long a step may wait for a job to end before it returns
         self._read(conn)
 
     @cached_property
@@ -42,6 +46,20 @@ class Lease:
     @cached_property
     def roles(self) -> dict[str, Role]:
         return self.suite.cast(self.batch.cell)
+
+    @cached_property
+    def secrets(self) -> dict[str, str]:
+        """Raises BadInput in a process that cannot read them, which could not mask them either."""
+        references = self.suite.secrets if self.row["gets_secrets"] else {}
+        return {name: reveal(self.yard.settings, reference) for name, reference in references.items()}
+
+    @cached_property
+    def masker(self) -> Masker:
+        return Masker(self.secrets.values())
+
+    @property
+    def ending(self) -> Ending:
+        return Ending.model_validate(self.progress["ending"])
 
     def guard(self, conn: Connection) -> None:
         """Renews the lease inside a transaction, which then commits only for the rightful holder."""
@@ -81,17 +99,15 @@ class Lease:
 
 
 @contextmanager
-def leased(yard: Yard, batch_id: int, *, as_driver: bool) -> Iterator[Lease | None]:
+def leased(yard: Yard, batch_id: int, patience: float = 0) -> Iterator[Lease | None]:
     """Holds and renews the batch's lease for the block; None while another process has it."""
     token = uuid.uuid4().hex
     with yard.store.write() as conn:
         now = clock(conn)
         this = batches.update().where(batches.c.id == batch_id)
-        if as_driver:
-            conn.execute(this.values(driven_at=now))
         free = this.where(or_(batches.c.lease_until.is_(None), batches.c.lease_until < now))
         taken = conn.execute(free.values(lease_token=token, lease_until=now + yard.settings.batches.lease))
-        lease = Lease(yard, conn, batch_id, token) if taken.rowcount else None
+        lease = Lease(yard, conn, batch_id, token, patience) if taken.rowcount else None
     if lease is None:
         yield None
         return

@@ -13,6 +13,7 @@ class State(StrEnum):
 
 
 ENDED = (State.DONE, State.CANCELLED)
+LIVE = tuple(state for state in State if state not in ENDED)
 
 MOVES = {
     State.WAITING: {State.ACQUIRING, State.DONE, State.CANCELLED},
@@ -41,6 +42,9 @@ class Step(StrEnum):
 
     def before(self, other: "Step") -> bool:
         return list(Step).index(self) < list(Step).index(other)
+
+
+UNFINISHED = tuple(Step)[:-1]
 
 
 class Outcome(StrEnum):

@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, ForeignKey, Index, Integer, Text
 
-from testyard.store.schema import Id, Name, Time, Word, id_column, table
+from testyard.store.schema import Id, Name, OrderedJson, Time, Word, id_column, table
 
 # One request to run a suite, or one run of a plan.
 submissions = table(
@@ -29,7 +29,7 @@ batches = table(
     Column("owner", Name),
     Column("origin", Word, nullable=False),
     Column("is_build", Boolean, nullable=False, default=False),
-    Column("spec", JSON),  # the suite as it was at submission; null for uploaded results
+    Column("spec", OrderedJson),  # the suite as it was at submission; null for uploaded results
     Column("cell", JSON, nullable=False, default={}),
     Column("configuration", Word, nullable=False, default=""),  # a digest of the cell and environment
     Column("shard", Integer, nullable=False, default=1),
@@ -60,6 +60,7 @@ batches = table(
     Column("started_at", Time),
     Column("finished_at", Time),
     Column("cancelled_by", Name),
+    Column("cancel_reason", Text),
     Column("expired", Boolean, nullable=False, default=False),  # its files are past retention
     Column("driver", Word, nullable=False, default="worker"),
     Column("driven_at", Time),
@@ -96,4 +97,13 @@ artifacts = table(
     Column("key", Text),  # in the archive; null when the file was too large to copy
     Column("size", BigInteger, nullable=False),
     Column("is_main", Boolean, nullable=False, default=False),  # the log of the job that decided the outcome
+)
+
+# The end of a running batch's output, kept fresh only while someone looks at it.
+live_logs = table(
+    "live_logs",
+    Column("batch_id", Id, primary_key=True, autoincrement=False),
+    Column("asked_at", Time, nullable=False),
+    Column("copied_at", Time),
+    Column("logs", JSON, nullable=False),
 )

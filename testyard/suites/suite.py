@@ -76,6 +76,13 @@ class Build(Hardware):
     timeout: Duration = 3600
     pool: str | None = None
 
+    @field_validator("outputs")
+    @classmethod
+    def _inside(cls, outputs: list[str]) -> list[str]:
+        if any(path.startswith("/") or ".." in path.split("/") for path in outputs):
+            raise ValueError("name paths inside the working folder, such as build/bin")
+        return outputs
+
 
 class Suite(Housekeeping):
     name: Title
@@ -160,17 +167,9 @@ class Suite(Housekeeping):
     def as_build(self) -> "Suite":
         """The build step as a suite of its own, which a batch can run like any other."""
         assert self.build
-        shared = {
-            key: getattr(self, key) for key in ("name", "project", "owner", "repository", "env", "secrets")
-        }
-        return Suite(
-            **shared,
-            **self.build.model_dump(exclude={"outputs", "pool"}),
-            pool=self.build.pool or self.pool,
-            retries=self.retries,
-            reports=self.reports,
-            build=self.build,
-        )
+        shared = "name project owner priority repository branch commit env secrets retries reports build"
+        own = self.build.model_dump(exclude={"outputs"}) | {"pool": self.build.pool or self.pool}
+        return Suite(**{key: getattr(self, key) for key in shared.split()}, **own)
 
     def _complete(self, role: Role, driver: bool, cell: dict[str, str]) -> Role:
         lists = {

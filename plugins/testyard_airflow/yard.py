@@ -1,0 +1,16 @@
+"""The yard as tasks see it. Nothing here runs while a DAG file is parsed."""
+
+from functools import cache
+
+from testyard.access.actor import Actor
+from testyard.access.services import airflow_actor
+from testyard.yard import Yard, open_yard
+
+
+@cache
+def yard() -> Yard:
+    return open_yard()
+
+
+def actor() -> Actor:
+    return airflow_actor(yard().settings)

@@ -1,0 +1,154 @@
+"""Looking at batches, submissions and what can be submitted."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, RowMapping, select
+
+from testyard import audit
+from testyard.access.actor import EVERY_PROJECT, Actor, Role
+from testyard.batches.batch import Batch, load_batch, select_batches
+from testyard.batches.states import Origin, Outcome, State
+from testyard.batches.tables import batches, submissions
+from testyard.errors import NotFound
+from testyard.paging import Page, page
+from testyard.suites.files import configured_plans, configured_suites
+from testyard.yard import Yard
+
+# Of several batches' outcomes, the first of these speaks for all.
+_WORST_FIRST = (
+    Outcome.BUILD_FAILED, Outcome.FAILED, Outcome.TIMED_OUT, Outcome.INFRASTRUCTURE_ERROR, Outcome.NO_RESULTS,
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class SubmissionResult:
+    id: int
+    project: str
+    plan: str | None
+    origin: Origin
+    submitted_by: str
+    submitted_at: float
+    batches: list[Batch]  # those that count: no builds, and of a chain of retries only the last
+    ended: bool
+    outcome: Outcome | None  # None until it has ended, or if a cancelled batch leaves the answer open
+    counts: dict[str, int]
+
+
+@dataclass(frozen=True)
+class SuiteEntry:
+    name: str
+    project: str
+    owner: str | None
+    pool: str
+    machines: int
+    batches: int
+    repository: str | None
+    branch: str | None
+
+
+@dataclass(frozen=True)
+class PlanEntry:
+    name: str
+    schedule: str | None
+    timezone: str
+    suites: list[str]
+
+
+@dataclass(frozen=True)
+class Configured:
+    suites: list[SuiteEntry]
+    plans: list[PlanEntry]
+    problems: list[str]  # of files that could not be read; shown to maintainers
+
+
+def get_batch(yard: Yard, actor: Actor, batch_id: int) -> Batch:
+    actor.require_any()
+    with yard.store.read() as conn:
+        batch = load_batch(conn, batch_id)
+    actor.require(Role.VIEWER, batch.project)
+    return batch
+
+
+def batch_history(yard: Yard, actor: Actor, batch_id: int) -> list[audit.Entry]:
+    """What happened to a batch, and who did it."""
+    get_batch(yard, actor, batch_id)
+    with yard.store.read() as conn:
+        return audit.history(conn, f"batch:{batch_id}")
+
+
+def list_batches(
+    yard: Yard,
+    actor: Actor,
+    project: str | None = None,
+    suite: str | None = None,
+    state: State | None = None,
+    submission_id: int | None = None,
+    cursor: int | None = None,
+    limit: int = 50,
+) -> Page[Batch]:
+    """Batches, newest first."""
+    wanted = {"project": project, "suite": suite, "state": state, "submission_id": submission_id}
+    filters = [batches.c[name] == value for name, value in wanted.items() if value is not None]
+    query = select_batches.where(actor.sees(batches.c.project), *filters)
+    with yard.store.read() as conn:
+        return page(conn, query, batches.c.id, Batch.of, cursor, limit)
+
+
+def get_submission(yard: Yard, actor: Actor, submission_id: int) -> SubmissionResult:
+    """A submission's batches and their joint outcome."""
+    actor.require_any()
+    with yard.store.read() as conn:
+        result = submission_result(conn, submission_id)
+    for project in {result.project, *(batch.project for batch in result.batches)}:
+        actor.require(Role.VIEWER, project)
+    return result
+
+
+def list_configured(yard: Yard, actor: Actor) -> Configured:
+    """The suites and plans that can be submitted."""
+    actor.require_any()
+    suites, plans = configured_suites(yard.settings), configured_plans(yard.settings)
+    visible = {name: suite for name, suite in suites.items.items() if actor.can(Role.VIEWER, suite.project)}
+    entries = [
+        SuiteEntry(
+            **suite.model_dump(include={"name", "project", "owner", "pool", "repository", "branch"}),
+            machines=sum(role.count for role in suite.cast().values()),
+            batches=len(suite.cells()) * suite.shards,
+        )
+        for suite in visible.values()
+    ]
+    planned = [
+        PlanEntry(plan.name, plan.schedule, plan.timezone, plan.suites)
+        for plan in plans.items.values()
+        if not visible.keys().isdisjoint(plan.suites)
+    ]
+    problems = suites.problems | plans.problems if actor.can(Role.MAINTAINER, EVERY_PROJECT) else {}
+    return Configured(entries, planned, list(problems.values()))
+
+
+def submission_result(conn: Connection, submission_id: int) -> SubmissionResult:
+    row = conn.execute(select(submissions).where(submissions.c.id == submission_id)).mappings().first()
+    if row is None:
+        raise NotFound(f"there is no submission {submission_id}")
+    counting = select_batches.where(
+        batches.c.submission_id == submission_id, ~batches.c.is_build, batches.c.retried_by.is_(None)
+    )
+    return _sum_up(row, [Batch.of(each) for each in conn.execute(counting.order_by(batches.c.id)).mappings()])
+
+
+def _sum_up(row: RowMapping, members: list[Batch]) -> SubmissionResult:
+    ended = all(batch.ended for batch in members)
+    outcomes = {batch.outcome if batch.state is State.DONE else None for batch in members}
+    all_passed = Outcome.PASSED if outcomes == {Outcome.PASSED} else None
+    outcome = next((each for each in _WORST_FIRST if each in outcomes), all_passed) if ended else None
+    counts = {
+        status: sum((batch.counts or {}).get(status, 0) for batch in members)
+        for status in ("passed", "failed", "errored", "skipped")
+    }
+    copied: dict[str, Any] = {
+        name: row[name] for name in ("id", "project", "plan", "submitted_by", "submitted_at")
+    }
+    return SubmissionResult(
+        **copied, origin=Origin(row["origin"]), batches=members, ended=ended, outcome=outcome, counts=counts
+    )

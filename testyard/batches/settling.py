@@ -1,0 +1,71 @@
+"""The last steps: the batch ends, its machines are preserved or released, and released ones are cleaned."""
+
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import Connection
+
+from machine_pool.health import Result
+from testyard.batches.lease import Lease
+from testyard.batches.rows import add_retry
+from testyard.batches.states import Origin, Outcome, State, Step
+from testyard.batches.tables import batches
+from testyard.links import link
+from testyard.machines import cleaning, reserving
+from testyard.notifications.tell import announce
+from testyard.outbox.events import Key
+
+# A suite that preserves would otherwise fill the pool with each step of a bisection, and each push.
+_WATCHED_BY_PEOPLE = (Origin.MANUAL, Origin.PLAN, Origin.RERUN)
+_ANNOUNCED = (
+    "id",
+    "submission_id",
+    "suite",
+    "title",
+    "state",
+    "outcome",
+    "reason",
+    "counts",
+    "branch",
+    "commit",
+    "retried_by",
+)
+
+
+def settle(lease: Lease) -> bool:
+    batch, suite = lease.batch, lease.suite
+    passed, broken = batch.outcome is Outcome.PASSED, batch.outcome is Outcome.INFRASTRUCTURE_ERROR
+    with lease.yard.store.write() as conn:
+        lease.change(conn, version=batches.c.version + 1)  # locks the row, and shows a late cancellation
+        if lease.batch.cancelled_by:
+            return True
+        wanted = suite.preserve == "always" or (suite.preserve == "on_failure" and not passed)
+        if wanted and not broken and batch.origin in _WATCHED_BY_PEOPLE:
+            reserving.preserve(
+                conn, batch.id, f"{batch.title} asks for it: {batch.reason or 'passed'}", owner=batch.owner
+            )
+        retry = None
+        if broken and not lease.ending.final and lease.progress.get("tries", 0) < suite.retries:
+            retry = add_retry(conn, lease.row, lease.ending.suspects)
+        # A broken run says nothing of how long the suite takes, and the health check judges its machines.
+        result = None if broken else Result(passed, batch.suite, batch.commit or "")
+        finish(lease, conn, State.DONE, result, retried_by=retry)
+    return True
+
+
+def finish(lease: Lease, conn: Connection, state: State, result: Result | None = None, **values: Any) -> None:
+    """Ends the batch and lets go of its machines, or of its place in the queue, in one transaction."""
+    yard = lease.yard
+    lease.move(conn, Step.CLEAN, state, **values)
+    batch = lease.batch
+    reserving.release(yard, conn, batch.id, result=result, unarchived=lease.progress.get("unarchived", ()))
+    news = {name: value for name, value in asdict(batch).items() if name in _ANNOUNCED}
+    key = Key("batch", batch.id, 1, "batch.finished")
+    announce(yard, conn, key, batch.project, {**news, "link": link(yard.settings, "batch", batch.id)})
+
+
+def clean(lease: Lease) -> bool:
+    if not cleaning.clean(lease.yard, lease.batch.id):
+        return False
+    lease.go(Step.FINISHED)
+    return True

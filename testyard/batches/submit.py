@@ -1,0 +1,229 @@
+"""Submission: pins the commit, checks the pool, and writes a suite's batches in one transaction."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sqlalchemy import Connection, select
+from sqlalchemy.exc import IntegrityError
+
+from machine_pool.errors import PoolError
+from testyard import audit, repositories
+from testyard.access.actor import Actor, Role
+from testyard.batches.needs import check_machines
+from testyard.batches.rows import add_batches, add_test_list, digest
+from testyard.batches.states import Driver, Origin
+from testyard.batches.supersede import supersede
+from testyard.batches.tables import batches, submissions
+from testyard.errors import BadInput, Conflict
+from testyard.secrets import reveal
+from testyard.store import clock
+from testyard.suites.files import configured_plans, configured_suites
+from testyard.suites.plan import Plan
+from testyard.suites.suite import Suite
+from testyard.yaml_files import explained
+from testyard.yard import Yard
+
+Pins = dict[tuple[str, str | None], str]  # commits by repository and branch
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A request to run a configured suite. What is left out comes from the suite's file."""
+
+    suite: str
+    branch: str | None = None
+    commit: str | None = None
+    tests: list[str] | None = None  # the runner's ids of tests, classes or files
+    cell: dict[str, str] = field(default_factory=dict)  # only the matrix cells with these values
+    priority: int | None = None
+    origin: Origin = Origin.MANUAL
+    trusted: bool = True  # false sandboxes it on the local pool
+    secrets: bool | None = None  # by default, only trusted code gets the suite's secrets
+    repository: str | None = None  # where else the commit is to be found
+    key: str | None = None  # a repeat with the same key returns the first submission
+
+
+@dataclass(frozen=True)
+class Submitted:
+    id: int
+    batch_ids: list[int]
+
+
+@dataclass(frozen=True)
+class Order:
+    """A suite, pinned to a commit and checked, ready to be written."""
+
+    suite: Suite
+    request: Submission
+    cells: list[dict[str, str]]
+
+
+def submit(yard: Yard, actor: Actor, request: Submission) -> Submitted:
+    """Runs a configured suite."""
+    return place(yard, [order_for(actor, yard, request)], actor, request.key)
+
+
+def order_for(actor: Actor, yard: Yard, request: Submission) -> Order:
+    actor.require_any(Role.DEVELOPER)
+    shelf = configured_suites(yard.settings)
+    suite = shelf.get(request.suite)
+    actor.require(Role.DEVELOPER, suite.project)
+    if request.repository or request.secrets or request.origin is Origin.PLAN:
+        actor.require(Role.MAINTAINER, suite.project)
+    own_code = not request.commit and request.branch in (None, suite.branch)
+    if not own_code and not actor.can(Role.MAINTAINER, suite.project):
+        request = replace(request, trusted=False)
+    return prepare(yard, suite, request, shelf.paths[suite.name])
+
+
+def submit_plan(yard: Yard, actor: Actor, plan: str, key: str | None = None) -> Submitted:
+    """Runs a plan now. Its batches supersede those of its earlier runs that have not started."""
+    actor.require_any(Role.DEVELOPER)
+    found = configured_plans(yard.settings).get(plan)
+    shelf = configured_suites(yard.settings)
+    suites = [shelf.get(name) for name in dict.fromkeys(found.suites)]
+    for suite in suites:
+        actor.require(Role.DEVELOPER, suite.project)
+    pins: Pins = {}
+    orders = [
+        prepare(
+            yard,
+            suite,
+            Submission(suite.name, branch, priority=found.priority, origin=Origin.PLAN),
+            shelf.paths[suite.name],
+            pins,
+        )
+        for suite in suites
+        for branch in ([*dict.fromkeys(found.branches)] if found.branches and suite.repository else [None])
+    ]
+    return place(yard, orders, actor, key, plan=found)
+
+
+def prepare(
+    yard: Yard,
+    suite: Suite,
+    request: Submission,
+    source: object,
+    pins: Pins | None = None,
+) -> Order:
+    """Everything that can refuse a suite happens here, before anything is written.
+
+    `pins` remembers what each branch resolved to, so that all the suites of a plan test one commit.
+    """
+    overrides: dict[str, Any] = {key: getattr(request, key) for key in ("priority", "repository", "commit")}
+    overrides = {key: value for key, value in overrides.items() if value is not None}
+    if request.branch:
+        overrides.update(branch=request.branch, commit=request.commit)
+    if overrides:
+        with explained(source):
+            suite = Suite.model_validate({**suite.model_dump(), **overrides})
+    if request.secrets is None:
+        request = replace(request, secrets=request.trusted)
+    with _blamed(source):
+        if request.tests is not None and not (request.tests and all(_is_id(test) for test in request.tests)):
+            raise BadInput("tests: give at least one id, each on one line, or leave them out to run all")
+        cells = [cell for cell in suite.cells() if request.cell.items() <= cell.items()]
+        if not cells:
+            raise BadInput(f"matrix: no cell has {request.cell}; the values are {suite.matrix}")
+        check_machines(yard, suite, cells)
+    with _blamed(f"{source}: repository"):
+        return Order(_pinned(yard, suite, {} if pins is None else pins), request, cells)
+
+
+def check_secrets(yard: Yard, suite: Suite, source: object) -> None:
+    """For a caller that will launch the tests itself, and so must be able to read their secrets."""
+    for name, reference in suite.secrets.items():
+        with _blamed(f"{source}: secrets.{name}"):
+            reveal(yard.settings, reference)
+
+
+def place(
+    yard: Yard,
+    orders: Sequence[Order],
+    actor: Actor,
+    key: str | None = None,
+    plan: Plan | None = None,
+    driver: Driver = Driver.WORKER,
+    then: Callable[[Connection, Submitted], None] | None = None,
+) -> Submitted:
+    """Writes the orders as one submission. `then` joins its transaction."""
+    project, origin = orders[0].suite.project, orders[0].request.origin
+    key = key and digest(actor.name, plan.name if plan else orders[0].suite.name, key)
+    # A twin submission, or another that needs the same build, can win a unique key. The next try sees it.
+    for _ in range(len(orders) + 2):
+        try:
+            with yard.store.write() as conn:
+                if key and (earlier := conn.scalar(select(submissions.c.id).where(submissions.c.key == key))):
+                    return _submitted(conn, earlier)
+                now = clock(conn)
+                row = {"key": key, "project": project, "origin": origin, "submitted_by": actor.name}
+                if plan:
+                    row.update(plan=plan.name)
+                times = {
+                    "submitted_at": now,
+                    "deadline": now + plan.deadline if plan and plan.deadline else None,
+                }
+                number = conn.execute(submissions.insert(), {**row, **times}).lastrowid
+                for order in orders:
+                    _write(conn, order, number, actor, driver)
+                if plan:
+                    supersede(conn, plan.name, number)
+                audit.record(conn, actor, "submission.created", f"submission:{number}", project)
+                submitted = _submitted(conn, number)
+                if then:
+                    then(conn, submitted)
+                return submitted
+        except IntegrityError:
+            continue
+    raise Conflict("other submissions kept getting in the way; try again")
+
+
+def _write(conn: Connection, order: Order, submission_id: int, actor: Actor, driver: Driver) -> None:
+    suite, request, now = order.suite, order.request, clock(conn)
+    shards = min(suite.shards, len(set(request.tests))) if request.tests else suite.shards
+    common = {
+        "submission_id": submission_id,
+        "origin": request.origin,
+        "trusted": request.trusted,
+        "gets_secrets": request.secrets,
+        "submitted_by": actor.name,
+        "submitted_at": now,
+        "first_wait": now,
+        "driver": driver,
+        "driven_at": now,
+    }
+    test_list = add_test_list(conn, suite, request.tests, shards)
+    for cell in order.cells:
+        add_batches(conn, suite, cell, shards, test_list, common)
+
+
+def _pinned(yard: Yard, suite: Suite, pins: Pins) -> Suite:
+    if not suite.repository:
+        return suite
+    if suite.commit:
+        return suite.model_copy(update={"commit": repositories.resolve(yard, suite.repository, suite.commit)})
+    branch = suite.branch or repositories.default_branch(yard, suite.repository)
+    if (suite.repository, branch) not in pins:
+        pins[suite.repository, branch] = repositories.resolve(yard, suite.repository, branch)
+    return suite.model_copy(update={"branch": branch, "commit": pins[suite.repository, branch]})
+
+
+def _submitted(conn: Connection, submission_id: int) -> Submitted:
+    mine = select(batches.c.id).where(batches.c.submission_id == submission_id, ~batches.c.is_build)
+    return Submitted(
+        submission_id, list(conn.scalars(mine.where(batches.c.retry_of.is_(None)).order_by("id")))
+    )
+
+
+def _is_id(test: str) -> bool:
+    return bool(test.strip()) and not {"\n", "\r", "\0"} & set(test)
+
+
+@contextmanager
+def _blamed(source: object) -> Iterator[None]:
+    try:
+        yield
+    except (BadInput, PoolError) as error:
+        raise BadInput(f"{source}: {error}") from None

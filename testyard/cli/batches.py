@@ -1,0 +1,199 @@
+"""Commands that run suites and look at batches."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from testyard.cli import session
+from testyard.cli.output import AsJson, note, print_json, print_table, say, when
+from testyard.errors import BadInput
+
+if TYPE_CHECKING:
+    from testyard.batches.submit import Submitted
+
+app = typer.Typer()
+group = typer.Typer(help="List, inspect, cancel and rerun batches.", no_args_is_help=True)
+
+Branch = Annotated[str | None, typer.Option(help="Test this branch instead of the suite's own.")]
+Commit = Annotated[str | None, typer.Option(help="Test this commit instead of the branch's tip.")]
+Tests = Annotated[list[str] | None, typer.Option("--test", help="Only this test, class or file. Repeatable.")]
+Priority = Annotated[int | None, typer.Option(help="Higher goes first.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Follow it to the end, and exit as `run` does.")]
+Key = Annotated[str | None, typer.Option(help="A repeat with the same key submits nothing new.")]
+
+
+@app.command()
+def run(
+    suite: Annotated[Path, typer.Argument(help="The suite's YAML file.")],
+    branch: Branch = None,
+    commit: Commit = None,
+    tests: Tests = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run one suite in this process, with no servers.
+
+    Exit status: 0 passed, 1 failed, 2 bad input, 3 any other outcome.
+    """
+    import signal
+
+    from testyard.batches.foreground import Foreground
+    from testyard.batches.submit import Submission
+    from testyard.cli.narration import Narrator
+
+    actor = session.local_user()
+    running = Foreground(session.local_yard(), actor, suite, Submission("", branch, commit, tests or None))
+
+    def interrupt(number: int, _frame: object) -> None:
+        running.interrupted = True
+        signal.signal(number, signal.SIG_DFL)  # a second one ends the process; the next run cleans up
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # unless under nohup
+            signal.signal(number, interrupt)
+    narrator = Narrator(lambda use_case, *args, **kwargs: use_case(running.yard, actor, *args, **kwargs))
+    running.run(lambda: narrator.tell(running.submission_id))
+    raise typer.Exit(narrator.conclude(running.submission_id, as_json))
+
+
+@app.command()
+def submit(
+    name: Annotated[str, typer.Argument(help="A configured suite, or with --plan a plan.")],
+    plan: Annotated[bool, typer.Option("--plan", help="Run a whole plan now.")] = False,
+    branch: Branch = None,
+    commit: Commit = None,
+    tests: Tests = None,
+    priority: Priority = None,
+    key: Key = None,
+    wait: Wait = False,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a configured suite or plan for the running stack."""
+    from testyard.batches import submit as submitting
+
+    if not plan:
+        request = submitting.Submission(name, branch, commit, tests or None, priority=priority, key=key)
+        _follow(session.call(submitting.submit, request), wait, as_json)
+    elif branch or commit or tests or priority is not None:
+        raise BadInput("--plan: a plan names its own branches, suites and priority")
+    else:
+        _follow(session.call(submitting.submit_plan, name, key), wait, as_json)
+
+
+@app.command()
+def suites(as_json: AsJson = False) -> None:
+    """List the configured suites and plans."""
+    from testyard.batches.queries import list_configured
+
+    found = session.call(list_configured)
+    if as_json:
+        return print_json(found)
+    print_table(
+        ("SUITE", "PROJECT", "POOL", "BATCHES", "MACHINES EACH", "OWNER"),
+        [(s.name, s.project, s.pool, s.batches, s.machines, s.owner) for s in found.suites],
+        "No suites. `testyard init` writes one.",
+    )
+    say()
+    print_table(
+        ("PLAN", "SCHEDULE", "TIME ZONE", "SUITES"),
+        [(p.name, p.schedule or "on request", p.timezone, ", ".join(p.suites)) for p in found.plans],
+        "No plans.",
+    )
+    if found.problems:
+        raise BadInput("\n".join(found.problems))
+    return None
+
+
+@group.command("list")
+def list_(
+    suite: str | None = None,
+    project: str | None = None,
+    limit: int = 30,
+    cursor: Annotated[int | None, typer.Option(help="Only batches with a lower id.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List batches, newest first."""
+    from testyard.batches.queries import list_batches
+
+    found = session.call(list_batches, project=project, suite=suite, cursor=cursor, limit=limit)
+    if as_json:
+        return print_json(found)
+    return print_table(
+        ("ID", "SUBMITTED", "BATCH", "COMMIT", "STATUS", "REASON"),
+        [
+            (b.id, when(b.submitted_at), b.title, (b.commit or "")[:10], b.status, b.reason[:80])
+            for b in found.items
+        ],
+        "No batches yet.",
+    )
+
+
+@group.command()
+def show(batch: int, as_json: AsJson = False) -> None:
+    """Show a batch, its history and its files."""
+    from testyard.batches.files import list_files
+    from testyard.batches.queries import batch_history, get_batch
+
+    found, history = session.call(get_batch, batch), session.call(batch_history, batch)
+    files = session.call(list_files, batch, limit=1000).items
+    if as_json:
+        return print_json({"batch": found, "history": history, "files": files})
+    say(f"Batch {found.id}, {found.title}: {found.status}", bold=True)
+    say(f"{found.reason}\n" if found.reason else "")
+    print_table(("WHEN", "WHO", "WHAT"), [(when(entry.at), entry.actor, entry.action) for entry in history])
+    say()
+    rows = [(file.name, file.kind, f"{file.size:,}", "" if file.key else "not copied") for file in files]
+    return print_table(("FILE", "KIND", "BYTES", ""), rows, "No files yet.")
+
+
+@group.command()
+def log(
+    batch: int,
+    name: Annotated[str | None, typer.Argument(help="By default, the log of the deciding job.")] = None,
+    first: Annotated[int, typer.Option(help="The first line; a negative one counts from the end.")] = -200,
+    lines: int = 200,
+) -> None:
+    """Print lines of a batch's archived log."""
+    from testyard.batches.files import list_files, read_log
+
+    if name is None:
+        logs = session.call(list_files, batch, kind="log", limit=1000).items
+        if not logs:
+            raise BadInput(f"batch {batch} has no archived log; the workbench shows a running batch's output")
+        name = max(logs, key=lambda file: file.is_main).name
+    for line in session.call(read_log, batch, name, first, lines).lines:
+        say(f"{line.number:>7}  {line.text}")
+
+
+@group.command()
+def cancel(batch: int, reason: str = "") -> None:
+    """Stop a batch's tests and free its machines."""
+    from testyard.batches.cancel import cancel_batch
+
+    say(f"Cancelling batch {batch}, {session.call(cancel_batch, batch, reason=reason).title}.")
+
+
+@group.command()
+def rerun(batch: int, tests: Tests = None, wait: Wait = False, as_json: AsJson = False) -> None:
+    """Queue a batch again, on the same commit."""
+    from testyard.batches.rerun import rerun_batch
+
+    _follow(session.call(rerun_batch, batch, tests or None), wait, as_json)
+
+
+def _follow(submitted: "Submitted", wait: bool, as_json: bool) -> None:
+    import time
+
+    from testyard.cli.narration import Narrator
+
+    note(f"Submission {submitted.id}: batches {', '.join(map(str, submitted.batch_ids))}.")
+    if wait:
+        narrator = Narrator(session.call)
+        while not narrator.tell(submitted.id):
+            time.sleep(1)
+        raise typer.Exit(narrator.conclude(submitted.id, as_json))
+    if as_json:
+        print_json(submitted)
+
+
+app.add_typer(group, name="batch")

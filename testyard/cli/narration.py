@@ -1,0 +1,81 @@
+"""Tells a person at a terminal how a submission is getting on, and how it ended."""
+
+import textwrap
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from testyard.batches.batch import Batch
+from testyard.batches.findings import Cause, submission_causes
+from testyard.batches.queries import SubmissionResult, get_submission, list_batches
+from testyard.batches.states import Outcome, State, Step
+from testyard.cli.output import note, print_json, say
+from testyard.paging import MAX_LIMIT
+
+EXIT_STATUS = {Outcome.PASSED: 0, Outcome.FAILED: 1}
+OTHER_OUTCOME = 3
+MAX_CAUSES = 20
+
+
+class Narrator:
+    """`call` runs a use case. Progress goes to standard error, and the result to standard output."""
+
+    def __init__(self, call: Callable[..., Any]) -> None:
+        self._call = call
+        self._told: dict[int, str] = {}
+
+    def tell(self, submission_id: int) -> bool:
+        """Prints what has changed. True once the submission has ended."""
+        ended: bool = self._call(get_submission, submission_id).ended
+        for batch in reversed(self._call(list_batches, submission_id=submission_id, limit=MAX_LIMIT).items):
+            if self._told.get(batch.id) != (news := _news(batch)) and news:
+                self._told[batch.id] = news
+                note(f"{datetime.now(UTC).astimezone():%H:%M:%S}  #{batch.id:<3} {batch.title}: {news}")
+        return ended
+
+    def conclude(self, submission_id: int, as_json: bool) -> int:
+        """Prints the outcome and the failures by cause, and returns the exit status."""
+        result: SubmissionResult = self._call(get_submission, submission_id)
+        causes: list[Cause] = self._call(submission_causes, submission_id)
+        outcome = result.outcome or State.CANCELLED
+        if as_json:
+            standing = [cause for cause in causes if not cause.overcome]
+            print_json(
+                {"outcome": outcome, "counts": result.counts, "clusters": standing, "batches": result.batches}
+            )
+        else:
+            for cause in causes[:MAX_CAUSES]:
+                _show(cause)
+            if len(causes) > MAX_CAUSES:
+                say(f"\n{len(causes) - MAX_CAUSES} smaller causes are left out; --json has them all.")
+            counts = ", ".join(f"{count} {status}" for status, count in result.counts.items() if count)
+            colour = "green" if outcome is Outcome.PASSED else "red"
+            say(
+                f"\n{outcome.replace('_', ' ').capitalize()}: {counts or 'no results'}",
+                colour=colour,
+                bold=True,
+            )
+        return EXIT_STATUS.get(result.outcome, OTHER_OUTCOME) if result.outcome else OTHER_OUTCOME
+
+
+def _news(batch: Batch) -> str:
+    if batch.ended:
+        retry = f"batch {batch.retried_by} tries other machines" if batch.retried_by else ""
+        return "; ".join(filter(None, [batch.status, batch.reason, retry]))
+    if batch.step is Step.BUILD:
+        return f"waiting for its build, #{batch.build_id}" if batch.build_id else ""
+    return {State.WAITING: "waiting for machines", State.RUNNING: "running"}.get(batch.state, "")
+
+
+def _show(cause: Cause) -> None:
+    size = f"{len(cause.tests)} test{'s' * (len(cause.tests) > 1)}, " if cause.tests else ""
+    say(f"\nCluster {cause.id} ({size}{cause.mark}): {cause.title}", bold=True)
+    if report := cause.diagnosis:
+        source = report.model or "rules, no model"
+        say(textwrap.indent(textwrap.fill(f"{report.verdict.label} ({source}). {report.summary}", 100), "  "))
+        for citation in report.evidence[:2]:
+            say(f"  see {citation.file}, lines {citation.first} to {citation.last}")
+    for test in cause.tests[:3]:
+        say(f"    {test}")
+    if len(cause.tests) > 3:
+        say(f"    and {len(cause.tests) - 3} more")

@@ -1,0 +1,189 @@
+"""Commands that set Testyard up and run its processes."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from testyard.cli import session
+from testyard.cli.output import AsJson, busy, note, print_json, say
+
+if TYPE_CHECKING:
+    from testyard.settings import Settings
+    from testyard.stack.up import Stack
+
+app = typer.Typer()
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int | None, typer.Option(help="By default, the one under `ports` in the configuration.")]
+
+
+@app.command()
+def demo(
+    once: Annotated[bool, typer.Option("--once", help="Stop when the nightly has been diagnosed.")] = False,
+) -> None:
+    """Run a nightly on an example project, with the whole stack."""
+    from testyard.cli.narration import Narrator
+    from testyard.stack import demo as example
+
+    with _until_stopped(), example.installed() as yard, _started(yard.settings) as stack:
+        note("\nTriggering the nightly in Airflow. The example's tests really run, and some really fail.\n")
+        submission = example.trigger_nightly(yard, stack)
+        actor = session.local_user()
+        narrator = Narrator(lambda use_case, *args, **kwargs: use_case(yard, actor, *args, **kwargs))
+        stack.wait_until("the nightly's end", lambda: narrator.tell(submission), seconds=3600)
+        narrator.conclude(submission, as_json=False)
+        say("\nIn the workbench, review a diagnosis, then release the machine that the hang left preserved.")
+        _show_links(stack)
+        if not once:
+            _supervise(stack)
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="Your project.")] = Path()) -> None:
+    """Write a commented configuration, suite and plan."""
+    from testyard.stack.scaffold import write_starter
+
+    for path in write_starter(folder):
+        say(f"Wrote {path}")
+    say("\nCheck the command in suites/tests.yaml, then:")
+    say("  testyard doctor                  # checks the set-up")
+    say("  testyard run suites/tests.yaml   # runs the suite once, with no servers")
+    say("  testyard up                      # starts Airflow and the workbench")
+
+
+@app.command()
+def up(
+    airflow: Annotated[bool, typer.Option(help="Without Airflow no plan runs on its schedule.")] = True,
+) -> None:
+    """Start Airflow, the worker, the API and the workbench."""
+    from testyard.settings import load_settings
+
+    with _until_stopped(), _started(load_settings(), airflow) as stack:
+        say("Batches that are running then carry on, and the next `testyard up` picks them up.")
+        _supervise(stack)
+
+
+@app.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Check the set-up, and say how to mend it. Exits 1 on a problem."""
+    from testyard.stack.doctor import examine
+
+    findings = []
+    for finding in examine():
+        findings.append(finding)
+        if not as_json:
+            colour = {"ok": None, "warning": "yellow", "problem": "red"}[finding.level]
+            say(f"{finding.level:<8} {finding.subject}: {finding.text}", colour=colour)
+    if as_json:
+        print_json(findings)
+    raise typer.Exit(int(any(finding.level == "problem" for finding in findings)))
+
+
+@app.command()
+def worker() -> None:
+    """Run admission, dispatch, the reconciler and delivery."""
+    import logging
+    import signal
+
+    from testyard.worker import working
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    for chatty in ("httpx", "paramiko"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
+    with _until_stopped(), working(session.local_yard()):
+        while True:
+            signal.pause()
+
+
+@app.command()
+def api(host: Host = "127.0.0.1", port: Port = None) -> None:
+    """Serve the API."""
+    import uvicorn
+
+    from testyard.api.app import create_app
+
+    yard = session.local_yard()
+    # Event streams never end by themselves, so a shutdown does not wait for them.
+    uvicorn.run(
+        create_app(yard), host=host, port=port or yard.settings.ports.api, timeout_graceful_shutdown=3
+    )
+
+
+@app.command()
+def workbench(host: Host = "127.0.0.1", port: Port = None) -> None:
+    """Serve the workbench."""
+    from testyard.stack.workbench import serve
+
+    settings = session.local_yard().settings
+    serve(settings, host, port or settings.ports.workbench)
+
+
+@app.command()
+def migrate() -> None:
+    """Create the store, or upgrade it to this release's format."""
+    from testyard.store.versions import REVISION
+
+    say(f"{session.local_yard().store.engine.url} has format {REVISION}.")
+
+
+@app.command("dags-folder")
+def dags_folder() -> None:
+    """Print where the DAGs are, for your own Airflow."""
+    from testyard.stack.embedded_airflow import package_folder
+
+    say(package_folder("testyard_dags"))
+
+
+@contextmanager
+def _until_stopped() -> Iterator[None]:
+    """Ends the block on Ctrl-C, SIGTERM or a closed terminal. Further signals spare its clean-up."""
+    import signal
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+
+    def stop(_number: int, _frame: object) -> None:
+        for number in numbers:
+            signal.signal(number, lambda *_: None)
+        raise KeyboardInterrupt
+
+    for number in numbers:
+        signal.signal(number, stop)
+    with suppress(KeyboardInterrupt):
+        yield
+
+
+@contextmanager
+def _started(settings: "Settings", airflow: bool = True) -> Iterator["Stack"]:
+    from testyard.stack.up import running
+
+    with ExitStack() as started:
+        note(f"Starting; the first time takes about a minute. Logs are in {settings.home / 'stack' / 'logs'}")
+        with busy("Waiting for every part to answer"):
+            stack = started.enter_context(running(settings, with_airflow=airflow))
+        _show_links(stack)
+        try:
+            yield stack
+        finally:
+            with suppress(OSError):  # the terminal may be gone
+                note("\nStopping.")
+
+
+def _show_links(stack: "Stack") -> None:
+    say()
+    for name, address in stack.links.items():
+        say(f"  {name:<10} {address}", bold=name == "Workbench")
+    say("\nCtrl-C stops the stack.")
+
+
+def _supervise(stack: "Stack") -> None:
+    import time
+
+    while True:
+        time.sleep(1)
+        for name in stack.supervisor.revive():
+            note(f"{name} ended, and has been started again; see {stack.supervisor.log(name)}")

@@ -1,0 +1,1 @@
+"""Everything on one host: `testyard init`, `up`, `demo` and `doctor`."""

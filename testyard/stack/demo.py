@@ -1,0 +1,81 @@
+"""Sets up the example project in a home of its own, and leaves nothing of it running."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import select
+
+from machine_pool.drivers.local import LocalShell
+from machine_pool.hosts import Host
+from testyard.batches.tables import submissions
+from testyard.repositories import git
+from testyard.settings import CONFIG_NAME, default_home, load_settings
+from testyard.stack.scaffold import Blanks
+from testyard.stack.services import Supervisor
+from testyard.stack.up import Stack, free_ports, only_stack
+from testyard.yard import Yard, open_yard
+
+EXAMPLE = Path(__file__).parents[1] / "example"
+PLAN = "nightly"
+
+
+@contextmanager
+def installed() -> Iterator[Yard]:
+    """A fresh copy of the example. It changes this process's environment, which the stack inherits."""
+    folder = default_home() / "demo"
+    project, home = folder / "pantry", folder / "home"
+    with only_stack(folder):
+        # The user's own store, model and Airflow have no part in the demo.
+        for name in [name for name in os.environ if name.startswith("TESTYARD_") and "PORTS__" not in name]:
+            del os.environ[name]
+        os.environ.update(TESTYARD_HOME=str(home), TESTYARD_CONFIG=str(project / CONFIG_NAME))
+        os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+        Supervisor(home / "stack")  # ends whatever a killed demo left running
+        _clean_machines(home)
+        for old in (project, home):
+            shutil.rmtree(old, ignore_errors=True)
+        _copy_example(project)
+        try:
+            yield open_yard(load_settings())
+        finally:
+            _clean_machines(home)
+
+
+def trigger_nightly(yard: Yard, stack: Stack) -> int:
+    """Triggers the plan's DAG, and returns the submission that its run makes."""
+    airflow, dag_id = stack.airflow, f"plan_{PLAN}"
+    assert airflow
+
+    def submitted() -> int | None:
+        with yard.store.read() as conn:
+            return conn.scalar(select(submissions.c.id).where(submissions.c.plan == PLAN))
+
+    stack.wait_until("the nightly's DAG", lambda: airflow.has_dag(dag_id))
+    airflow.trigger(dag_id, "demo", {})
+    return stack.wait_until("the nightly to start", submitted)
+
+
+def _copy_example(project: Path) -> None:
+    shutil.copytree(
+        EXAMPLE, project, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copyfile
+    )
+    ports = free_ports({"first": 0, "second": 0}).values()
+    blanks = {"lab": project / "lab", "ports": " ".join(map(str, ports))}
+    for path in project.rglob("*.yaml"):
+        path.write_text(Blanks(path.read_text()).safe_substitute(blanks))
+    # The user's git settings, such as commit signing, must not get in the way.
+    alone = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    for who in ("AUTHOR", "COMMITTER"):
+        alone |= {f"GIT_{who}_NAME": "Testyard demo", f"GIT_{who}_EMAIL": "demo@localhost"}
+    for step in (("init", "--initial-branch=main"), ("add", "."), ("commit", "--message=Add Pantry")):
+        git(project, *step, env=alone)
+
+
+def _clean_machines(home: Path) -> None:
+    """Kills the tests and servers on the demo's machines, preserved or not, by fencing them all off."""
+    for root in (home / "machines").glob("*"):
+        Host(root.name, "", LocalShell(), str(root), token=2**31 - 1).clean()

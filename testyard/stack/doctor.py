@@ -1,0 +1,161 @@
+"""Checks an installation from the configuration down to the machines, and says how to mend what is wrong."""
+
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Literal
+
+from diagnosis_agent.errors import AgentError
+from machine_pool import access, machines, tables
+from machine_pool.errors import PoolError
+from machine_pool.pools import Pool
+from testyard.batches.dispatch import DAG_ID
+from testyard.batches.submit import Submission, check_secrets, prepare
+from testyard.errors import BadInput, YardError
+from testyard.machines.pools import all_pools
+from testyard.orchestrator import airflow
+from testyard.settings import load_settings
+from testyard.suites.files import Shelf, configured_plans, configured_suites
+from testyard.suites.plan import Plan
+from testyard.suites.suite import Suite
+from testyard.yard import Yard, open_yard
+
+Level = Literal["ok", "warning", "problem"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    subject: str
+    text: str
+
+
+def examine() -> Iterator[Finding]:
+    try:
+        yard = open_yard(load_settings())
+        pools = all_pools(yard)
+    except (YardError, PoolError) as error:
+        yield Finding("problem", "configuration", str(error))
+        return
+    settings = yard.settings
+    if settings.config:
+        yield Finding("ok", "configuration", str(settings.config))
+    else:
+        yield Finding("warning", "configuration", "none here, so defaults apply; `testyard init` writes one")
+    yield Finding("ok", "store", str(yard.store.engine.url))
+    yield _check("archive", partial(_archive, yard))
+    yield _check("programs", _programs)
+    yield _check("sandbox", _sandbox, "warning")
+    for pool in pools:
+        yield from _machines(yard, pool)
+    suites, plans = configured_suites(settings), configured_plans(settings)
+    yield from (Finding("problem", "file", text) for text in (suites.problems | plans.problems).values())
+    for suite in suites.items.values():
+        yield _check(f"suite {suite.name}", partial(_suite, yard, suite, suites.paths[suite.name]))
+    for plan in plans.items.values():
+        yield _check(f"plan {plan.name}", partial(_plan, plan, suites))
+    yield _check("Airflow", partial(_airflow, yard))
+    yield _check("model", partial(_model, yard))
+
+
+def _check(subject: str, look: Callable[[], str], failing: Level = "problem") -> Finding:
+    try:
+        return Finding("ok", subject, look())
+    except (YardError, PoolError, AgentError) as error:
+        return Finding(failing, subject, str(error))
+
+
+def _archive(yard: Yard) -> str:
+    try:
+        with NamedTemporaryFile() as sample:
+            yard.archive.put("doctor/sample", Path(sample.name))
+        yard.archive.remove("doctor")
+    except (OSError, ImportError, ValueError) as error:  # the last two: fsspec lacks the URL's driver
+        raise BadInput(f"cannot be written ({error}); check archive.url and its permissions") from None
+    if yard.archive.is_full():
+        raise BadInput("is full, which pauses admission; make room, or shorten archive.retention")
+    return "takes files"
+
+
+def _programs() -> str:
+    if missing := [name for name in ("git", "tar") if not shutil.which(name)]:
+        raise BadInput(f"{' and '.join(missing)} must be on the PATH; install with your package manager")
+    return "git and tar are here"
+
+
+def _sandbox() -> str:
+    trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"]
+    if not shutil.which("bwrap") or subprocess.run(trial, capture_output=True, check=False).returncode:
+        raise BadInput(
+            "bubblewrap does not run, so code tasks and untrusted code on the local pool are refused; "
+            "install bubblewrap and allow user namespaces"
+        )
+    return "bubblewrap works"
+
+
+def _machines(yard: Yard, pool: Pool) -> Iterator[Finding]:
+    subject = f"pool {pool.name}"
+    with yard.store.read() as conn:
+        found = machines.find(conn, tables.machines.c.pool == pool.name)
+    if not found:
+        yield Finding("problem", subject, "has no machines; list them, or use `testyard pool import`")
+    elif pool.provider:
+        yield Finding("ok", subject, f"borrows up to {len(found)} machines, each probed as it arrives")
+    else:
+        hosts = [access.host(pool, machine.name, machine.address) for machine in found]
+        with ThreadPoolExecutor(64) as threads:
+            probes = list(threads.map(lambda host: host.probe(pool.health.command), hosts))
+        healthy = sum(probe.ok for probe in probes)
+        yield Finding(
+            "ok" if healthy else "problem", subject, f"{healthy} of {len(found)} machines are healthy"
+        )
+        for host, probe in zip(hosts, probes, strict=True):
+            if not probe.ok:
+                mend = f"mend it, or take it out with `testyard pool drain {host.name}`"
+                yield Finding("problem", f"machine {host.name}", f"{probe.reason}; {mend}")
+
+
+def _suite(yard: Yard, suite: Suite, path: Path) -> str:
+    order = prepare(yard, suite, Submission(suite.name), path)
+    check_secrets(yard, suite, path)
+    return f"fits pool {suite.pool}" + (
+        f", and would test {order.suite.commit:.10}" if order.suite.commit else ""
+    )
+
+
+def _plan(plan: Plan, suites: Shelf[Suite]) -> str:
+    for name in plan.suites:
+        suites.get(name)
+    return f"runs at {plan.schedule!r}, {plan.timezone}" if plan.schedule else "runs on request"
+
+
+def _airflow(yard: Yard) -> str:
+    if not (client := airflow(yard)):
+        return "`testyard up` starts its own"
+    if not client.has_dag(DAG_ID):
+        raise BadInput(f"has no {DAG_ID} DAG; add the folder that `testyard dags-folder` prints as a bundle")
+    return f"{yard.settings.airflow.url} has the DAGs"
+
+
+def _model(yard: Yard) -> str:
+    if not yard.settings.model:
+        return "none, so rules diagnose failures; set TESTYARD_MODEL to add the agent"
+    from pydantic import BaseModel
+
+    from diagnosis_agent.model import Model
+
+    class Sum(BaseModel):
+        total: int
+
+    model = Model.from_env()
+    assert model
+    try:
+        model.ask("Answer in JSON.", "What is 2 + 3?", Sum)
+    except AgentError as error:
+        raise BadInput(f"{error}; check OPENAI_BASE_URL and OPENAI_API_KEY") from None
+    return f"{yard.settings.model} answers"

@@ -1,0 +1,126 @@
+"""Runs Airflow, the worker, the API and the workbench together, on loopback."""
+
+import fcntl
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import httpx
+
+from testyard.access.sign_in import sign_in_link
+from testyard.batches.dispatch import DAG_ID
+from testyard.errors import Conflict
+from testyard.orchestrator import Airflow, AirflowUnavailable
+from testyard.settings import Settings
+from testyard.stack import embedded_airflow
+from testyard.stack.services import Service, ServiceFailed, Supervisor
+from testyard.yard import open_yard
+
+START_SECONDS = 600
+
+Found = TypeVar("Found")
+
+
+@dataclass(frozen=True)
+class Stack:
+    supervisor: Supervisor
+    links: dict[str, str]  # what to open, with what it takes to sign in
+    airflow: Airflow | None  # only when it is the stack's own
+
+    def wait_until(
+        self, what: str, ready: Callable[[], Found | None], seconds: float = START_SECONDS
+    ) -> Found:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            self.supervisor.revive()
+            try:
+                if found := ready():
+                    return found
+            except (httpx.TransportError, AirflowUnavailable):
+                pass
+            time.sleep(0.5)
+        raise ServiceFailed(f"waited {seconds} s for {what}; see {self.supervisor.folder}/logs")
+
+
+@contextmanager
+def only_stack(folder: Path) -> Iterator[None]:
+    """Refuses a second stack on the same folder. The lock goes with its process, however that ends."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (folder / "lock").open("a+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+            raise Conflict(
+                f"Testyard is already running here, as process {lock.read()}. Use the links in its terminal, "
+                "stop it there with Ctrl-C, or set TESTYARD_HOME to another folder."
+            ) from None
+        lock.truncate(0)
+        print(os.getpid(), end="", file=lock, flush=True)
+        yield
+
+
+@contextmanager
+def running(settings: Settings, *, with_airflow: bool = True) -> Iterator[Stack]:
+    """The stack, once every part of it answers."""
+    folder = settings.home / "stack"
+    with only_stack(folder):
+        open_yard(settings).store.close()  # made once, before the services race to make it
+        supervisor = Supervisor(folder)
+        try:
+            yield _start(supervisor, settings, with_airflow and not settings.airflow.url)
+        finally:
+            supervisor.stop()
+
+
+def free_ports(wanted: dict[str, int]) -> dict[str, int]:
+    """Each wanted port, or any free one if that is busy."""
+    ports = {}
+    with ExitStack() as held:
+        for name, port in wanted.items():
+            try:
+                listener = socket.create_server(("127.0.0.1", port))
+            except OSError:
+                listener = socket.create_server(("127.0.0.1", 0))
+            ports[name] = held.enter_context(listener).getsockname()[1]
+    return ports
+
+
+def _start(supervisor: Supervisor, settings: Settings, own_airflow: bool) -> Stack:
+    ports = free_ports(settings.ports.model_dump())
+    urls = {name: f"http://127.0.0.1:{port}" for name, port in ports.items()}
+    # Where no public address is configured, links lead to the ports that were free.
+    found = {f"{name}_url": urls[name] for name in ("workbench", "api")}
+    found = {key: url for key, url in found.items() if key not in settings.model_fields_set}
+    env = {
+        **os.environ,
+        **settings.environment(),
+        **{f"TESTYARD_{k.upper()}": url for k, url in found.items()},
+    }
+    links = {"Workbench": sign_in_link(settings.model_copy(update=found)), "API": f"{urls['api']}/docs"}
+    airflow = None
+    if own_airflow:
+        user, password = embedded_airflow.USER, embedded_airflow.password(settings.home)
+        env.update(TESTYARD_AIRFLOW__URL=urls["airflow"], TESTYARD_AIRFLOW_PASSWORD=password)
+        airflow = Airflow(urls["airflow"], user, password)
+        links["Airflow"] = f"{urls['airflow']}  (user {user}, password {password})"
+    stack, testyard = Stack(supervisor, links, airflow), [sys.executable, "-m", "testyard"]
+    for name in ("api", "workbench"):
+        supervisor.start(Service(name, [*testyard, name, "--port", str(ports[name])], env))
+    if airflow:
+        embedded_airflow.start(supervisor, settings.home, ports["airflow"], env)
+        stack.wait_until("Airflow", lambda: airflow.has_dag(DAG_ID))
+    supervisor.start(Service("worker", [*testyard, "worker"], env))
+    stack.wait_until("the API", lambda: _answers(f"{urls['api']}/healthz"))
+    stack.wait_until("the workbench", lambda: _answers(f"{urls['workbench']}/_stcore/health"))
+    return stack
+
+
+def _answers(url: str) -> bool:
+    return httpx.get(url, trust_env=False).is_success
