@@ -176,19 +176,23 @@ class Host:
         )
         return Fetched(copied, oversized, [file for file in fitting if file.place_in(into) not in copied])
 
+    def log_sizes(self) -> dict[str, int]:
+        """The bytes that each job has written so far."""
+        logs = files.matching(self._link, self.workdir, ["../logs"], PATIENCE)
+        return {Path(log.path).stem: log.size for log in logs}
+
     def fetch_logs(self, into: Path, max_bytes: int) -> dict[str, Path]:
         """Copy every job's log to `into/JOB.log`. One over `max_bytes` loses its middle."""
         into.mkdir(parents=True, exist_ok=True)
         logs = {}
-        for file in files.matching(self._link, self.workdir, ["../logs"], PATIENCE):
-            name = Path(file.path).stem
+        for name, size in self.log_sizes().items():
             logs[name] = into / f"{name}.log"
             with logs[name].open("wb") as log:
-                head = file.size if file.size <= max_bytes else max_bytes // 4
+                head = size if size <= max_bytes else max_bytes // 4
                 self._copy_log(name, 0, head, log)
-                if head < file.size:
-                    log.write(f"\n[testyard: {file.size - max_bytes} bytes left out]\n".encode())
-                    self._copy_log(name, file.size - (max_bytes - head), file.size, log)
+                if head < size:
+                    log.write(f"\n[testyard: {size - max_bytes} bytes left out]\n".encode())
+                    self._copy_log(name, size - (max_bytes - head), size, log)
         return logs
 
     def _copy_log(self, name: str, start: int, end: int, target: IO[bytes]) -> None:

@@ -93,26 +93,30 @@ class Roll:
         return entry
 
 
-def read_csv(path: Path) -> tuple[list[Entry], tuple[str, ...]]:
-    """The sheet's machines, and the headings that mean nothing here."""
+def read_csv(path: Path, pool: str) -> tuple[dict[str, list[Entry]], tuple[str, ...]]:
+    """The sheet's machines by pool (`pool` where it names none), and the headings that mean nothing here."""
     from machine_pool.sheets import Row, SheetError, read_sheet
 
     aliases = {heading: column for column, headings in HEADINGS.items() for heading in headings}
     # "Hostname, IP" is as common as "Name, Hostname", so the host name is a column of its own.
-    sheet = read_sheet(path, [], [*HEADINGS, "hostname"], aliases | {"host": "hostname"})
+    sheet = read_sheet(path, [], [*HEADINGS, "hostname", "pool"], aliases | {"host": "hostname"})
     if not any(row.cells["name"] or row.cells["hostname"] or row.cells["address"] for row in sheet.rows):
         raise SheetError(f"{path}: no machines; the header must name a `name` or an `address` column")
     roll = Roll()
 
-    def entry(row: Row) -> Entry:
+    listed = defaultdict(list)
+
+    def add(row: Row) -> None:
         cells = row.cells
         name = cells["name"] or (cells["address"] and cells["hostname"])
         cpus = row.count("cpus", 1) if cells["cpus"] else 1
         port = row.count("port", 1) if cells["port"] else None
         address = cells["address"] or cells["hostname"]
-        return roll.add(Entry.written(name, address, [cells["labels"]], cpus, cells["user"], port))
+        entry = Entry.written(name, address, [cells["labels"]], cpus, cells["user"], port)
+        listed[cells["pool"] or pool].append(roll.add(entry))
 
-    return sheet.parse(entry), sheet.ignored
+    sheet.parse(add)
+    return dict(listed), sheet.ignored
 
 
 @dataclass(frozen=True)

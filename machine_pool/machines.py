@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, case, select
 
 from machine_pool import tables
 from machine_pool.errors import Refused, Unknown
@@ -97,7 +97,9 @@ def change(conn: Connection, *where: ColumnElement[bool], **values: Any) -> None
 
 def soil(conn: Connection, now: float, pool: Pool, *where: ColumnElement[bool], **values: Any) -> list[str]:
     """Hand machines over to cleaning."""
-    values = {"due": now, "until": now + pool.clean_timeout, **values}
+    # A late release must not put off the time on which promises rest.
+    until = case((table.c.until < now + pool.clean_timeout, table.c.until), else_=now + pool.clean_timeout)
+    values = {"due": now, "until": until, **values}
     return move(conn, now, MachineState.DIRTY, *where, **values)
 
 

@@ -31,6 +31,8 @@ class Loan:
 
 def acquire(pool: Pool, provider: Provider, machine: Machine, timeout: float) -> str:
     """Borrow a machine. The command's last line is its address; with no output, the inventory's holds."""
+    if timeout <= 0:
+        raise Unreachable("there was no time left to borrow it")
     asked = {"TESTYARD_LABELS": ",".join(machine.labels), "TESTYARD_CPUS": str(machine.cpus)}
     lines = _call(
         pool, provider, "acquire", Loan(machine.loan or "", machine.name), asked, timeout

@@ -32,8 +32,17 @@ def snapshot(conn: Connection, now: float, pool: Pool) -> Snapshot:
         .order_by(_queue.id)
     ).all()
     waiting = [
-        Request(str(id), project, first_wait, limit, reservations.needs_of(needs), priority, tuple(keys))
-        for id, project, first_wait, limit, needs, priority, keys, _, _ in rows
+        Request(
+            str(id),
+            project,
+            first_wait,
+            limit,
+            reservations.needs_of(needs),
+            priority,
+            tuple(keys),
+            avoid=frozenset(avoid),
+        )
+        for id, project, first_wait, limit, needs, priority, keys, _, avoid in rows
     ]
     serving = [
         machine for machine in machines.find(conn, machines.table.c.pool == pool.name) if machine.in_service
@@ -41,11 +50,8 @@ def snapshot(conn: Connection, now: float, pool: Pool) -> Snapshot:
     taken = _taken(conn, pool, serving)
     projects = {each.project for each in waiting} | {each.project for each in taken if each.project}
     quotas = {project: quota for project in projects if (quota := quota_of(pool, project))}
-    fleet, waiting = _steer(
-        serving, waiting, {str(row.id): frozenset(row.avoid) for row in rows if row.avoid}
-    )
     promises = [Promise(str(row.id), row.promised_start) for row in rows if row.promised_start is not None]
-    return Snapshot(now, fleet, waiting, taken, promises, quotas, _history(conn, pool))
+    return Snapshot(now, fleet_of(serving), waiting, taken, promises, quotas, _history(conn, pool))
 
 
 def quota_of(pool: Pool, project: str) -> Quota | None:
@@ -75,36 +81,17 @@ def _taken(conn: Connection, pool: Pool, serving: Sequence[Machine]) -> list[adm
     return taken
 
 
-def _steer(
-    serving: Sequence[Machine], waiting: list[Request], avoid: dict[str, frozenset[str]]
-) -> tuple[Fleet, list[Request]]:
-    """Keep retries off the machines that failed them, by a label that all the others get.
-
-    A retry that could not run without those machines may use them.
-    """
-    labels = {names: f"not {' or '.join(sorted(names))}" for names in avoid.values()}
-    fleet = fleet_of(
-        replace(m, labels=[*m.labels, *(label for names, label in labels.items() if m.name not in names)])
-        if labels
-        else m
-        for m in serving
-    )
-
-    def steered(request: Request) -> Request:
-        needs = tuple(replace(n, labels=n.labels | {labels[avoid[request.id]]}) for n in request.needs)
-        return request if admission.why_never(needs, fleet) else replace(request, needs=needs)
-
-    return fleet, [steered(request) if request.id in avoid else request for request in waiting]
-
-
 def _history(conn: Connection, pool: Pool) -> admission.History:
     rows = conn.execute(
-        select(_queue.history_keys, _queue.time_limit, _queue.ran_until - _queue.granted_at)
+        select(_queue.history_keys, _queue.time_limit, _queue.ran_until - _queue.granted_at, _queue.needs)
         .where(_queue.pool == pool.name, _queue.ran_until.is_not(None))
         .order_by(_queue.ran_until.desc())
         .limit(HISTORY)
     ).all()
-    return admission.History(admission.Run(tuple(keys), limit, ran) for keys, limit, ran in reversed(rows))
+    return admission.History(
+        admission.Run(tuple(keys), limit, ran, sum(need["count"] for need in needs))
+        for keys, limit, ran, needs in reversed(rows)
+    )
 
 
 @dataclass(frozen=True)
@@ -114,6 +101,7 @@ class Plan:
     revision: int
     now: float
     decision: Decision
+    refusals: dict[int, str]
 
 
 def plan(conn: Connection, now: float, pool: Pool) -> Plan | None:
@@ -123,10 +111,10 @@ def plan(conn: Connection, now: float, pool: Pool) -> Plan | None:
     if conn.scalar(waiting.limit(1)) is None:
         return None
     seen = snapshot(conn, now, pool)
-    decision = admission.admit(seen)
-    if not decision.starts and set(decision.promises) == set(seen.promises):
+    decision, refusals = admission.admit(seen), _impossible(conn, pool, seen)
+    if not decision.starts and not refusals and set(decision.promises) == set(seen.promises):
         return None
-    return Plan(revision, now, decision)
+    return Plan(revision, now, decision, refusals)
 
 
 def commit(conn: Connection, pool: Pool, planned: Plan) -> list[int] | None:
@@ -140,6 +128,8 @@ def commit(conn: Connection, pool: Pool, planned: Plan) -> list[int] | None:
     conn.execute(update.where(_queue.promised_start.is_not(None)).values(promised_start=None))
     for promise in planned.decision.promises:
         conn.execute(update.where(_queue.id == int(promise.request)).values(promised_start=promise.start_by))
+    for id, why in planned.refusals.items():
+        reservations.move(conn, id, ReservationState.REFUSED, note=why)
     if planned.decision.starts:
         token = pools.next_token(conn, pool.name, planned.now)
         for start in planned.decision.starts:
@@ -161,21 +151,22 @@ def _grant(conn: Connection, now: float, pool: Pool, start: Start, token: int) -
         machines.change(conn, column.name == name, loan=key)
 
 
-def refuse_impossible(conn: Connection, pool: Pool) -> None:
-    """After a locked pool has shrunk, turn away requests that it can no longer meet.
-
-    Machines that are drained or in quarantine count, since they may come back.
-    """
-    fleet = fleet_of(entry for listed in inventory.entries_of(conn, pool.name).values() for entry in listed)
+def _impossible(conn: Connection, pool: Pool, seen: Snapshot) -> dict[int, str]:
+    """Requests that the pool has become too small for, even if all that is drained or sick came back."""
 
     @cache
-    def why_never(needs: tuple[Need, ...], project: str) -> str | None:
-        return admission.why_never(needs, fleet, quota_of(pool, project))
+    def whole_fleet() -> Fleet:
+        return fleet_of(
+            entry for listed in inventory.entries_of(conn, pool.name).values() for entry in listed
+        )
 
-    for waiting in reservations.find(
-        conn, _queue.pool == pool.name, _queue.state == ReservationState.WAITING
-    ):
-        if why := why_never(waiting.needs, waiting.project):
-            reservations.move(
-                conn, waiting.id, ReservationState.REFUSED, note=f"pool {pool.name} has shrunk: {why}"
-            )
+    @cache
+    def why_never(needs: tuple[Need, ...], quota: Quota | None) -> str | None:
+        return admission.why_never(needs, seen.fleet, quota) and admission.why_never(
+            needs, whole_fleet(), quota
+        )
+
+    reasons = (
+        (request.id, why_never(request.needs, seen.quotas.get(request.project))) for request in seen.waiting
+    )
+    return {int(id): f"pool {pool.name} has shrunk: {why}" for id, why in reasons if why}

@@ -151,7 +151,7 @@ do_launch() {
 do_supervise() {
     job=$run/jobs/$1
     read -r mark <"$job/marks"
-    enforce_limit "$2" "$3" 8>&- &
+    { exec 8>&-; enforce_limit "$2" "$3"; } &
     (
         exec 8>&-
         wear_mark "$mark"
@@ -224,7 +224,7 @@ do_list() {
 # tar complains of files that grow or vanish; the caller sees for itself which ones arrived.
 do_pack() {
     check_token
-    confined xargs -0 tar -chf - -C / || true
+    confined env TAR_OPTIONS=--no-unquote xargs -0 tar -chf - -C / || true
 }
 
 do_on_clean() {

@@ -141,7 +141,7 @@ class SshShell:
             *place,
             username=user,
             sock=route,
-            key_filename=keys or None,  # type: ignore[arg-type]  # paramiko documents a list too
+            key_filename=keys or None,
             look_for_keys=not keys,
             timeout=settings.connect_timeout,
             banner_timeout=settings.connect_timeout,

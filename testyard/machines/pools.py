@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, select
 
-from machine_pool import inventory, pools, scheduling, tables
+from machine_pool import inventory, pools, tables
 from machine_pool.admission import Quota
 from machine_pool.drivers.local import Sandbox
 from machine_pool.inventory import Entry, Roll
@@ -87,7 +87,6 @@ def _outdated(yard: Yard, conn: Connection) -> list[Declared]:
 def _store(conn: Connection, each: Declared) -> None:
     name = each.pool.name
     inventory.apply(conn, clock(conn), name, each.entries, imported=False, prune=True)
-    scheduling.refuse_impossible(conn, each.pool)
     update = tables.pools.update().where(tables.pools.c.name == name)
     conn.execute(update.values(declared=each.digest, declared_at=each.read_at))
 
@@ -100,7 +99,7 @@ def _declare(settings: Settings, name: str, written: PoolSettings) -> Declared:
     except ValueError as error:
         raise BadInput(f"{settings.config}: pools.{name}: {error}") from None
     pool = _rules(settings, name, written)
-    digest = hashlib.sha256(repr((entries, pool.quotas)).encode()).hexdigest()
+    digest = hashlib.sha256(repr(entries).encode()).hexdigest()
     return Declared(pool, entries, digest, time.time())
 
 
@@ -136,7 +135,7 @@ def _rules(settings: Settings, name: str, written: PoolSettings) -> Pool:
     ssh |= {key: settings.path(ssh[key]) for key in ("key_file", "known_hosts", "config") if key in ssh}
     if "working_days" in holds:
         holds["working_days"] = frozenset(map(DAYS.index, holds["working_days"]))
-    provider = written.provider and Provider(**_given(written.provider), folder=settings.path("."))
+    provider = Provider(**_given(written.provider), folder=settings.path(".")) if written.provider else None
     readable = [str(settings.path(path)) for path in written.sandbox.readable]
     return Pool(
         name,

@@ -1,0 +1,243 @@
+"""`testyard pool`: machines, the queue and holds."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from testyard.cli import session
+from testyard.cli.output import AsJson, note, print_json, print_table, say, when
+from testyard.cli.simulate import simulate
+
+if TYPE_CHECKING:
+    from testyard.machines.overview import MachineView
+    from testyard.machines.preserving import HoldView
+
+app = typer.Typer()
+group = typer.Typer(help="See and manage machines, their queue and holds.", no_args_is_help=True)
+app.add_typer(group, name="pool")
+
+OnePool = Annotated[str | None, typer.Option("--pool", help="Only this pool.")]
+MachineName = Annotated[str, typer.Argument(metavar="MACHINE")]
+BatchId = Annotated[int, typer.Argument(metavar="BATCH", min=1, max=2**63 - 1)]
+Length = Annotated[
+    str | None, typer.Option("--for", help="Such as 4h. By default, until noon of the next working day.")
+]
+
+
+@group.command("list")
+def list_(pool: OnePool = None, as_json: AsJson = False) -> None:
+    """Show every machine and what it is doing."""
+    from testyard.machines.overview import list_machines
+
+    machines = session.call(list_machines, pool)
+    if as_json:
+        return print_json(machines)
+    rows = (
+        (
+            m.pool,
+            m.name,
+            m.state,
+            m.batch_id,
+            when(m.free_by),
+            m.address,
+            m.cpus,
+            ",".join(m.labels),
+            m.reason,
+        )
+        for m in machines
+    )
+    header = ("POOL", "MACHINE", "STATE", "BATCH", "FREE BY", "ADDRESS", "CPUS", "LABELS", "NOTE")
+    return print_table(header, rows, "No machines; `testyard pool import` adds some.")
+
+
+@group.command()
+def queue(
+    pool: OnePool = None,
+    limit: Annotated[int, typer.Option(help="How many of the longest waiters to show.")] = 200,
+    as_json: AsJson = False,
+) -> None:
+    """Show the waiting batches: why each waits, and when it should start."""
+    from testyard.machines.overview import list_queue
+
+    waiting = session.call(list_queue, pool, limit)
+    if as_json:
+        return print_json(waiting)
+    rows = (
+        (
+            w.batch_id,
+            w.title,
+            w.pool,
+            w.machines,
+            *map(when, (w.first_wait, w.expected_start, w.promised_start)),
+            w.message,
+        )
+        for w in waiting
+    )
+    header = ("BATCH", "SUITE", "POOL", "MACHINES", "SINCE", "EXPECTED", "PROMISED", "WHY")
+    return print_table(header, rows, "Nothing is waiting.")
+
+
+@group.command("import")
+def import_(
+    file: Annotated[Path, typer.Argument(help="CSV or YAML with name, address, labels and cpus.")],
+    pool: Annotated[str, typer.Option(help="For machines whose pool the file does not name.")] = "lab",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change.")] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove imported machines that are not listed.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add or update machines from an inventory. Those in use are not disturbed."""
+    from machine_pool.errors import Refused
+    from testyard.machines.inventory_files import read_inventory
+    from testyard.machines.upkeep import import_machines
+
+    listed, ignored = read_inventory(file, pool)
+    if ignored:
+        note(f"{file}: ignoring the columns {', '.join(ignored)}")
+    try:
+        diffs = session.call(import_machines, listed, dry_run, prune)
+    except Refused as error:
+        raise Refused(f"{file}: {error}") from None
+    if as_json:
+        return print_json(diffs)
+    for name, diff in diffs.items():
+        for entry in diff.added:
+            say(
+                f"+ {entry.name}  {entry.address}  cpus {entry.cpus}  {','.join(entry.labels)}".rstrip(),
+                colour="green",
+            )
+        for machine, change in diff.changed.items():
+            say(f"~ {machine}  {change}", colour="yellow")
+        for machine in diff.removed:
+            say(f"- {machine}", colour="red")
+        counts = f"{len(diff.added)} added, {len(diff.changed)} changed, {len(diff.removed)} removed"
+        say(
+            f"Pool {name}: {counts}, {diff.unchanged} unchanged"
+            + (" (dry run: nothing saved)." if dry_run else ".")
+        )
+    return None
+
+
+@group.command()
+def drain(
+    machine: MachineName,
+    reason: Annotated[str, typer.Option(help="Shown beside the machine.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Give a machine no more work. What it is doing goes on."""
+    from testyard.machines.upkeep import drain_machine
+
+    _show_machine(session.call(drain_machine, machine, reason), as_json)
+
+
+@group.command("return")
+def return_(machine: MachineName, as_json: AsJson = False) -> None:
+    """Clean a drained or quarantined machine, and put it back to work."""
+    from testyard.machines.overview import get_machine
+    from testyard.machines.upkeep import return_machine
+
+    session.call(return_machine, machine)
+    _clean_now()
+    _show_machine(session.call(get_machine, machine), as_json)
+
+
+@group.command()
+def remove(machine: MachineName) -> None:
+    """Take an imported machine off the inventory, once its present work is over."""
+    from testyard.machines.upkeep import remove_machine
+
+    session.call(remove_machine, machine)
+    say(f"{machine} gets no more work, and leaves the pool as soon as it is idle.")
+
+
+@group.command()
+def holds(as_json: AsJson = False) -> None:
+    """Show the holds: whose they are, how to log in, and what they cost the queue."""
+    from testyard.machines.preserving import list_holds
+    from testyard.paging import MAX_LIMIT
+
+    found = session.call(list_holds, limit=MAX_LIMIT).items
+    if as_json:
+        return print_json(found)
+    for each in found:
+        _show_hold(each, as_json=False)
+    return None if found else say("No machines are held.")
+
+
+@group.command()
+def hold(
+    batch: BatchId,
+    reason: Annotated[str, typer.Option(help="Why the machines are needed.")],
+    length: Length = None,
+    as_json: AsJson = False,
+) -> None:
+    """Preserve a batch's machines when it ends."""
+    from testyard.machines.preserving import hold_batch
+
+    _show_hold(session.call(hold_batch, batch, reason, _seconds(length)), as_json)
+
+
+@group.command()
+def extend(batch: BatchId, length: Length = None, as_json: AsJson = False) -> None:
+    """Keep a batch's preserved machines longer."""
+    from testyard.machines.preserving import extend_hold
+
+    _show_hold(session.call(extend_hold, batch, _seconds(length)), as_json)
+
+
+@group.command()
+def release(batch: BatchId, as_json: AsJson = False) -> None:
+    """End a batch's hold, so that its machines are cleaned and reused."""
+    from testyard.machines.preserving import release_hold
+
+    ended = session.call(release_hold, batch)
+    _clean_now(batch)
+    _show_hold(ended, as_json)
+
+
+group.command("simulate")(simulate)
+
+
+def _clean_now(batch: int | None = None) -> None:
+    """On this host there may be no worker to do it."""
+    if not session.is_remote():
+        from testyard.machines.cleaning import clean
+
+        clean(session.local_yard(), batch)
+
+
+def _seconds(length: str | None) -> float | None:
+    from testyard.errors import BadInput
+    from testyard.fields import parse_duration
+
+    try:
+        return None if length is None else parse_duration(length)
+    except ValueError as error:
+        raise BadInput(f"--for: {error}") from None
+
+
+def _show_machine(machine: "MachineView", as_json: bool) -> None:
+    if as_json:
+        return print_json(machine)
+    return say(f"{machine.name} is {machine.state}" + (f" ({machine.reason})." if machine.reason else "."))
+
+
+def _show_hold(hold: "HoldView", as_json: bool) -> None:
+    from testyard.fields import format_duration
+
+    if as_json:
+        return print_json(hold)
+    if hold.state not in ("pending", "active"):
+        return say(f"Batch {hold.batch_id} keeps no machines after it ends: {hold.note}.")
+    period = f"until {when(hold.expires_at)}" if hold.state == "active" else "from when it ends"
+    say(f"Batch {hold.batch_id} is held for {hold.owner} {period}: {hold.reason}", bold=True)
+    if hold.limited_by:
+        say(f"  Shortened, because {hold.note}.")
+    for machine, login in hold.logins.items():
+        say(f"  {machine}: {login}")
+    if hold.delays:
+        total = format_duration(sum(hold.delays.values()))
+        say(f"  It delays batch {', '.join(map(str, list(hold.delays)[:10]))}, by {total} in all.")
+    return None

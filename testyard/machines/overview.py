@@ -1,0 +1,189 @@
+"""Pools, machines and queues, as people see them."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, func, select
+
+from machine_pool import machines, reservations, scheduling, timeline
+from machine_pool.admission import Reason
+from machine_pool.machines import Machine
+from machine_pool.pools import Pool
+from machine_pool.states import OUT_OF_SERVICE, OWNED, MachineState, ReservationState
+from machine_pool.timeline import Span
+from testyard.access.actor import Actor
+from testyard.batches.tables import batches
+from testyard.errors import BadInput
+from testyard.machines import reserving
+from testyard.machines.pools import all_pools, check_pool
+from testyard.paging import MAX_LIMIT
+from testyard.store import clock
+from testyard.yard import Yard
+
+MOST_SPANS = 20_000
+
+_queue = reservations.table.c
+
+
+@dataclass(frozen=True)
+class MachineView:
+    name: str
+    pool: str
+    state: str
+    """A `MachineState`, or `draining` for one that finishes its work and takes no more."""
+    since: float
+    address: str
+    labels: list[str]
+    cpus: int
+    batch_id: int | None
+    free_by: float | None
+    reason: str
+    version: int
+
+
+@dataclass(frozen=True)
+class Usage:
+    project: str
+    machines: int
+    cpus: int
+    machine_quota: int | None
+    cpu_quota: int | None
+
+
+@dataclass(frozen=True)
+class PoolView:
+    name: str
+    machines: dict[str, int]
+    """How many are in each state."""
+    waiting: int
+    usage: list[Usage]
+
+
+@dataclass(frozen=True)
+class Waiting:
+    batch_id: int
+    title: str
+    pool: str
+    project: str
+    machines: int
+    priority: int
+    first_wait: float
+    reason: Reason
+    message: str
+    behind: list[int]
+    expected_start: float | None
+    promised_start: float | None
+
+
+def view_of(machine: Machine) -> MachineView:
+    draining = machine.leaving and machine.state not in OUT_OF_SERVICE
+    return MachineView(
+        name=machine.name,
+        pool=machine.pool,
+        state="draining" if draining else machine.state.value,
+        since=machine.since,
+        address=machine.reached_at,
+        labels=machine.labels,
+        cpus=machine.cpus,
+        batch_id=machine.holder,
+        free_by=machine.until if machine.in_service and machine.state is not MachineState.FREE else None,
+        reason=machine.reason,
+        version=machine.version,
+    )
+
+
+def chosen_pools(yard: Yard, name: str | None) -> list[Pool]:
+    known = all_pools(yard)
+    if name is None:
+        return known
+    with yard.store.read() as conn:
+        return [check_pool(yard, conn, name)]
+
+
+def list_pools(yard: Yard, actor: Actor) -> list[PoolView]:
+    """Each pool's machines by state, its queue's length, and what each project has against its quota."""
+    actor.require_any()
+    known = all_pools(yard)
+    with yard.store.read() as conn:
+        return [_pool_view(conn, actor, pool) for pool in known]
+
+
+def _pool_view(conn: Connection, actor: Actor, pool: Pool) -> PoolView:
+    column = machines.table.c
+    states = Counter(view_of(machine).state for machine in machines.find(conn, column.pool == pool.name))
+    waiting = select(func.count()).where(_queue.pool == pool.name, _queue.state == ReservationState.WAITING)
+    used = (
+        select(_queue.project, func.count(), func.sum(column.cpus))
+        .join_from(machines.table, reservations.table, column.holder == _queue.id)
+        .where(column.pool == pool.name, column.state.in_(OWNED), actor.sees(_queue.project))
+        .group_by(_queue.project)
+    )
+    usage = []
+    for project, count, cpus in sorted(map(tuple, conn.execute(used))):
+        quota = scheduling.quota_of(pool, project)
+        usage.append(
+            Usage(project, count, int(cpus), *((quota.machines, quota.cpus) if quota else (None, None)))
+        )
+    return PoolView(pool.name, dict(states), conn.scalar(waiting) or 0, usage)
+
+
+def list_machines(yard: Yard, actor: Actor, pool: str | None = None) -> list[MachineView]:
+    """The machines of one pool, or of all."""
+    actor.require_any()
+    names = [each.name for each in chosen_pools(yard, pool)]
+    with yard.store.read() as conn:
+        found = machines.find(conn, machines.table.c.pool.in_(names))
+    return sorted(map(view_of, found), key=lambda machine: machine.pool)
+
+
+def get_machine(yard: Yard, actor: Actor, name: str) -> MachineView:
+    actor.require_any()
+    all_pools(yard)
+    with yard.store.read() as conn:
+        return view_of(machines.get(conn, name))
+
+
+def list_queue(yard: Yard, actor: Actor, pool: str | None = None, limit: int = 200) -> list[Waiting]:
+    """The batches that have waited longest: why, behind what, and until when."""
+    if not 1 <= limit <= MAX_LIMIT:
+        raise BadInput(f"limit: should be from 1 to {MAX_LIMIT}, not {limit}")
+    names = [each.name for each in chosen_pools(yard, pool)]
+    query = (
+        select(reservations.table, batches.c.title)
+        .outerjoin(batches, batches.c.id == _queue.id)
+        .where(_queue.pool.in_(names), _queue.state == ReservationState.WAITING, actor.sees(_queue.project))
+    )
+    with yard.store.read() as conn:
+        rows = conn.execute(query.order_by(_queue.first_wait, _queue.id).limit(limit)).all()
+    waits = {
+        id: wait for name in {row.pool for row in rows} for id, wait in reserving.waits(yard, name).items()
+    }
+    return [
+        Waiting(
+            batch_id=row.id,
+            title=row.title or "",
+            pool=row.pool,
+            project=row.project,
+            machines=sum(need["count"] for need in row.needs),
+            priority=row.priority,
+            first_wait=row.first_wait,
+            reason=wait.reason,
+            message=wait.message + (f" (its last try failed: {row.note})" if row.note else ""),
+            behind=[int(owner) for owner in wait.behind if owner.isdigit()],
+            expected_start=wait.expected_start,
+            promised_start=wait.promised_start,
+        )
+        for row in rows
+        if (wait := waits.get(row.id))
+    ]
+
+
+def machine_timeline(
+    yard: Yard, actor: Actor, pool: str, hours: float = 24, end: float | None = None
+) -> list[Span]:
+    """What each machine of a pool did in the hours before `end`, which is now by default."""
+    actor.require_any()
+    chosen_pools(yard, pool)
+    with yard.store.read() as conn:
+        end = clock(conn) if end is None else end
+        return timeline.spans(conn, pool, end - hours * 3600, end, MOST_SPANS)

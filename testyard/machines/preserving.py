@@ -1,0 +1,170 @@
+"""Holds, as people ask for, extend, release and see them. A hold has its batch's id."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from sqlalchemy import Connection, select
+
+from machine_pool import admission, holds, reservations, scheduling
+from machine_pool.holds import Hold
+from machine_pool.pools import Pool
+from machine_pool.states import Asker, HoldState
+from testyard import audit
+from testyard.access.actor import Actor, Role
+from testyard.errors import BadInput, Conflict, Forbidden
+from testyard.machines import news
+from testyard.machines.pools import pool_named
+from testyard.paging import Page, page
+from testyard.store import clock
+from testyard.yard import Yard
+
+MAX_REASON = 2000
+QUEUE_WEIGHED = 200
+"""A hold's cost is worked out over this many of the longest waiters."""
+
+
+@dataclass(frozen=True)
+class HoldView:
+    batch_id: int
+    pool: str
+    project: str
+    state: HoldState
+    asker: Asker
+    owner: str
+    reason: str
+    cluster: str | None
+    expires_at: float | None
+    limited_by: int | None
+    note: str
+    extensions_left: int
+    version: int
+    logins: dict[str, str]
+    """By machine, the command that opens its working folder, while the hold is active."""
+    delays: dict[int, float]
+    """What it costs the queue: by waiting batch, how many seconds sooner a release would start it."""
+
+
+def hold_batch(
+    yard: Yard,
+    actor: Actor,
+    batch_id: int,
+    reason: str,
+    seconds: float | None = None,
+    version: int | None = None,
+) -> HoldView:
+    """Preserve a batch's machines when it ends, or take over an automatic hold."""
+    if not 0 < len(reason := reason.strip()) <= MAX_REASON:
+        raise BadInput(f"reason: say why the machines are needed, in up to {MAX_REASON} characters")
+    with _deciding(yard, actor, batch_id, version, "hold.asked", reason=reason) as (conn, pool):
+        holds.ask(conn, clock(conn), pool, batch_id, actor.name, reason, seconds)
+    return _current(yard, batch_id)
+
+
+def extend_hold(
+    yard: Yard, actor: Actor, batch_id: int, seconds: float | None = None, version: int | None = None
+) -> HoldView:
+    """Keep the machines longer, as far as promises to waiting batches allow."""
+    with _deciding(yard, actor, batch_id, version, "hold.extended", seconds=seconds) as (conn, pool):
+        holds.extend(conn, clock(conn), pool, batch_id, seconds)
+    return _current(yard, batch_id)
+
+
+def release_hold(yard: Yard, actor: Actor, batch_id: int, version: int | None = None) -> HoldView:
+    """Let a batch's machines be cleaned. Said while it still runs, this rules out an automatic hold."""
+    with _deciding(yard, actor, batch_id, version, "hold.released") as (conn, pool):
+        holds.decline(conn, clock(conn), pool, batch_id, actor.name)
+        news.quarantines(yard, conn, (seat.name for seat in reservations.get(conn, batch_id).seats))
+    return _current(yard, batch_id)
+
+
+def get_hold(yard: Yard, actor: Actor, batch_id: int) -> HoldView | None:
+    """The batch's hold, past or present."""
+    actor.require_any()
+    with yard.store.read() as conn:
+        if (hold := holds.of(conn, batch_id)) is None:
+            return None
+        actor.require(Role.VIEWER, hold.project)
+        return _views(yard, conn, [hold])[0]
+
+
+def list_holds(
+    yard: Yard, actor: Actor, include_ended: bool = False, cursor: int | None = None, limit: int = 50
+) -> Page[HoldView]:
+    """Holds, those of the newest batches first."""
+    query = select(holds.table).where(actor.sees(holds.table.c.project))
+    if not include_ended:
+        query = query.where(holds.table.c.state.in_(holds.LIVE))
+    with yard.store.read() as conn:
+        found = page(conn, query, holds.table.c.id, holds.from_row, cursor, limit)
+        return Page(_views(yard, conn, found.items), found.next)
+
+
+@contextmanager
+def _deciding(
+    yard: Yard, who: Actor, batch_id: int, version: int | None, action: str, **detail: object
+) -> Iterator[tuple[Connection, Pool]]:
+    with yard.store.write() as conn:
+        reservation = reservations.locked(conn, batch_id)
+        who.require(Role.DEVELOPER, reservation.project)
+        hold = holds.of(conn, batch_id)
+        if hold and version not in (None, hold.version):
+            raise Conflict(f"the hold of batch {batch_id} has changed since you looked; look again")
+        another = hold and hold.state in holds.LIVE and hold.asker is Asker.PERSON and hold.owner != who.name
+        if hold and another and not who.can(Role.MAINTAINER, hold.project):
+            raise Forbidden(f"batch {batch_id} is held by {hold.owner}; ask them or a maintainer")
+        yield conn, pool_named(yard, reservation.pool)
+        audit.record(conn, who, action, f"batch:{batch_id}", reservation.project, **detail)
+
+
+def _current(yard: Yard, batch_id: int) -> HoldView:
+    with yard.store.read() as conn:
+        return _views(yard, conn, [holds.get(conn, batch_id)])[0]
+
+
+def _views(yard: Yard, conn: Connection, found: Sequence[Hold]) -> list[HoldView]:
+    active = [hold for hold in found if hold.state is HoldState.ACTIVE]
+    delays: dict[int, dict[int, float]] = {}
+    for pool in {hold.pool for hold in active}:
+        delays |= _delays(conn, pool_named(yard, pool), [hold.id for hold in active if hold.pool == pool])
+    return [
+        HoldView(
+            batch_id=hold.id,
+            pool=hold.pool,
+            project=hold.project,
+            state=hold.state,
+            asker=hold.asker,
+            owner=hold.owner,
+            reason=hold.reason,
+            cluster=hold.cluster,
+            expires_at=hold.expires_at,
+            limited_by=hold.limited_by,
+            note=hold.note,
+            extensions_left=max(0, pool_named(yard, hold.pool).holds.extensions - hold.extensions),
+            version=hold.version,
+            logins=news.logins(yard, conn, hold.id) if hold.id in delays else {},
+            delays=delays.get(hold.id, {}),
+        )
+        for hold in found
+    ]
+
+
+def _delays(conn: Connection, pool: Pool, held: Sequence[int]) -> dict[int, dict[int, float]]:
+    """For each hold, the queue's forecast with it against the forecast without."""
+    seen = scheduling.snapshot(conn, clock(conn), pool)
+    seen = replace(seen, waiting=sorted(seen.waiting, key=lambda request: request.first_wait)[:QUEUE_WEIGHED])
+
+    def starts(without: int | None) -> dict[int, float]:
+        others = [each for each in seen.reservations if each.owner != str(without)]
+        waits = admission.explain(replace(seen, reservations=others))
+        return {int(id): wait.expected_start for id, wait in waits.items() if wait.expected_start is not None}
+
+    present = starts(None)
+    return {
+        hold: {
+            id: present[id] - start
+            for id, start in starts(hold).items()
+            if present.get(id, start) >= start + 1
+        }
+        for hold in held
+    }
