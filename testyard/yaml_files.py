@@ -25,6 +25,11 @@ class _Loader(yaml.SafeLoader):
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+    yaml_constructors: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        tag: construct
+        for tag, construct in yaml.SafeLoader.yaml_constructors.items()
+        if tag is None or tag.endswith((":null", ":str", ":seq"))
+    }
 
 
 def _check_size(source: bytes | str) -> None:
@@ -49,8 +54,10 @@ def _check_size(source: bytes | str) -> None:
             raise ValueError(f"more than {MAX_VALUES:,} values once its aliases are expanded")
 
 
-def _mapping(loader: _Loader, node: yaml.MappingNode) -> dict[Any, Any]:
+def _mapping(loader: _Loader, node: yaml.Node) -> dict[Any, Any]:
     seen = set()
+    if not isinstance(node, yaml.MappingNode):
+        raise ValueError(f"line {node.start_mark.line + 1}: !!map is on something that is no mapping")
     for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
         if key.value in seen:
             raise ValueError(f"line {key.start_mark.line + 1}: key {key.value!r} is given twice; remove one")

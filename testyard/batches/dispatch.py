@@ -13,7 +13,7 @@ from testyard.store import clock
 from testyard.yard import Yard
 
 DAG_ID = "regression"
-_AIRFLOW = Actor("airflow", {})
+_AIRFLOW = Actor("service:airflow", {})
 
 
 def dispatch(yard: Yard, airflow: Airflow) -> None:

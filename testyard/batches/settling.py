@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from machine_pool.health import Result
+from testyard.batches.batch import Batch
 from testyard.batches.lease import Lease
 from testyard.batches.rows import add_retry
 from testyard.batches.states import Origin, Outcome, State, Step
@@ -14,6 +15,7 @@ from testyard.links import link
 from testyard.machines import cleaning, reserving
 from testyard.notifications.tell import announce
 from testyard.outbox.events import Key
+from testyard.yard import Yard
 
 # A suite that preserves would otherwise fill the pool with each step of a bisection, and each push.
 _WATCHED_BY_PEOPLE = (Origin.MANUAL, Origin.PLAN, Origin.RERUN)
@@ -59,6 +61,10 @@ def finish(lease: Lease, conn: Connection, state: State, result: Result | None =
     lease.move(conn, Step.CLEAN, state, **values)
     batch = lease.batch
     reserving.release(yard, conn, batch.id, result=result, unarchived=lease.progress.get("unarchived", ()))
+    announce_end(yard, conn, batch)
+
+
+def announce_end(yard: Yard, conn: Connection, batch: Batch) -> None:
     news = {name: value for name, value in asdict(batch).items() if name in _ANNOUNCED}
     key = Key("batch", batch.id, 1, "batch.finished")
     announce(yard, conn, key, batch.project, {**news, "link": link(yard.settings, "batch", batch.id)})

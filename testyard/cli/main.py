@@ -12,6 +12,7 @@ from testyard.errors import YardError
 
 COMMAND_MODULES = (
     "stack", "batches", "triage", "evidence", "pool", "agents", "changes", "code", "evaluation", "access",
+    "transfer",
 )  # fmt: skip
 
 app = typer.Typer(
