@@ -1,0 +1,56 @@
+"""A real OpenID Connect provider on loopback.
+
+    with Provider({"ada": ["db-team"]}) as provider:
+        yard = make_yard(access={"oidc": provider.settings(monkeypatch, grants=[...])})
+
+Its sign-in page has a button for each user, named after them. `id_token` signs in without a browser.
+"""
+
+import sys
+from contextlib import ExitStack
+
+import httpx
+from oidc_provider_mock import User, run_server_in_thread
+
+CLIENT_ID = "testyard"
+CLIENT_SECRET = "client-secret"
+
+# The provider's last release for Python 3.11 uses parts of Authlib that have since been renamed.
+if sys.version_info < (3, 12):
+    from authlib.oauth2 import OAuth2Request
+    from oidc_provider_mock._app import OpenIDCode
+
+    OAuth2Request.redirect_uri = property(lambda request: request.payload.redirect_uri)
+    OAuth2Request.data = property(lambda request: request.payload.data)
+    OpenIDCode.get_client_claims = lambda grant, client: {"iss": grant.get_jwt_config(None)["iss"]}
+    OpenIDCode.resolve_client_private_key = lambda grant, client: grant.get_jwt_config(None)["key"]
+
+
+class Provider(ExitStack):
+    def __init__(self, groups_by_user):
+        super().__init__()
+        users = [
+            User(sub=name, claims={"preferred_username": name, "groups": groups})
+            for name, groups in groups_by_user.items()
+        ]
+        server = self.enter_context(run_server_in_thread(user_claims=users))
+        self.issuer = f"http://localhost:{server.server_port}"
+
+    def settings(self, monkeypatch, **more):
+        """The `access.oidc` section for this provider."""
+        monkeypatch.setenv("OIDC_CLIENT_SECRET", CLIENT_SECRET)
+        return {
+            "issuer": self.issuer,
+            "client_id": CLIENT_ID,
+            "client_secret": "env:OIDC_CLIENT_SECRET",
+            **more,
+        }
+
+    def id_token(self, user, client_id=CLIENT_ID):
+        """By the authorization code flow."""
+        client = {"client_id": client_id, "redirect_uri": "http://localhost/callback"}
+        asked = {**client, "response_type": "code", "scope": "openid profile email"}
+        granted = httpx.post(f"{self.issuer}/oauth2/authorize", params=asked, data={"sub": user}, timeout=60)
+        code = httpx.URL(granted.headers["Location"]).params["code"]
+        form = {**client, "client_secret": CLIENT_SECRET, "grant_type": "authorization_code", "code": code}
+        return httpx.post(f"{self.issuer}/oauth2/token", data=form, timeout=60).json()["id_token"]

@@ -1,0 +1,9 @@
+"""What callers can learn about themselves."""
+
+from testyard.access.actor import Actor
+from testyard.yard import Yard
+
+
+def who_am_i(yard: Yard, actor: Actor) -> Actor:
+    """The caller's name and roles."""
+    return actor

@@ -1,0 +1,48 @@
+"""Turns what a caller presents into an Actor."""
+
+import hmac
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from testyard.access import oidc
+from testyard.access.actor import Actor
+from testyard.access.errors import NotSignedIn
+from testyard.access.local import local_actor
+from testyard.access.tokens import SECRET_PREFIX, token_holder
+from testyard.secrets import generated
+from testyard.settings import Settings
+from testyard.yard import Yard
+
+
+def sign_in_token(settings: Settings) -> str:
+    """Signs in as the local user, for as long as no OIDC provider is configured."""
+    return generated(settings.home, "sign-in")
+
+
+def sign_in_link(settings: Settings) -> str:
+    token = "" if settings.access.oidc else f"?token={sign_in_token(settings)}"
+    return f"{settings.workbench_url.rstrip('/')}/{token}"
+
+
+def actor_from_token(yard: Yard, token: str) -> Actor:
+    """From a service's token, an OIDC provider's JWT, or the generated sign-in token."""
+    provider = yard.settings.access.oidc
+    if token.startswith(SECRET_PREFIX) and (service := token_holder(yard, token)):
+        return service
+    if provider and token.count(".") == 2:
+        return oidc.person(provider, oidc.verified_claims(provider, token))
+    if not provider and token.isascii() and hmac.compare_digest(token, sign_in_token(yard.settings)):
+        return local_actor()
+    raise NotSignedIn("the token is unknown, expired or revoked")
+
+
+def actor_from_claims(settings: Settings, claims: Mapping[str, Any]) -> Actor:
+    """From an ID token that the workbench's sign-in has verified."""
+    provider = settings.access.oidc
+    if not provider or not oidc.same_issuer(provider, claims.get("iss")):
+        raise NotSignedIn("you signed in with a provider that is not configured")
+    # The workbench's cookie lasts for weeks, and would keep a person in groups that they have left.
+    if time.time() > claims.get("iat", 0) + provider.session:
+        raise NotSignedIn("your session has ended; sign in again")
+    return oidc.person(provider, claims)

@@ -1,0 +1,23 @@
+"""Which HTTP status stands for which error, for the server and for the client."""
+
+from diagnosis_agent.errors import AgentError
+from machine_pool.errors import PoolError, Unknown
+from testyard.access.errors import NotSignedIn, ProviderUnavailable
+from testyard.errors import BadInput, Conflict, Forbidden, NotFound, YardError
+
+ERRORS: dict[int, type[YardError]] = {
+    400: BadInput,
+    401: NotSignedIn,
+    403: Forbidden,
+    404: NotFound,
+    409: Conflict,
+}
+
+STATUSES: dict[type[Exception], int] = {
+    **{error: status for status, error in ERRORS.items()},
+    YardError: 400,
+    AgentError: 400,
+    Unknown: 404,
+    PoolError: 409,
+    ProviderUnavailable: 503,
+}

@@ -1,0 +1,1 @@
+"""What is going on: health, gauges and the audit trail as news."""

@@ -1,0 +1,1 @@
+"""Results from other CI systems, triaged like those of a batch."""

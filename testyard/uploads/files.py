@@ -1,0 +1,52 @@
+"""Uploaded files: named safely, masked, and limited in size once unpacked."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from diagnosis_agent.errors import AgentError
+from diagnosis_agent.logs.files import chunks, is_gzipped
+from diagnosis_agent.masking import Masker
+from testyard.errors import BadInput
+
+MAX_FILES = 1000
+MAX_BYTES = 500_000_000
+MAX_UNPACKED_BYTES = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class SentFile:
+    name: str  # as the sender calls it
+    path: Path
+
+
+def masked_copies(files: list[SentFile], folder: Path) -> list[Path]:
+    """Each under its own base name, which tells a report's format, in a numbered folder."""
+    copies = []
+    room = MAX_UNPACKED_BYTES
+    for number, file in enumerate(files, 1):
+        name = PurePosixPath(file.name.replace("\\", "/")).name
+        copy = folder / str(number) / (re.sub(r"[^\w.+@ -]", "_", name)[-60:].strip(". ") or "file")
+        copy.parent.mkdir(parents=True)
+        try:
+            room -= _unpacked_size(file.path, room)
+            if room < 0:
+                raise BadInput(
+                    f"{file.name}: unpacked, the files pass the limit of {MAX_UNPACKED_BYTES:,} bytes"
+                )
+            Masker().copy(file.path, copy)
+        except AgentError as error:
+            raise BadInput(str(error).replace(str(file.path), file.name)) from None
+        copies.append(copy)
+    return copies
+
+
+def _unpacked_size(path: Path, enough: int) -> int:
+    if not is_gzipped(path):
+        return path.stat().st_size
+    size = 0
+    for chunk in chunks(path):
+        size += len(chunk)
+        if size > enough:
+            break
+    return size

@@ -1,0 +1,133 @@
+"""An upload becomes a batch that never had machines."""
+
+import hashlib
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+
+from testyard import audit
+from testyard.access.actor import Actor, Role
+from testyard.batches.batch import Batch
+from testyard.batches.ending import Ending
+from testyard.batches.lease import Lease, leased
+from testyard.batches.outcome import judge
+from testyard.batches.rows import digest
+from testyard.batches.states import Driver, Origin, Outcome, State, Step
+from testyard.batches.tables import artifacts, batches, submissions
+from testyard.errors import BadInput, Conflict
+from testyard.store import clock
+from testyard.store.inserts import insert_if_new
+from testyard.suites.files import configured_suites
+from testyard.suites.runner_ids import runner_id
+from testyard.suites.suite import Revision, Title
+from testyard.triage.intake import BatchFailure, take_in
+from testyard.triage.reports import Reports, read_reports
+from testyard.uploads.files import MAX_FILES, SentFile, masked_copies
+from testyard.yard import Yard
+
+
+class Upload(BaseModel, frozen=True, extra="forbid"):
+    suite: Title
+    project: Title = "default"
+    branch: Revision | None = None
+    commit: Revision | None = Field(None, max_length=64)
+    owner: str | None = Field(None, max_length=190)
+    configuration: str = Field("", max_length=60, description="Tells matrix cells apart, such as linux-py312")
+
+
+def upload_results(
+    yard: Yard,
+    actor: Actor,
+    upload: Upload,
+    reports: list[SentFile],
+    logs: list[SentFile],
+    key: str | None = None,
+) -> Batch:
+    """Stores and clusters another CI system's results. A repeat with the same key stores nothing twice."""
+    actor.require(Role.DEVELOPER, upload.project)
+    if not reports or len(reports) + len(logs) > MAX_FILES:
+        raise BadInput(f"send at least one file as `reports`, and at most {MAX_FILES} files in all")
+    with TemporaryDirectory(dir=yard.settings.home, prefix="uploading-") as scratch:
+        copies = masked_copies(reports + logs, Path(scratch))
+        read = read_reports(copies[: len(reports)])
+        names = {str(copy): file.name for copy, file in zip(copies, reports, strict=False)}
+        problems = [f"{names.get(each.file, each.file)}: {each.reason}" for each in read.problems]
+        if problems and not read.cases:
+            raise BadInput("\n".join(problems[:10]))
+        batch_id = _add_batch(yard, actor, upload, key)
+        with leased(yard, batch_id) as lease:
+            if lease is None:
+                raise Conflict(f"batch {batch_id} is being uploaded under this key; try again shortly")
+            _check_same_files(lease, upload, copies)
+            if lease.batch.counts is None:
+                _archive(lease, copies[: len(reports)], copies[len(reports) :])
+                _triage(lease, read, problems)
+            return lease.batch
+
+
+def _add_batch(yard: Yard, actor: Actor, upload: Upload, key: str | None) -> int:
+    """It is born ended and without results, so that a crash leaves nothing stuck and no false pass."""
+    key = key and digest(actor.name, Origin.UPLOAD, upload.project, key)
+    with yard.store.write() as conn:
+        now = clock(conn)
+        common = {
+            "project": upload.project,
+            "origin": Origin.UPLOAD,
+            "submitted_by": actor.name,
+            "submitted_at": now,
+        }
+        added = conn.execute(insert_if_new(submissions), {**common, "key": key})
+        if not added.rowcount:
+            earlier = select(batches.c.id).join(submissions).where(submissions.c.key == key)
+            return int(conn.execute(earlier).scalar_one())
+        title = f"{upload.suite} [{upload.configuration}]" if upload.configuration else upload.suite
+        row = {**common, **upload.model_dump(), "submission_id": added.lastrowid, "title": title}
+        row.update(state=State.DONE, step=Step.FINISHED, driver=Driver.CALLER, finished_at=now)
+        row.update(outcome=Outcome.NO_RESULTS, reason="the upload has not finished")
+        return conn.execute(batches.insert(), row).lastrowid
+
+
+def _check_same_files(lease: Lease, upload: Upload, files: list[Path]) -> None:
+    content = digest(upload.model_dump(), [_file_digest(file) for file in files])
+    if lease.progress.get("content", content) != content:
+        raise BadInput(f"this idempotency key was used for a different upload, batch {lease.batch.id}")
+    lease.remember(content=content)
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _archive(lease: Lease, reports: list[Path], logs: list[Path]) -> None:
+    batch_id, rows = lease.batch.id, []
+    for kind, files in (("report", reports), ("log", logs)):
+        for file in files:
+            name = f"{file.parent.name}/{file.name}"
+            key = f"batches/{batch_id}/{name}"
+            stored = {"name": name, "key": key, "size": lease.yard.archive.put(key, file)}
+            source = {"batch_id": batch_id, "machine": "upload", "role": "upload"}
+            rows.append({**source, **stored, "kind": kind, "is_main": file in logs[:1]})
+    with lease.yard.store.write() as conn:
+        lease.guard(conn)
+        conn.execute(artifacts.delete().where(artifacts.c.batch_id == batch_id))
+        conn.execute(artifacts.insert(), rows)
+
+
+def _triage(lease: Lease, read: Reports, problems: list[str]) -> None:
+    yard, batch = lease.yard, lease.batch
+    suite = configured_suites(yard.settings).items.get(batch.suite)
+    pattern = suite.id_pattern if suite and suite.project == batch.project else "{classname}::{name}"
+    outcome, reason = judge(Ending(), read.counts, problems, None)
+    failure = BatchFailure(outcome, reason) if outcome is Outcome.NO_RESULTS else None
+    intake = take_in(
+        yard, batch.id, read.cases, runner_id=partial(runner_id, pattern), failure=failure, guard=lease.guard
+    )
+    outcome, reason = judge(Ending(), read.counts, problems, None, intake.excused)
+    with yard.store.write() as conn:
+        lease.change(conn, outcome=outcome, reason=reason, counts=vars(read.counts))
+        uploader = Actor(batch.submitted_by, {})
+        audit.record(conn, uploader, "batch.uploaded", f"batch:{batch.id}", batch.project, outcome=outcome)
