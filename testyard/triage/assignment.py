@@ -7,7 +7,7 @@ been, a known issue's rule, and last of all likeness.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import Connection, and_, or_, select
+from sqlalchemy import Connection, or_, select
 
 from testyard.batches.tables import batches
 from testyard.store import clock
@@ -18,7 +18,15 @@ from testyard.triage.clustering.signatures import Signature, digest, signature
 from testyard.triage.clusters import DECIDED, Tier
 from testyard.triage.issue_rules import IssueRule
 from testyard.triage.runs import Run
-from testyard.triage.tables import clusters, failures, known_issues, results, signatures, tests
+from testyard.triage.tables import (
+    RESULT_OF_FAILURE,
+    clusters,
+    failures,
+    known_issues,
+    results,
+    signatures,
+    tests,
+)
 
 _CANDIDATES = 60
 _SAMPLES = 5
@@ -123,7 +131,7 @@ def _samples(conn: Connection, seen: Iterable[tuple[int, int]]) -> dict[int, lis
         .select_from(failures)
         .join(
             results,
-            and_(results.c.batch_id == failures.c.batch_id, results.c.position == failures.c.position),
+            RESULT_OF_FAILURE,
         )
         .join(tests, tests.c.id == failures.c.test_id)
         .limit(_SAMPLES)

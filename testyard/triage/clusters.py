@@ -1,6 +1,6 @@
 """A cluster as people see it, and the bookkeeping that every change to one shares."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum, StrEnum
 from typing import Any, Self
@@ -11,7 +11,8 @@ from sqlalchemy.dialects import mysql, sqlite
 from diagnosis_agent.report import Verdict
 from testyard import audit
 from testyard.access.actor import Actor, Role
-from testyard.errors import Conflict, NotFound
+from testyard.errors import BadInput, Conflict, NotFound
+from testyard.paging import MAX_LIMIT
 from testyard.triage.bulk import chunks
 from testyard.triage.tables import cluster_branches, cluster_locks, clusters, diagnoses
 
@@ -94,6 +95,14 @@ class Cluster:
         return cls(**values | {"summary": summary, "needs_person": row["rank"] >= Tier.ONGOING.floor})
 
 
+@dataclass(frozen=True)
+class Seen:
+    """A cluster as a person last saw it."""
+
+    id: int
+    version: int
+
+
 select_clusters = select(clusters, diagnoses.c.report).outerjoin(
     diagnoses, diagnoses.c.id == clusters.c.diagnosis_id
 )
@@ -133,6 +142,15 @@ def open_for_change(conn: Connection, actor: Actor, cluster_id: int, version: in
     if cluster.version != version:
         raise Conflict(f"cluster {cluster_id} has changed since you looked at it; look again")
     return cluster
+
+
+def open_several(conn: Connection, actor: Actor, chosen: Sequence[Seen]) -> list[Cluster]:
+    actor.require_any(Role.DEVELOPER)
+    if not 1 <= len(chosen) <= MAX_LIMIT:
+        raise BadInput(f"clusters: choose from 1 to {MAX_LIMIT}, not {len(chosen)}")
+    for project in sorted({load_cluster(conn, each.id).project for each in chosen}):
+        take_turn(conn, project)  # in one order, so that two people cannot deadlock
+    return [open_for_change(conn, actor, each.id, each.version) for each in dict.fromkeys(chosen)]
 
 
 def change(conn: Connection, cluster_id: int, **values: object) -> None:

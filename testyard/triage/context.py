@@ -1,8 +1,9 @@
 """All that is known of a cluster in one batch, for an agent's snapshot or a person's page."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any
 
-from sqlalchemy import Connection, and_, select
+from sqlalchemy import Connection, RowMapping, Select, select
 
 from testyard.errors import NotFound
 from testyard.triage.branches import standings
@@ -12,7 +13,7 @@ from testyard.triage.flakes import Rerun
 from testyard.triage.logs import Log, batch_logs
 from testyard.triage.past_verdicts import PastVerdict, similar_verdicts
 from testyard.triage.runs import load_run
-from testyard.triage.tables import diagnoses, failures, results, sightings, tests
+from testyard.triage.tables import RESULT_OF_FAILURE, diagnoses, failures, results, sightings, tests
 
 
 @dataclass(frozen=True)
@@ -75,22 +76,19 @@ def cluster_context(
 def failed_tests(
     conn: Connection, cluster_id: int, batch_id: int, limit: int | None = None
 ) -> list[FailedTest]:
-    query = (
+    query = select_failed_tests(cluster_id, batch_id).order_by(failures.c.id).limit(limit)
+    return [failed_test(row) for row in conn.execute(query).mappings()]
+
+
+def select_failed_tests(cluster_id: int, batch_id: int) -> Select[*tuple[Any, ...]]:
+    return (
         select(failures, tests.c.name, tests.c.suite, tests.c.runner_id, results.c.message, results.c.text)
         .join(tests, tests.c.id == failures.c.test_id)
-        .join(
-            results,
-            and_(results.c.batch_id == failures.c.batch_id, results.c.position == failures.c.position),
-        )
+        .join(results, RESULT_OF_FAILURE)
         .where(failures.c.cluster_id == cluster_id, failures.c.batch_id == batch_id)
-        .order_by(failures.c.id)
-        .limit(limit)
     )
-    return [
-        FailedTest(
-            *(row.test_id, row.name, row.suite, row.runner_id, row.error, row.message, row.text),
-            rerun=row.rerun and Rerun(row.rerun),
-            quarantined=row.quarantined,
-        )
-        for row in conn.execute(query)
-    ]
+
+
+def failed_test(row: RowMapping) -> FailedTest:
+    values: dict[str, Any] = {field.name: row[field.name] for field in fields(FailedTest)}
+    return FailedTest(**values | {"rerun": row["rerun"] and Rerun(row["rerun"])})

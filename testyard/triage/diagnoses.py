@@ -83,10 +83,13 @@ def record_by_rules(
     }
     if standing:
         update = clusters.update().where(clusters.c.id == bindparam("cluster"))
-        changes = [{"cluster": c.id, "diagnosis_id": ids[c.id], "verdict": r.verdict} for c, r in standing]
-        conn.execute(
-            update.values(source=Source.RULES, reopened=False, version=clusters.c.version + 1), changes
-        )
+        # The version stays while the verdict does, or each shard that ends would undo a person's click.
+        changes = [
+            {"cluster": old.id, "diagnosis_id": ids[old.id], "verdict": new.verdict}
+            | {"version": old.version + (old.verdict != new.verdict)}
+            for old, new in standing
+        ]
+        conn.execute(update.values(source=Source.RULES, reopened=False), changes)
         rerank(conn, wanted)
     for cluster, report in standing:
         _tell(yard, conn, cluster, batch_id, report)

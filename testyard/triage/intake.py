@@ -16,6 +16,7 @@ from testyard.triage.catalogue import RunnerId, Transaction, register
 from testyard.triage.clustering.signatures import Signature, signatures
 from testyard.triage.flakes import Rerun
 from testyard.triage.publishing import Failure, publish
+from testyard.triage.results import ORDER
 from testyard.triage.rule_diagnoses import diagnose_batch
 from testyard.triage.runs import Run, load_run
 from testyard.triage.tables import failures, intakes, results
@@ -58,7 +59,7 @@ def take_in(
         published = _summary(conn, batch_id)
     flaked: set[tuple[int, int]] = set()
     if published is None:
-        ordered = _in_order(masked(cases, masker))
+        ordered = sorted(masked(cases, masker), key=lambda case: ORDER.index(case.status))
         ids = register(transaction, run.project, run.suite, ordered, runner_id, current=run.mainline)
         test_ids = [ids[case.id] for case in ordered]
         _store_results(transaction, batch_id, ordered, test_ids)
@@ -76,12 +77,6 @@ def take_in(
         summary = _summary(conn, batch_id)
     assert summary is not None
     return summary
-
-
-def _in_order(cases: list[Case]) -> list[Case]:
-    """Failed, errored, skipped, passed: each status is then one range of positions."""
-    place = {Status.FAILED: 0, Status.ERRORED: 1, Status.SKIPPED: 2, Status.PASSED: 3}
-    return sorted(cases, key=lambda case: place[case.status])
 
 
 def _store_results(transaction: Transaction, batch_id: int, cases: list[Case], test_ids: list[int]) -> None:

@@ -25,6 +25,7 @@ _TAP = re.compile(r"^(TAP version \d|1\.\.\d+\s*(#|$)|(not )?ok( \d+\b| - |\r?$)
 class Problem:
     file: str
     reason: str
+    malformed: bool = False  # so its passes were dropped; otherwise it only stops early
 
     def __str__(self) -> str:
         return f"{self.file}: {self.reason}"
@@ -36,6 +37,8 @@ class Reports:
     problems: list[Problem]
     """Reports that are missing, cut short or malformed. A run that has any is not a pass."""
     counts: Counts
+    sound: bool = True
+    """At least one report can be taken at its word."""
 
 
 def read_reports(paths: Iterable[Path | str]) -> Reports:
@@ -50,7 +53,12 @@ def read_reports(paths: Iterable[Path | str]) -> Reports:
                 seen[file.resolve()] = _read_file(file, cases, problems, named=file is path)
         if path.is_dir() and not any(seen[file.resolve()] for file in files):
             problems.append(Problem(str(path), "the folder has no JUnit XML, TAP or `go test -json` report"))
-    return Reports(cases, problems, Counts.of(cases))
+    # A run that bailed out after a failure is a true account. One that stops after passes looks green.
+    stopped_red = any(case.red for case in cases) and not all(problem.malformed for problem in problems)
+    sound = stopped_red or sum(seen.values()) > sum(
+        Path(problem.file).resolve() in seen for problem in problems
+    )
+    return Reports(cases, problems, Counts.of(cases), sound)
 
 
 def _read_file(file: Path, cases: list[Case], problems: list[Problem], *, named: bool) -> bool:
@@ -64,7 +72,7 @@ def _read_file(file: Path, cases: list[Case], problems: list[Problem], *, named:
         if isinstance(error, NotAReport) and not named:
             return False
         cases[start:] = [case for case in cases[start:] if case.red]
-        problems.append(Problem(str(file), _reason(error)))
+        problems.append(Problem(str(file), _reason(error), malformed=True))
     return True
 
 

@@ -54,14 +54,14 @@ def diagnose_batch(
         )
         earlier = [load_run(conn, batch_id) for batch_id in sorted({batch_id for _, batch_id in flaked})]
     if seen:
-        _diagnose(yard, transaction, run, seen, failure, machine_problems)
+        diagnose_clusters(yard, transaction, run, seen, failure, machine_problems)
     for other in earlier:
-        _diagnose(
+        diagnose_clusters(
             yard, transaction, other, {key for key, batch in flaked if batch == other.batch_id}, None, ()
         )
 
 
-def _diagnose(
+def diagnose_clusters(
     yard: Yard,
     transaction: Transaction,
     run: Run,

@@ -42,7 +42,7 @@ intakes = table(
 results = table(
     "results",
     Column("batch_id", Id, primary_key=True, autoincrement=False),
-    Column("position", Integer, primary_key=True, autoincrement=False),  # from 1; the red ones first
+    Column("position", Integer, primary_key=True, autoincrement=False),  # from 1, in results.ORDER
     Column("test_id", Id, nullable=False),
     Column("status", Word, nullable=False),
     Column("duration", Double[float](asdecimal=False), nullable=False),
@@ -68,6 +68,7 @@ failures = table(
     Index(None, "cluster_id", "batch_id"),
     Index(None, "test_id", "batch_id"),
 )
+RESULT_OF_FAILURE = (results.c.batch_id == failures.c.batch_id) & (results.c.position == failures.c.position)
 
 clusters = table(
     "clusters",

@@ -1,0 +1,102 @@
+"""`testyard triage` and `upload`, and the commands for clusters, known issues and tests."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from testyard.cli import clusters, known_issues, session, tests
+from testyard.cli.output import AsJson, busy, note, print_json, say
+from testyard.errors import BadInput
+
+if TYPE_CHECKING:
+    from testyard.triage.cases import Counts
+    from testyard.triage.reports import Reports
+
+app = typer.Typer()
+app.add_typer(clusters.group, name="cluster")
+app.add_typer(known_issues.group, name="known-issue")
+app.add_typer(tests.group, name="test")
+
+Paths = Annotated[
+    list[Path],
+    typer.Argument(metavar="REPORT_OR_DIR...", help="JUnit XML, TAP or `go test -json`, plain or gzipped."),
+]
+_SHOWN = 5
+
+
+@app.command()
+def triage(paths: Paths, as_json: AsJson = False) -> None:
+    """Group the failures in any CI's reports by cause. Stores nothing."""
+    from testyard.triage.standalone import triage_reports
+
+    with busy("Reading and grouping"):
+        found = triage_reports(_read(paths))
+    if as_json:
+        return print_json(found)
+    _say_counts(found.counts, len(found.clusters))
+    for cluster in found.clusters:
+        _say_cluster(f"{cluster.id}  {cluster.title}", cluster.why, cluster.tests)
+    return None
+
+
+@app.command()
+def upload(
+    paths: Paths,
+    suite: Annotated[str, typer.Option(help="The suite that these results belong to.")],
+    project: str = "default",
+    branch: str = "",
+    commit: str = "",
+    configuration: Annotated[str, typer.Option(help="A name for the platform and settings.")] = "",
+    test_ids: Annotated[str, typer.Option(help="How the runner names tests, as in a suite.")] = "pytest",
+    key: Annotated[str | None, typer.Option(help="A repeat with the same key stores nothing more.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store another CI's results, so that their failures are tracked across nights."""
+    from testyard.triage.uploads import Upload, upload_results
+
+    with busy("Reading and storing"):
+        read = _read(paths)
+        problems = [f"{Path(problem.file).name}: {problem.reason}" for problem in read.problems]
+        request = Upload(
+            suite, project, branch, commit, configuration, {}, read.cases, problems, test_ids, key
+        )
+        stored = session.call(upload_results, request)
+    if as_json:
+        return print_json(stored)
+    say(f"Stored as batch {stored.batch_id}.")
+    _say_counts(stored.counts, len(stored.clusters))
+    for cluster in stored.clusters:
+        _say_cluster(f"{cluster.id}  [{cluster.mark}] {cluster.title}", cluster.why, cluster.tests)
+    return None
+
+
+def _read(paths: list[Path]) -> "Reports":
+    """A broken report beside sound ones is a warning. With nothing sound, it is bad input."""
+    from testyard.triage.reports import read_reports
+
+    for path in paths:
+        if not path.exists():
+            raise BadInput(f"{path}: there is no such file or folder")
+    read = read_reports(paths)
+    if read.problems and not read.sound:
+        raise BadInput("\n".join(map(str, read.problems)))
+    for problem in read.problems:
+        note(f"testyard: {problem}")
+    return read
+
+
+def _say_counts(counts: "Counts", causes: int) -> None:
+    tally = (
+        f"{counts.passed} passed, {counts.failed} failed, {counts.errored} errored, {counts.skipped} skipped"
+    )
+    say(f"{tally}; {causes} {'cause' if causes == 1 else 'causes'}" if causes else tally, bold=True)
+
+
+def _say_cluster(heading: str, why: str, names: list[str]) -> None:
+    say(f"\n{heading}", colour="red")
+    say(f"  {why}")
+    for name in names[:_SHOWN]:
+        say(f"    {name}")
+    if len(names) > _SHOWN:
+        say(f"    and {len(names) - _SHOWN} more")

@@ -1,0 +1,108 @@
+"""One cluster in full, and a batch's clusters."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, RowMapping, select
+
+from testyard import audit
+from testyard.access.actor import Actor, Role
+from testyard.batches.batch import load_batch
+from testyard.batches.tables import batches
+from testyard.paging import Page, page
+from testyard.triage.branches import Standing, standings
+from testyard.triage.clusters import Cluster, Mark, load_cluster
+from testyard.triage.context import (
+    ClusterContext,
+    FailedTest,
+    cluster_context,
+    failed_test,
+    select_failed_tests,
+)
+from testyard.triage.diagnoses import StoredDiagnosis, standing_diagnosis
+from testyard.triage.history import BatchCluster, batch_clusters
+from testyard.triage.known_issues import KnownIssue, load_issue
+from testyard.triage.tables import diagnoses, failures, sightings
+from testyard.yard import Yard
+
+
+@dataclass(frozen=True)
+class Sighting:
+    batch_id: int
+    title: str
+    branch: str | None
+    commit: str | None
+    origin: str
+    submitted_at: float
+    tests: int
+    mark: Mark
+
+
+@dataclass(frozen=True)
+class ClusterDetail:
+    cluster: Cluster
+    diagnosis: StoredDiagnosis | None  # the one that stands; its batch may not be the context's
+    diagnoses: list[StoredDiagnosis]  # the latest, newest first
+    branches: list[Standing]
+    known_issue: KnownIssue | None
+    context: ClusterContext
+    trail: list[audit.Entry]
+
+
+def show_cluster(yard: Yard, actor: Actor, cluster_id: int, batch_id: int | None = None) -> ClusterDetail:
+    """A cluster as one batch met it, by default the latest. A merged cluster leads to its successor."""
+    with yard.store.read() as conn:
+        cluster = _viewable(conn, actor, cluster_id)
+        latest = select(diagnoses).where(diagnoses.c.cluster_id == cluster.id).order_by(diagnoses.c.id.desc())
+        return ClusterDetail(
+            cluster=cluster,
+            diagnosis=standing_diagnosis(conn, cluster),
+            diagnoses=[StoredDiagnosis.of(row) for row in conn.execute(latest.limit(10)).mappings()],
+            branches=standings(conn, cluster.id),
+            known_issue=load_issue(conn, cluster.known_issue_id) if cluster.known_issue_id else None,
+            context=cluster_context(conn, cluster.id, batch_id),
+            trail=audit.history(conn, f"cluster:{cluster.id}", 50),
+        )
+
+
+def list_sightings(
+    yard: Yard, actor: Actor, cluster_id: int, cursor: int | None = None, limit: int = 30
+) -> Page[Sighting]:
+    """The batches that met a cluster, newest first."""
+
+    def build(row: RowMapping) -> Sighting:
+        return Sighting(**{**row, "mark": Mark(row["mark"])})
+
+    described = (batches.c[name] for name in ("title", "branch", "commit", "origin", "submitted_at"))
+    query = select(sightings.c.batch_id, sightings.c.tests, sightings.c.mark, *described)
+    query = query.join(batches, batches.c.id == sightings.c.batch_id)
+    with yard.store.read() as conn:
+        query = query.where(sightings.c.cluster_id == _viewable(conn, actor, cluster_id).id)
+        return page(conn, query, sightings.c.batch_id, build, cursor, limit)
+
+
+def list_cluster_tests(
+    yard: Yard,
+    actor: Actor,
+    cluster_id: int,
+    batch_id: int | None = None,
+    cursor: int | None = None,
+    limit: int = 50,
+) -> Page[FailedTest]:
+    """A cluster's failures in one batch, by default the latest."""
+    with yard.store.read() as conn:
+        cluster = _viewable(conn, actor, cluster_id)
+        query = select_failed_tests(cluster.id, batch_id or cluster.last_batch_id)
+        return page(conn, query, failures.c.id, failed_test, cursor, limit, newest_first=False)
+
+
+def list_batch_clusters(yard: Yard, actor: Actor, batch_id: int) -> list[BatchCluster]:
+    """The causes of a batch's failures, largest first."""
+    with yard.store.read() as conn:
+        actor.require(Role.VIEWER, load_batch(conn, batch_id).project)
+        return batch_clusters(conn, batch_id)
+
+
+def _viewable(conn: Connection, actor: Actor, cluster_id: int) -> Cluster:
+    cluster = load_cluster(conn, cluster_id)
+    actor.require(Role.VIEWER, cluster.project)
+    return cluster

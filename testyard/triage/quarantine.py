@@ -1,0 +1,78 @@
+"""A quarantined test keeps running, but the ways in which it has failed so far fail no batch."""
+
+from sqlalchemy import Connection, exists, select
+
+from testyard import audit
+from testyard.access.actor import Actor, Role
+from testyard.errors import BadInput, Conflict
+from testyard.fields import format_duration
+from testyard.store import clock
+from testyard.triage.arguments import one_line
+from testyard.triage.clusters import rerank, take_turn
+from testyard.triage.results import CatalogueEntry, load_test
+from testyard.triage.tables import clusters, failures, quarantines, red_tests
+from testyard.yard import Yard
+
+
+def quarantine_test(
+    yard: Yard, actor: Actor, test_id: int, version: int, owner: str, reason: str, seconds: float = 14 * 86400
+) -> CatalogueEntry:
+    """Starts or renews a quarantine, which ends by itself after `seconds`."""
+    with yard.store.write() as conn:
+        test = _open(conn, actor, test_id, version)
+        given = {"owner": one_line("owner", owner), "reason": one_line("reason", reason, 2000)}
+        if not 0 < seconds <= (longest := yard.settings.triage.longest_quarantine):
+            raise BadInput(
+                f"a quarantine lasts at most {format_duration(longest)} (triage.longest_quarantine)"
+            )
+        seen = select(failures.c.test_signature).where(failures.c.test_id == test_id).distinct()
+        if not (signatures := list(conn.execute(seen).scalars())):
+            raise BadInput(f"{test.name} has never failed, so a quarantine would excuse nothing")
+        until = clock(conn) + seconds
+        conn.execute(quarantines.delete().where(quarantines.c.test_id == test_id))
+        row = {"test_id": test_id, "project": test.project, "signatures": signatures, "version": version + 1}
+        conn.execute(quarantines.insert(), row | given | {"until": until})
+        return _changed(conn, actor, test, "quarantined", **given, until=until)
+
+
+def end_quarantine(yard: Yard, actor: Actor, test_id: int, version: int) -> CatalogueEntry:
+    with yard.store.write() as conn:
+        test = _open(conn, actor, test_id, version)
+        if test.quarantined_until is None:
+            raise Conflict(f"{test.name} is not quarantined")
+        lift(conn, test_id)
+        return _changed(conn, actor, test, "quarantine_ended")
+
+
+def lift(conn: Connection, test_id: int) -> None:
+    """The row stays, to carry the version on. The caller holds the project's turn."""
+    over = {"until": 0, "signatures": [], "version": quarantines.c.version + 1}
+    conn.execute(quarantines.update().where(quarantines.c.test_id == test_id).values(over))
+    _review_clusters(conn, test_id)
+
+
+def _open(conn: Connection, actor: Actor, test_id: int, version: int) -> CatalogueEntry:
+    take_turn(conn, load_test(conn, actor, test_id, Role.DEVELOPER).project)
+    test = load_test(conn, actor, test_id, Role.DEVELOPER)
+    if test.version != version:
+        raise Conflict(f"the quarantine of {test.name} has changed since you looked at it; look again")
+    return test
+
+
+def _changed(
+    conn: Connection, actor: Actor, test: CatalogueEntry, action: str, **detail: object
+) -> CatalogueEntry:
+    _review_clusters(conn, test.id)
+    audit.record(conn, actor, f"test.{action}", f"test:{test.id}", test.project, **detail)
+    return load_test(conn, actor, test.id, Role.VIEWER)
+
+
+def _review_clusters(conn: Connection, test_id: int) -> None:
+    """A cluster needs nobody while all its red tests are quarantined."""
+    affected = set(
+        conn.execute(select(red_tests.c.cluster_id).where(red_tests.c.test_id == test_id)).scalars()
+    )
+    held = exists().where(quarantines.c.test_id == red_tests.c.test_id, quarantines.c.until > clock(conn))
+    alarming = exists().where(red_tests.c.cluster_id == clusters.c.id, ~held)
+    conn.execute(clusters.update().where(clusters.c.id.in_(affected)).values(excused=~alarming))
+    rerank(conn, affected)
