@@ -16,6 +16,7 @@ class ForgeSettings(Section):
     token: SecretReference
     webhook_secret: SecretReference | None = None
     suites: Strings = Field([], description="Selected from, and run, for every merge request")
+    secrets: bool = Field(False, description="Whether branches, never forks, get the suites' secrets")
     server: str | None = Field(None, description="The root of a GitLab that is served under a path")
 
     @field_validator("kind", mode="before")

@@ -1,7 +1,6 @@
 """What the ranking works on: a change, the tests that could run, and the changes that broke tests before."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 
@@ -18,7 +17,7 @@ class Candidate(NamedTuple):
 class Change:
     files: tuple[str, ...]  # both names of a renamed file, and deleted files too
     modules: frozenset[str] = frozenset()
-    references: Mapping[str, str] = field(default_factory=dict)  # file -> the changed name that it mentions
+    mentions: tuple[str, ...] = ()  # files that name what it changes
     new_after: float = float("inf")  # tests added after this are new with the change
 
 

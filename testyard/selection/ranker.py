@@ -77,9 +77,8 @@ class Ranking:
     signals: Scores  # a row for each test of the catalogue
     weights: Scores
 
-    def having(self, signal: str) -> Positions:
-        """The tests that show a signal, likeliest first."""
-        return self.order[self.signals[self.order, list(SIGNALS).index(signal)] > 0]
+    def having(self, signal: str) -> set[int]:
+        return set(np.flatnonzero(self.signals[:, list(SIGNALS).index(signal)]).tolist())
 
     def reasons(self, tests: Sequence[int]) -> list[str]:
         """For each test, the one or two things that most lift it above the others."""

@@ -2,15 +2,23 @@
 
 import heapq
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from testyard.selection.change import Breakage, Candidate, Change
-from testyard.selection.words import Scores, WordIndex, folder_and_name, words
+from testyard.selection.words import (
+    Scores,
+    WordIndex,
+    bags,
+    could_be,
+    folder_and_name,
+    numbered,
+    numbering,
+    words,
+)
 
 MAX_NAMES = 500  # of a larger change, the rarest names are compared one by one, and the rest in bulk
 _BROAD = frozenset(words("integration end cluster server smoke system functional"))
@@ -38,34 +46,58 @@ def standing(values: Scores) -> Scores:
 class Catalogue:
     """Tests, indexed once for any number of changes."""
 
-    def __init__(self, tests: Sequence[Candidate]) -> None:
+    def __init__(self, tests: Sequence[Candidate], modules: Mapping[str, str] | None = None) -> None:
+        """`modules` gives the module of a path, for the tests that name none."""
         self.tests = tests
         self.positions = {test.id: position for position, test in enumerate(tests)}
-        self._places = [folder_and_name(test.path) for test in tests]
-        self._name_words = [words(name) for _, name in self._places]
-        numbers: dict[str, int] = {}
-        self.folders = np.array([numbers.setdefault(folder, len(numbers)) for folder, _ in self._places])
-        self._folders = WordIndex([set(words(folder)) for folder in numbers])
-        self._names = WordIndex(list(map(set, self._name_words)))
-        self._everything = WordIndex(
-            [
-                {*words(folder), *name, *words(test.scenario)}
-                for (folder, _), name, test in zip(self._places, self._name_words, tests, strict=True)
-            ]
-        )
+        self.modules = [test.module or (modules or {}).get(test.path, "") for test in tests]
+        paths, folders, self._name_numbers, vocabulary = numbering(), numbering(), numbering(), numbering()
+        path_of = numbered([test.path for test in tests], paths)
+        places = list(map(folder_and_name, paths))
+        self.folders = numbered([folder for folder, _ in places], folders)[path_of]
+        name_of = numbered([name for _, name in places], self._name_numbers)[path_of]
+        self._by_name = np.argsort(name_of)
+        self._name_starts = np.cumsum([0, *np.bincount(name_of).tolist()])
+
+        folder_words = bags(folders, vocabulary)
+        name_words = bags(self._name_numbers, vocabulary).of(name_of)
+        scenario_words = bags([test.scenario for test in tests], vocabulary)
+        self._folders = WordIndex(vocabulary, folder_words)
+        self._names = WordIndex(vocabulary, name_words)
+        self._everything = WordIndex(vocabulary, folder_words.of(self.folders), name_words, scenario_words)
+
         self._added = np.array([test.added for test in tests])
-        depths = np.array([folder.count("/") for folder in numbers])[self.folders]
+        depths = np.array([folder.count("/") for folder in folders])[self.folders]
         self._constant = {
             "shallow": 1 - np.cumsum(np.bincount(depths))[depths] / len(tests),
-            "broad": self._flags(not _BROAD.isdisjoint(name) for name in self._name_words),
+            "broad": np.sign(self._names.mean_likeness([_BROAD])),
             "young": standing(self._added - self._added.min()),
         }
+
+    def _named(self, name: str) -> list[int]:
+        if (number := self._name_numbers.get(name)) is None:
+            return []
+        return list(self._by_name[self._name_starts[number] : self._name_starts[number + 1]].tolist())
+
+    def tests_in(self, files: Iterable[str]) -> set[int]:
+        found: set[int] = set()
+        for file in files:
+            folder, name = folder_and_name(file)
+            if file.endswith("_test.go"):  # Go's reports name only the package
+                namesakes = self._named(folder_and_name(folder)[1])
+                found.update(at for at in namesakes if self.tests[at].path.endswith(folder))
+            else:
+                namesakes = self._named(name)
+                exact = [at for at in namesakes if self.tests[at].path == file]
+                found.update(exact or (at for at in namesakes if could_be(self.tests[at].path, file)))
+        return found
 
     def signals(self, change: Change, history: Sequence[Breakage]) -> dict[str, Scores]:
         """`history` is oldest first."""
         return {
-            "module": self._flags(test.module in change.modules for test in self.tests),
-            "reference": self._flags(test.path in change.references for test in self.tests),
+            "module": np.fromiter(map(change.modules.__contains__, self.modules), float),
+            "changed": self._marks(self.tests_in(change.files)),
+            "reference": self._marks(self.tests_in(change.mentions)),
             "new": (self._added > max(change.new_after, self._added.min())).astype(float),
             **self._constant,
             **self._likeness(change.files),
@@ -73,20 +105,13 @@ class Catalogue:
         }
 
     def _likeness(self, files: tuple[str, ...]) -> dict[str, Scores]:
-        folders_by_name = defaultdict(list)
-        for folder, name in map(folder_and_name, files):
-            folders_by_name[name].append(folder)
-        names = {words(name) for name in folders_by_name} - {()}
+        names = {words(name) for name in _read(files).names} - {()}
         rarest = heapq.nlargest(MAX_NAMES, map(frozenset, sorted(names)), key=self._names.weight)
         alike, held = self._names.best_likeness(rarest)
-        folders = [set(words(folder)) for each in folders_by_name.values() for folder in each]
+        folders = [set(words(folder)) for folder, _ in map(folder_and_name, files)]
         whole = self._everything.mean_likeness([_read(files).words])
         return {
-            "changed": self._flags(
-                name in folders_by_name and any(_within(folder, other) for other in folders_by_name[name])
-                for folder, name in self._places
-            ),
-            "same_name": self._flags(name in names for name in self._name_words),
+            "same_name": (alike > 0.9999).astype(float),
             "name": alike,
             "name_standing": standing(alike),
             "name_held": held,
@@ -119,11 +144,7 @@ class Catalogue:
             "folder_failed": np.sqrt(by_folder / (by_folder.max() + 1e-9)),
         }
 
-    def _flags(self, values: Iterable[bool]) -> Scores:
-        return np.fromiter(values, float, len(self.tests))
-
-
-def _within(test_folder: str, file_folder: str) -> bool:
-    """Reports leave out parts of a file's path: `org/app` may well be `core/src/test/java/org/app`."""
-    parts = iter(file_folder.split("/"))
-    return all(part in parts for part in test_folder.split("/") if part)
+    def _marks(self, positions: set[int]) -> Scores:
+        marks = np.zeros(len(self.tests))
+        marks[list(positions)] = 1
+        return marks

@@ -3,9 +3,10 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property, lru_cache
-from itertools import chain, count
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +14,12 @@ from numpy.typing import NDArray
 Scores = NDArray[np.float64]
 Positions = NDArray[np.intp]
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_A-Za-z]+")
+_WORD = re.compile(r"[a-z]+|[A-Z][a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_A-Za-z]+")
+_WORD_OR_END = re.compile(rf"{_WORD.pattern}|\0")
 _SAYS_ONLY_TEST = frozenset({"test", "tests", "suite", "spec", "case", "it"})
 _STEM_LETTERS = 6  # enough to join Optimizer with optimization
 _EXTENSION = re.compile(r"\.[a-z0-9+]{1,6}$")
+_DATA = (".json", ".yaml", ".yml", ".xml", ".txt", ".md", ".csv", ".out", ".properties", ".snap")
 
 
 @lru_cache(maxsize=1 << 16)
@@ -39,19 +42,66 @@ def folder_and_name(path: str) -> tuple[str, str]:
     return folder, file.partition(".")[0] or file
 
 
+def within(part: str, folder: str) -> bool:
+    """Reports leave out parts of a path: `org/app` may well be `core/src/test/java/org/app`."""
+    names = iter(folder.split("/"))
+    return all(name in names for name in part.split("/") if name)
+
+
+def could_be(test_path: str, file: str) -> bool:
+    """Whether a file of the same name is the one that a report means."""
+    if _EXTENSION.search(test_path):
+        return f"/{file}".endswith(f"/{test_path}") or test_path.endswith(f"/{file}")
+    return not file.endswith(_DATA) and within(folder_and_name(test_path)[0], folder_and_name(file)[0])
+
+
+class Bags(NamedTuple):
+    """The words of some documents: an entry for each word of each."""
+
+    size: int
+    document: Positions
+    word: Positions
+
+    def of(self, chosen: Positions) -> "Bags":
+        """The bags of these documents, which may repeat."""
+        lengths = np.bincount(self.document, minlength=self.size)
+        starts, taken = np.cumsum(lengths) - lengths, lengths[chosen]
+        entries = np.repeat(starts[chosen] - np.cumsum(taken) + taken, taken) + np.arange(taken.sum())
+        return Bags(len(chosen), np.repeat(np.arange(len(chosen)), taken), self.word[entries])
+
+
+def numbering() -> dict[str, int]:
+    """Gives each new key the next number."""
+    return defaultdict(count().__next__)
+
+
+def numbered(keys: Iterable[str], numbers: dict[str, int]) -> Positions:
+    return np.fromiter(map(numbers.__getitem__, keys), np.intp)
+
+
+def bags(texts: Collection[str], vocabulary: dict[str, int]) -> Bags:
+    """`words` of each text, in one scan of them all: a call for each would take most of a ranking's time."""
+    spellings = numbering()
+    joined = "\0".join([text.replace("\0", " ") for text in texts])
+    found = numbered(_WORD_OR_END.findall(joined), spellings)
+    stems = [_stem(spelling.strip("\0")) for spelling in spellings]
+    kept = np.array(list(map(bool, stems)), bool)[found]
+    document = np.cumsum(found == spellings.get("\0", -1))
+    return Bags(len(texts), document[kept], numbered(stems, vocabulary)[found[kept]])
+
+
 class WordIndex:
     """Documents as sets of words, in which a rare word weighs more than a common one."""
 
-    def __init__(self, documents: Sequence[Collection[str]]) -> None:
-        self._size = len(documents)
-        numbering: dict[str, int] = defaultdict(count().__next__)
-        # One entry for each word of each document.
-        self._word = np.fromiter(map(numbering.__getitem__, chain.from_iterable(documents)), np.intp)
-        self._document = np.repeat(np.arange(self._size), np.fromiter(map(len, documents), np.intp))
-        self._numbers = dict(numbering)
-        self._uses = np.bincount(self._word, minlength=len(numbering))
+    def __init__(self, vocabulary: dict[str, int], *parts: Bags) -> None:
+        """Each document is the union of its bags in all the parts."""
+        self._size, self._numbers = parts[0].size, dict(vocabulary)
+        entries = np.sort(np.concatenate([part.word * self._size + part.document for part in parts]))
+        self._word, self._document = np.divmod(entries[np.diff(entries, prepend=-1) > 0], self._size)
+        self._uses = np.bincount(self._word, minlength=len(vocabulary))
+        self._ends = np.cumsum(self._uses)
         self._weights = np.log((self._size + 1) / (self._uses + 0.5)) ** 2
-        self._weight_of = dict(zip(numbering, self._weights.tolist(), strict=True))
+        self._weight_of = dict(zip(vocabulary, self._weights.tolist(), strict=True))
         self._unknown_weight = math.log((self._size + 1) / 0.5) ** 2
         self._lengths = np.sqrt(self._sum(self._weights)) + 1e-9
 
@@ -72,8 +122,8 @@ class WordIndex:
             if not (known := self._known(query)):
                 continue
             for word in known:
-                shared[self._holders[word]] += self._weights[word]
-            found, weight = np.concatenate([self._holders[word] for word in known]), self.weight(query)
+                shared[self._holders(word)] += self._weights[word]
+            found, weight = np.concatenate([self._holders(word) for word in known]), self.weight(query)
             cosine[found] = np.maximum(cosine[found], shared[found] / math.sqrt(weight))
             held[found] = np.maximum(held[found], shared[found] / weight)
             shared[found] = 0
@@ -94,6 +144,5 @@ class WordIndex:
     def _sum(self, by_word: Scores) -> Scores:
         return np.bincount(self._document, by_word[self._word], self._size).astype(float, copy=False)
 
-    @cached_property
-    def _holders(self) -> list[Positions]:
-        return np.split(self._document[np.argsort(self._word)], np.cumsum(self._uses)[:-1])
+    def _holders(self, word: int) -> Positions:
+        return self._document[self._ends[word] - self._uses[word] : self._ends[word]]

@@ -1,0 +1,117 @@
+"""Starting, stopping and looking at bisections."""
+
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from testyard import audit, repositories
+from testyard.access.actor import Actor, Role
+from testyard.batches.batch import load_batch
+from testyard.batches.cancel import ask_to_cancel
+from testyard.batches.queries import submission_result
+from testyard.bisection.record import Bisection, Progress, end, load_bisection
+from testyard.bisection.tables import bisections
+from testyard.errors import BadInput, Conflict, NotFound
+from testyard.paging import Page, page
+from testyard.store import clock
+from testyard.store.inserts import insert_if_new
+from testyard.triage.tables import cluster_branches, clusters, failures, flaky_tests, tests
+from testyard.yard import Yard
+
+MAX_TESTS = 10  # a cluster's tests share a cause, so a few of them speak for all
+
+
+def start_bisection(
+    yard: Yard, actor: Actor, cluster_id: int, branch: str | None = None, good: str | None = None
+) -> Bisection:
+    """Looks for the commit that began a cluster. If one is under way, that one is returned."""
+    actor.require_any(Role.DEVELOPER)
+    with yard.store.read() as conn:
+        project = conn.scalar(select(clusters.c.project).filter_by(id=cluster_id))
+        if project is None:
+            raise NotFound(f"there is no cluster {cluster_id}")
+        actor.require(Role.DEVELOPER, project)
+        onset = _onset(conn, cluster_id, branch)
+        batch = load_batch(conn, onset.first_bad_batch_id)
+    if not (batch.repository and batch.commit):
+        raise BadInput(f"cluster {cluster_id}: its suite names no repository, so there is nothing to bisect")
+    last_good = repositories.resolve(yard, batch.repository, good) if good else onset.last_good_commit
+    if not last_good:
+        raise BadInput(
+            f"cluster {cluster_id}: its tests have not passed on {onset.branch}; name a good commit"
+        )
+    if last_good == batch.commit:
+        raise BadInput(f"cluster {cluster_id}: it passed and failed on one commit, so no commit is to blame")
+    with yard.store.write() as conn:
+        return begin(conn, actor, cluster_id, batch.id, last_good)
+
+
+def _onset(conn: Connection, cluster_id: int, branch: str | None) -> Row[Any]:
+    onsets = select(cluster_branches).filter_by(
+        cluster_id=cluster_id, **({"branch": branch} if branch else {})
+    )
+    best = onsets.order_by(
+        cluster_branches.c.fixed_commit.is_not(None),
+        cluster_branches.c.last_good_commit.is_(None),
+        cluster_branches.c.first_bad_batch_id,
+    )
+    if onset := conn.execute(best).first():
+        return onset
+    raise BadInput(f"cluster {cluster_id} has not been seen on {branch or 'any branch'}")
+
+
+def begin(conn: Connection, actor: Actor, cluster_id: int, batch_id: int, good: str) -> Bisection:
+    latest = select(bisections).filter_by(cluster_id=cluster_id).order_by(bisections.c.number.desc())
+    earlier = conn.execute(latest.limit(1)).first()
+    if earlier and earlier.state == Progress.RUNNING:
+        return load_bisection(conn, earlier.id)
+    batch = load_batch(conn, batch_id)
+    steadiest = (
+        select(tests.c.runner_id)
+        .join(failures, failures.c.test_id == tests.c.id)
+        .where(failures.c.batch_id == batch_id, failures.c.cluster_id == cluster_id)
+        .order_by(tests.c.id.in_(select(flaky_tests.c.test_id)), tests.c.duration, tests.c.id)
+    )
+    key = {"cluster_id": cluster_id, "number": earlier.number + 1 if earlier else 1}
+    row = {"project": batch.project, "batch_id": batch_id, "good": good, "bad": batch.commit, **key}
+    row.update(tests=list(dict.fromkeys(conn.scalars(steadiest.limit(MAX_TESTS)))), state=Progress.RUNNING)
+    if conn.execute(
+        insert_if_new(bisections), {**row, "started_by": actor.name, "started_at": clock(conn)}
+    ).rowcount:
+        audit.record(conn, actor, "bisection.started", f"cluster:{cluster_id}", batch.project, good=good)
+    return Bisection.of(conn.execute(select(bisections).filter_by(**key)).mappings().one())
+
+
+def stop_bisection(yard: Yard, actor: Actor, bisection_id: int, version: int | None = None) -> Bisection:
+    """Ends a bisection, and cancels its batches."""
+    actor.require_any(Role.DEVELOPER)
+    with yard.store.write() as conn:
+        bisection = load_bisection(conn, bisection_id)
+        actor.require(Role.DEVELOPER, bisection.project)
+        if version not in (None, bisection.version):
+            raise Conflict(f"bisection {bisection_id} has moved on since you looked at it; look again")
+        end(conn, actor, bisection, Progress.STOPPED, f"Stopped by {actor.name}.")
+        if bisection.submission_id:
+            for batch in submission_result(conn, bisection.submission_id).batches:
+                ask_to_cancel(conn, actor, batch.id, "its bisection was stopped")
+        return load_bisection(conn, bisection_id)
+
+
+def get_bisection(yard: Yard, actor: Actor, bisection_id: int) -> Bisection:
+    actor.require_any()
+    with yard.store.read() as conn:
+        bisection = load_bisection(conn, bisection_id)
+    actor.require(Role.VIEWER, bisection.project)
+    return bisection
+
+
+def list_bisections(
+    yard: Yard, actor: Actor, cluster_id: int | None = None, cursor: int | None = None, limit: int = 20
+) -> Page[Bisection]:
+    """Bisections, newest first. A cluster's include those of the clusters merged into it."""
+    query = select(bisections).where(actor.sees(bisections.c.project))
+    with yard.store.read() as conn:
+        if cluster_id is not None:
+            merged = conn.scalars(select(clusters.c.id).filter_by(merged_into=cluster_id))
+            query = query.where(bisections.c.cluster_id.in_([cluster_id, *merged]))
+        return page(conn, query, bisections.c.id, Bisection.of, cursor, limit)

@@ -1,0 +1,66 @@
+"""Starts the bisections that suites ask for, and carries every bisection on."""
+
+import logging
+
+from sqlalchemy import exists, select
+
+from testyard.access.actor import SYSTEM
+from testyard.batches.tables import batches
+from testyard.bisection.actions import begin
+from testyard.bisection.record import Bisection, Progress
+from testyard.bisection.tables import bisections
+from testyard.duty import Duty
+from testyard.errors import Conflict, YardError
+from testyard.triage.tables import cluster_branches, clusters
+from testyard.yard import Yard
+
+log = logging.getLogger(__name__)
+
+LOOK_BACK = 86400
+AT_A_TIME = 3  # of a project: a night of many new clusters must not fill the queue
+
+
+def start_asked_for(yard: Yard) -> None:
+    onset = cluster_branches.c
+    tried = exists().where(
+        bisections.c.cluster_id == onset.cluster_id, bisections.c.bad == onset.first_bad_commit
+    )
+    due = (
+        select(
+            onset.cluster_id,
+            onset.first_bad_batch_id,
+            onset.last_good_commit,
+            batches.c.project,
+            batches.c.spec,
+        )
+        .join(batches, batches.c.id == onset.first_bad_batch_id)
+        .join(clusters, clusters.c.id == onset.cluster_id)
+        .where(batches.c.finished_at > yard.store.now() - LOOK_BACK)
+        .where(onset.last_good_commit != onset.first_bad_commit, onset.fixed_commit.is_(None), ~tried)
+        .where(clusters.c.merged_into.is_(None), ~clusters.c.excused)
+        .order_by(clusters.c.tests.desc())
+    )
+    with yard.store.read() as conn:
+        found = [row for row in conn.execute(due) if row.spec and row.spec.get("bisect")]
+    for cluster_id, batch_id, good, project, _ in found:
+        with yard.store.write() as conn:
+            running = select(bisections.c.id).filter_by(project=project, state=Progress.RUNNING)
+            if len(conn.scalars(running).all()) < AT_A_TIME:
+                begin(conn, SYSTEM, cluster_id, batch_id, good)
+
+
+def carry_all_on(yard: Yard) -> None:
+    with yard.store.read() as conn:
+        running = conn.execute(select(bisections).filter_by(state=Progress.RUNNING)).mappings().all()
+    for row in running:
+        from testyard.bisection.rounds import carry_on  # numpy, which `testyard run` does without
+
+        try:
+            carry_on(yard, Bisection.of(row))
+        except Conflict:
+            continue
+        except YardError as error:
+            log.warning("bisection %s is held up: %s", row["id"], error)
+
+
+DUTIES = [Duty("start bisections", 10, start_asked_for), Duty("bisect", 1, carry_all_on)]

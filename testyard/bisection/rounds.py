@@ -1,0 +1,158 @@
+"""Carries a bisection on: reads a round of runs, and starts the next or names the culprit."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from diagnosis_agent.masking import Masker
+from testyard import repositories
+from testyard.access.actor import SYSTEM
+from testyard.batches.batch import Batch
+from testyard.batches.queries import submission_result
+from testyard.batches.states import Origin, Outcome, State
+from testyard.batches.submit import Submission, place, prepare
+from testyard.batches.tables import batches
+from testyard.bisection.record import Bisection, Progress, Result, Run, Suspect, change, end
+from testyard.bisection.search import Finding, decide
+from testyard.errors import BadInput
+from testyard.links import link
+from testyard.machines.overview import list_pools
+from testyard.notifications.tell import Notice, alert
+from testyard.outbox.events import Key
+from testyard.repositories import GitError, git
+from testyard.suites.suite import Suite
+from testyard.triage.tables import clusters, failures
+from testyard.yard import Yard
+
+MAX_SUSPECTS = 50
+FETCH_PATIENCE = 3600
+
+
+def carry_on(yard: Yard, bisection: Bisection) -> None:
+    """Raises Conflict, with nothing written, if another worker was quicker."""
+    with yard.store.read() as conn:
+        latest = submission_result(conn, bisection.submission_id) if bisection.submission_id else None
+        if latest and not latest.ended:
+            return None
+        members = latest.batches if latest else []
+        runs = bisection.runs + [Run(b.commit or "", _result(conn, bisection, b), b.id) for b in members]
+        first_bad = conn.execute(select(batches).filter_by(id=bisection.batch_id)).one()
+    if cancelled := next((batch for batch in members if batch.state is State.CANCELLED), None):
+        return _give_up(yard, bisection, Progress.STOPPED, f"Batch {cancelled.id} was cancelled.")
+    try:
+        return _step(yard, bisection, first_bad, runs)
+    except BadInput as error:
+        if isinstance(error, GitError) and yard.store.now() < bisection.started_at + FETCH_PATIENCE:
+            raise
+        return _give_up(yard, bisection, Progress.INCONCLUSIVE, str(error))
+
+
+def _result(conn: Connection, bisection: Bisection, batch: Batch) -> Result:
+    """Only the cluster's own failure counts as one."""
+    now_part_of = conn.scalar(select(clusters.c.merged_into).filter_by(id=bisection.cluster_id))
+    causes = set(conn.scalars(select(failures.c.cluster_id).filter_by(batch_id=batch.id).distinct()))
+    if causes & {bisection.cluster_id, now_part_of}:
+        return Result.FAILED
+    if batch.outcome is Outcome.BUILD_FAILED:
+        return Result.UNBUILDABLE
+    ran_out = batch.outcome in (Outcome.PASSED, Outcome.FAILED)
+    return Result.PASSED if ran_out and (batch.counts or {}).get("passed") else Result.UNCLEAR
+
+
+def _step(yard: Yard, bisection: Bisection, first_bad: Row[Any], runs: list[Run]) -> None:
+    if not first_bad.spec:
+        raise BadInput("These results were uploaded, so there is no suite to run again.")
+    repositories.mirror(yard, first_bad.repository, having=bisection.good)
+    mirror = repositories.mirror(yard, first_bad.repository, having=bisection.bad)
+    commits = _commits(mirror, bisection)
+    suite = Suite.model_validate(first_bad.spec)
+    suite = suite.model_copy(update={"shards": 1, "reruns": 0, "preserve": "never"})
+    places = {commit: at for at, commit in enumerate(commits)}
+    decision = decide(len(commits), [(places[run.commit], run.result) for run in runs], _width(yard, suite))
+    recorded = list(map(asdict, runs))
+    if isinstance(decision, Finding):
+        suspects = [_suspect(mirror, commits[at]) for at in decision.suspects[:MAX_SUSPECTS]]
+        state = Progress.FOUND if len(suspects) == 1 else Progress.INCONCLUSIVE
+        with yard.store.write() as conn:
+            end(
+                conn,
+                SYSTEM,
+                bisection,
+                state,
+                decision.reason,
+                runs=recorded,
+                suspects=list(map(asdict, suspects)),
+            )
+            if state is Progress.FOUND:
+                _tell(yard, conn, bisection, suspects[0], decision.reason)
+        return
+    orders = [
+        prepare(yard, suite, _asking(yard, bisection, first_bad, commits[at]), suite.name) for at in decision
+    ]
+    place(
+        yard,
+        orders,
+        SYSTEM,
+        then=lambda conn, made: change(conn, bisection, runs=recorded, submission_id=made.id),
+    )
+
+
+def _commits(mirror: Path, bisection: Bisection) -> list[str]:
+    """The states that the branch went through. A merge is one step, as it was for the branch's users."""
+    later = git(
+        mirror, "rev-list", "--first-parent", "--reverse", f"{bisection.good}..{bisection.bad}"
+    ).split()
+    if not later:
+        raise BadInput(f"The good commit, {bisection.good:.12}, does not come before {bisection.bad:.12}.")
+    # Not always `good` itself: that may have come in through a merge, or been rebased away.
+    parents = git(mirror, "rev-list", "--parents", "-1", later[0]).split()[1:]
+    if not parents:
+        raise BadInput(f"{bisection.good:.12} and {bisection.bad:.12} share no history.")
+    return [parents[0], *later]
+
+
+def _width(yard: Yard, suite: Suite) -> int:
+    """As many commits as the idle machines can take, if nobody is waiting for them."""
+    pool = next((pool for pool in list_pools(yard, SYSTEM) if pool.name == suite.pool), None)
+    idle = pool.machines.get("free", 0) if pool and not pool.waiting else 0
+    each = sum(role.count for role in suite.cast().values())
+    return max(1, min(idle // each, yard.settings.selection.bisection_width))
+
+
+def _asking(yard: Yard, bisection: Bisection, first_bad: Row[Any], commit: str) -> Submission:
+    return Submission(
+        first_bad.suite,
+        first_bad.branch,
+        commit,
+        bisection.tests or None,
+        first_bad.cell,
+        priority=yard.settings.selection.bisection_priority,
+        origin=Origin.BISECTION,
+        trusted=first_bad.trusted,
+        secrets=first_bad.gets_secrets,
+    )
+
+
+def _suspect(mirror: Path, commit: str) -> Suspect:
+    described = git(mirror, "log", "-1", "--no-show-signature", "--format=%aN%n%aE%n%s.", commit)
+    author, email, subject = described.encode(errors="replace").decode()[:-1].split("\n", 2)
+    return Suspect(commit, author[:200], email[:200], Masker([]).mask(subject)[:200])
+
+
+def _tell(yard: Yard, conn: Connection, bisection: Bisection, culprit: Suspect, proof: str) -> None:
+    title = conn.scalar(select(clusters.c.title).filter_by(id=bisection.cluster_id))
+    notice = Notice(
+        bisection.project,
+        f"Commit {culprit.commit:.12} by {culprit.author} broke tests",
+        f"Commit: {culprit.subject}\nFailure: {title}\n{proof}",
+        link(yard.settings, "cluster", bisection.cluster_id),
+    )
+    reachable = filter(yard.settings.notifications.addresses, (culprit.email, culprit.author))
+    alert(yard, conn, Key("bisection", bisection.id, 1, "bisection.found"), notice, next(reachable, None))
+
+
+def _give_up(yard: Yard, bisection: Bisection, state: Progress, reason: str) -> None:
+    with yard.store.write() as conn:
+        end(conn, SYSTEM, bisection, state, reason)

@@ -1,0 +1,1 @@
+"""Testing merge requests: from a webhook to a commit status and one comment."""

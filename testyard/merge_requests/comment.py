@@ -1,0 +1,56 @@
+"""The comment's Markdown. Whatever tests, commits or models wrote goes in code spans, where it stays text."""
+
+from testyard.links import link
+from testyard.merge_requests.record import Stage, SuiteChoice, TrackedRequest
+from testyard.merge_requests.verdict import Blame, Failure, Verdict
+from testyard.settings import Settings
+
+APPROVE = "/testyard approve"
+LISTED = 20  # lines in each list, which keeps the comment inside GitHub's limit
+
+
+def code(text: str, limit: int = 160) -> str:
+    line = " ".join(text.replace("`", "'").split()) or " "
+    return f"`{line[:limit]}{'…' if len(line) > limit else ''}`"
+
+
+def render(settings: Settings, request: TrackedRequest, verdict: Verdict | None) -> str:
+    parts = [f"### Testyard: {request.summary}", f"Commit {request.head}"]
+    if request.submission_id:
+        parts[-1] += f" · [Open in the workbench]({link(settings, 'submission', request.submission_id)})"
+    if request.stage is Stage.NEEDS_APPROVAL:
+        parts.append(
+            "This code comes from a fork. To run it on the pool, a maintainer who has read this very commit "
+            f"comments `{APPROVE} {request.head}`."
+        )
+    if verdict:
+        parts.append(", ".join(f"{count:,} {status}" for status, count in verdict.counts.items() if count))
+        parts += _section("Without a full answer", [code(problem, 400) for problem in verdict.problems])
+        titles = {
+            Blame.NEW: "New failures",
+            Blame.ON_BASE: f"Already failing on {code(request.target_branch)}",
+            Blame.FLAKY: "Known flaky",
+        }
+        for blame, title in titles.items():
+            parts += _section(title, [_failure(settings, each) for each in verdict.blamed(blame)])
+    parts += map(_choice, request.selections)
+    return "\n\n".join(filter(None, parts))
+
+
+def _section(title: str, lines: list[str]) -> list[str]:
+    more = [f"and {len(lines) - LISTED:,} more"] if len(lines) > LISTED else []
+    listed = "\n".join(f"- {line}" for line in [*lines[:LISTED], *more])
+    return [f"**{title}** ({len(lines):,})", listed] if lines else []
+
+
+def _failure(settings: Settings, failure: Failure) -> str:
+    cluster = link(settings, "cluster", failure.cluster_id)
+    return f"{code(failure.test)}: {code(failure.error)} ([cause]({cluster}))"
+
+
+def _choice(choice: SuiteChoice) -> str:
+    notes = [code(note, 400) for note in choice.notes]
+    reasons = [f"{code(test)}: {code(reason)}" for test, reason in choice.reasons.items()][:LISTED]
+    listed = "\n".join(f"- {line}" for line in [*notes, *reasons])
+    # A suite's name has no character that HTML would read.
+    return f"<details><summary>{choice.suite}: {choice.summary}</summary>\n\n{listed}\n\n</details>"

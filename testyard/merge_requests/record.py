@@ -1,0 +1,102 @@
+"""A merge request as Testyard keeps it, and the one way to change it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Self
+
+from sqlalchemy import Connection, RowMapping, select
+
+from testyard import audit
+from testyard.access.actor import Actor
+from testyard.batches.cancel import ask_to_cancel
+from testyard.batches.queries import submission_result
+from testyard.errors import Conflict, NotFound
+from testyard.merge_requests.tables import merge_requests
+from testyard.outbox.events import Key, publish
+from testyard.store import clock
+
+CHANNEL = "merge-request"
+
+
+class Stage(StrEnum):
+    NEW = "new"  # its head has yet to be selected for
+    NEEDS_APPROVAL = "needs_approval"
+    TESTING = "testing"
+    PASSED = "passed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    CLOSED = "closed"
+
+
+@dataclass(frozen=True)
+class SuiteChoice:
+    suite: str
+    summary: str
+    notes: list[str]
+    reasons: dict[str, str]  # by test id, for the first hundred
+
+
+@dataclass(frozen=True)
+class TrackedRequest:
+    id: int
+    forge: str
+    number: int
+    project: str
+    url: str
+    title: str
+    author: str
+    target_branch: str
+    from_fork: bool
+    head: str
+    base: str | None
+    stage: Stage
+    summary: str
+    approved_commit: str | None
+    approved_by: str | None
+    submission_id: int | None
+    selections: list[SuiteChoice]
+    updated_at: float
+    version: int
+
+    @classmethod
+    def of(cls, row: RowMapping) -> Self:
+        values: dict[str, Any] = {**row, "stage": Stage(row["stage"])}
+        values["selections"] = [SuiteChoice(**each) for each in row["selections"]]
+        return cls(**values)
+
+
+def load_request(conn: Connection, **key: object) -> TrackedRequest:
+    row = conn.execute(select(merge_requests).filter_by(**key)).mappings().first()
+    if row is None:
+        raise NotFound("Testyard has not seen that merge request")
+    return TrackedRequest.of(row)
+
+
+def move(
+    conn: Connection, actor: Actor, request: TrackedRequest, stage: Stage, **values: object
+) -> TrackedRequest:
+    guarded = merge_requests.update().filter_by(id=request.id, version=request.version)
+    changes = {**values, "stage": stage, "version": request.version + 1, "updated_at": clock(conn)}
+    if not conn.execute(guarded.values(changes)).rowcount:
+        raise Conflict(f"merge request {request.number} has changed since you looked at it; look again")
+    moved = load_request(conn, id=request.id)
+    action = "approved" if "approved_commit" in values else stage
+    audit.record(
+        conn, actor, f"merge_request.{action}", f"merge_request:{moved.id}", moved.project, head=moved.head
+    )
+    return moved
+
+
+def start_over(
+    conn: Connection, actor: Actor, request: TrackedRequest, stage: Stage, why: str, **values: object
+) -> TrackedRequest:
+    if request.submission_id:
+        for batch in submission_result(conn, request.submission_id).batches:
+            ask_to_cancel(conn, actor, batch.id, why)
+    return move(conn, actor, request, stage, submission_id=None, selections=[], summary=why, **values)
+
+
+def nudge(conn: Connection, forge: str, number: int, project: str, cause: str) -> None:
+    """Has the worker bring the request up to date, once for each `cause`."""
+    key = Key("merge_request", cause, 1, "merge_request.changed")
+    publish(conn, key, project, {"forge": forge, "number": number}, [f"{CHANNEL}:{forge}:{number}"])

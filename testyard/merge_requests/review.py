@@ -1,0 +1,62 @@
+"""What people see of merge requests, and do to them."""
+
+from sqlalchemy import Connection, select
+
+from testyard.access.actor import Actor, Role
+from testyard.errors import Conflict
+from testyard.merge_requests.record import Stage, TrackedRequest, load_request, move, nudge, start_over
+from testyard.merge_requests.tables import merge_requests
+from testyard.paging import Page, page
+from testyard.yard import Yard
+
+
+def list_merge_requests(
+    yard: Yard,
+    actor: Actor,
+    project: str | None = None,
+    stage: Stage | None = None,
+    cursor: int | None = None,
+    limit: int = 50,
+) -> Page[TrackedRequest]:
+    """Merge requests, newest first."""
+    wanted = {name: value for name, value in (("project", project), ("stage", stage)) if value}
+    query = select(merge_requests).filter_by(**wanted).where(actor.sees(merge_requests.c.project))
+    with yard.store.read() as conn:
+        return page(conn, query, merge_requests.c.id, TrackedRequest.of, cursor, limit)
+
+
+def approve_commit(yard: Yard, actor: Actor, request_id: int, commit: str) -> TrackedRequest:
+    """Lets one commit of a fork run on the pool. The whole hash stands in for a version."""
+    with yard.store.write() as conn:
+        request = _load(conn, actor, request_id, Role.MAINTAINER)
+        if commit != request.head:
+            raise Conflict(
+                f"merge request {request.number} is at {request.head}; read and approve that commit"
+            )
+        if request.stage is not Stage.NEEDS_APPROVAL:
+            raise Conflict(f"merge request {request.number} is not waiting for approval")
+        approval = {"approved_commit": commit, "approved_by": actor.name, "summary": "Approved"}
+        return _followed(conn, move(conn, actor, request, Stage.NEW, **approval))
+
+
+def retest_merge_request(
+    yard: Yard, actor: Actor, request_id: int, version: int | None = None
+) -> TrackedRequest:
+    """Selects and runs its tests afresh. A fork's commit still needs its approval."""
+    with yard.store.write() as conn:
+        request = _load(conn, actor, request_id, Role.DEVELOPER)
+        if version not in (None, request.version):
+            raise Conflict(f"merge request {request.number} has changed since you looked at it; look again")
+        return _followed(conn, start_over(conn, actor, request, Stage.NEW, "Asked to test again"))
+
+
+def _load(conn: Connection, actor: Actor, request_id: int, role: Role) -> TrackedRequest:
+    actor.require_any(role)
+    request = load_request(conn, id=request_id)
+    actor.require(role, request.project)
+    return request
+
+
+def _followed(conn: Connection, request: TrackedRequest) -> TrackedRequest:
+    nudge(conn, request.forge, request.number, request.project, f"asked-{request.id}-{request.version}")
+    return request

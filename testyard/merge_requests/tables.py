@@ -1,0 +1,31 @@
+"""Merge requests, each with the run for its latest commit."""
+
+from sqlalchemy import JSON, Boolean, Column, Index, Integer, Text, UniqueConstraint
+
+from testyard.store.schema import Id, Name, Time, Word, id_column, table
+
+merge_requests = table(
+    "merge_requests",
+    id_column(),
+    Column("forge", Name, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("project", Name, nullable=False),
+    Column("url", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("target_branch", Text, nullable=False),
+    Column("from_fork", Boolean, nullable=False),
+    Column("head", Word, nullable=False),
+    Column("base", Word),  # the target's tip when tests were selected
+    Column("stage", Word, nullable=False),
+    Column("summary", Text, nullable=False, default=""),
+    Column("approved_commit", Word),
+    Column("approved_by", Name),
+    Column("submission_id", Id),
+    Column("selections", JSON, nullable=False, default=[]),
+    Column("updated_at", Time, nullable=False),
+    Column("version", Integer, nullable=False, default=1),
+    UniqueConstraint("forge", "number"),
+    Index(None, "stage", "id"),
+    Index(None, "project", "id"),
+)
