@@ -1,8 +1,10 @@
 """CPU time of one admission pass over a long queue: python -m benchmarks.admission"""
 
+import gc
 import random
 import time
 from collections.abc import Callable
+from statistics import median
 
 from machine_pool.admission import (
     Fleet,
@@ -15,11 +17,10 @@ from machine_pool.admission import (
     Run,
     Snapshot,
     admit,
-    explain,
 )
 
 NOW = 100_000.0
-REPEATS = 5
+REPEATS = 3
 
 
 def scenario(batches: int, machines: int, busy: float, kinds: int, quotas: bool) -> Callable[[], Snapshot]:
@@ -51,24 +52,22 @@ def scenario(batches: int, machines: int, busy: float, kinds: int, quotas: bool)
     return lambda: Snapshot(NOW, Fleet(inventory), waiting, taken, (), limits, History(runs))
 
 
-def seconds(work: Callable[[Snapshot], object], snapshot: Callable[[], Snapshot]) -> float:
-    times = []
-    for _ in range(REPEATS):
-        start = time.process_time()
-        work(snapshot())
-        times.append(time.process_time() - start)
-    return sorted(times)[REPEATS // 2]
+def seconds(snapshot: Callable[[], Snapshot]) -> float:
+    gc.collect()
+    start = time.process_time()
+    admit(snapshot())
+    return time.process_time() - start
 
 
 def main() -> None:
-    print(f"{'':42}{'1,000 x 200':>12}{'10,000 x 2,000':>16}{'ratio':>7}{'explain':>9}")
+    print(f"{'':28}{'1,000 x 200':>12}{'10,000 x 2,000':>16}{'ratio':>7}")
     for name, kinds, quotas in ("alike", 1, False), ("8 kinds, quotas", 8, True), ("100 kinds", 100, False):
         for busy in (0, 0.5, 0.95):
-            small, large = (scenario(1000 * n, 200 * n, busy, kinds, quotas) for n in (1, 10))
-            tenth, whole = seconds(admit, small), seconds(admit, large)
-            title = f"{name}, {busy:.0%} busy"
+            sizes = [scenario(1000 * n, 200 * n, busy, kinds, quotas) for n in (1, 10)]
+            timings = [[seconds(size) for size in sizes] for _ in range(REPEATS)]
+            tenth, whole = map(median, zip(*timings, strict=True))
             print(
-                f"{title:42}{tenth:11.3f}s{whole:15.3f}s{whole / tenth:7.1f}{seconds(explain, large):8.2f}s"
+                f"{f'{name}, {busy:.0%} busy':28}{tenth:11.3f}s{whole:15.3f}s{whole / tenth:7.1f}", flush=True
             )
 
 

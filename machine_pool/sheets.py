@@ -106,7 +106,7 @@ def read_sheet(
         for number, cells in enumerate(body, header_row + 1):
             if any(cells[len(header) :]):
                 problems.append(f"row {number}: it has more cells than the header; quote any {delimiter!r}")
-            elif any(cells) and cells != headings and not cells[0].startswith("#"):
+            elif any(cells) and cells != headings and not cells[0].startswith("# "):
                 found = {column: cells[index] for column, index in places if index < len(cells)}
                 rows.append(Row(number, dict.fromkeys(columns, "") | found, delimiter))
     except csv.Error as error:

@@ -20,8 +20,8 @@ def expected_starts(admission: Pass) -> dict[str, float]:
     soonest = layout.releases[0][0] if layout.releases else ledger.now
     layout.releases.insert(0, (soonest, ledger.free))
     starts = {}
-    for request in outlook.ranked(admission.waiting):
-        if least := ledger.least_claim(request):
+    for request in admission.ranked:
+        if request.id not in admission.starts and (least := ledger.least_claim(request)):
             start = layout.add(request, least, outlook.forecast(request).mean)
             claim = admission.promises.claims.get(request.id)
             starts[request.id] = min(start, max(claim.at, ledger.now)) if claim else start

@@ -17,18 +17,18 @@ class Fleet:
     def __init__(self, machines: Iterable[Machine]) -> None:
         self.machines = sorted(machines, key=lambda m: (m.cpus, len(m.labels), m.name))
         self.everything = (1 << len(self.machines)) - 1
-        self._bit = {machine.name: 1 << index for index, machine in enumerate(self.machines)}
+        self._index = {machine.name: index for index, machine in enumerate(self.machines)}
         self._with_label: dict[str, int] = defaultdict(int)
         self.with_cpus: dict[int, int] = defaultdict(int)
-        for machine in self.machines:
-            self.with_cpus[machine.cpus] |= self._bit[machine.name]
+        for index, machine in enumerate(self.machines):
+            self.with_cpus[machine.cpus] |= 1 << index
             for label in machine.labels:
-                self._with_label[label] |= self._bit[machine.name]
-        self.mask = lru_cache(maxsize=2 * len(self.machines))(self._mask)
+                self._with_label[label] |= 1 << index
+        self.mask = lru_cache(maxsize=4096)(self._mask)
         self.suited = lru_cache(maxsize=None)(self._suited)
 
     def _mask(self, names: frozenset[str]) -> int:
-        return sum(self._bit.get(name, 0) for name in names)
+        return sum(1 << self._index[name] for name in names if name in self._index)
 
     def _suited(self, labels: frozenset[str], cpus: int) -> int:
         mask = sum(machines for size, machines in self.with_cpus.items() if size >= cpus)

@@ -39,7 +39,7 @@ class Timeline:
         self._now = now
         steps = [(-math.inf, free), *sorted(releases, key=itemgetter(0))]
         self._times = [time for time, _ in steps]
-        self.ready = list(accumulate([mask for _, mask in steps], or_))
+        self.ready: list[int] = list(accumulate([mask for _, mask in steps], or_))
 
     def time(self, step: int) -> float:
         return max(self._now, self._times[step])
@@ -53,10 +53,10 @@ class Ledger:
         self.pool, self.fleet, self.now = pool, pool.fleet, pool.now
         self.taken = [(held, self.fleet.mask(held.machines)) for held in pool.reservations]
         self.free = self.fleet.everything & ~union(map(itemgetter(1), self.taken))
-        self.charged: dict[str, list[Release]] = defaultdict(list)
-        self._used: dict[str, int] = defaultdict(int)
+        self._charged: dict[str, list[Release]] = defaultdict(list)
+        self._room: dict[str, dict[float | None, Share]] = defaultdict(dict)
         self._enforced: Timeline | None = None
-        self._least: dict[tuple[str, int, tuple[Need, ...]], Share | None] = {}
+        self._least: dict[str | tuple[str, int, tuple[Need, ...]], Share | None] = {}
         if pool.quotas:
             for reservation, mask in self.taken:
                 self._charge(reservation, mask)
@@ -68,8 +68,8 @@ class Ledger:
         self._charge(reservation, mask)
 
     def _charge(self, reservation: Reservation, mask: int) -> None:
-        self.charged[reservation.project].append((reservation.until, mask))
-        self._used[reservation.project] |= mask
+        self._charged[reservation.project].append((reservation.until, mask))
+        self._room.pop(reservation.project, None)
 
     def enforced(self) -> Timeline:
         """The releases that are sure to come."""
@@ -95,14 +95,15 @@ class Ledger:
         """The quota that the project has left now, or is sure to have left `at` a later time."""
         if project not in self.pool.quotas:
             return UNLIMITED
-        kept = self._used[project]
-        if at is not None:
-            kept = union([mask for until, mask in self.charged[project] if until > at])
-        return self.quota(project).less(self.share(kept))
+        known = self._room[project]
+        if at not in known:
+            kept = union([mask for until, mask in self._charged[project] if at is None or until > at])
+            known[at] = self.quota(project).less(self.share(kept))
+        return known[at]
 
     def room_comes(self, project: str, share: Share) -> float:
         """When the project is sure to have `share` left, which must be within its whole quota."""
-        times = [self.now, *sorted(until for until, _ in self.charged[project] if until > self.now)]
+        times = [self.now, *sorted(until for until, _ in self._charged[project] if until > self.now)]
         return times[bisect_left(times, True, key=lambda time: self.room(project, time).covers(share))]
 
     def claim(self, request: Request, mask: int) -> Share:
@@ -113,6 +114,11 @@ class Ledger:
 
     def least_claim(self, request: Request) -> Share | None:
         """The least quota with which the request could start, or None if it never can."""
+        if request.id not in self._least:
+            self._least[request.id] = self._least_of_kind(request)
+        return self._least[request.id]
+
+    def _least_of_kind(self, request: Request) -> Share | None:
         kind = request.project, self.fleet.wanted(request), request.needs
         if kind not in self._least:
             placement = self.place(request, self.fleet.everything)

@@ -11,10 +11,10 @@ from machine_pool.admission.durations import Forecast, Run, Workload
 from machine_pool.admission.ledger import Ledger, Release, Timeline
 from machine_pool.admission.model import Request, Reservation
 
-PATIENCE = 0.9
+PATIENCE = 0.8
 """Age starts to count after about this many times what the whole pool needs for a typical large run."""
 AGEING_POWER = 4
-DELAY_WEIGHT = 0.2
+DELAY_WEIGHT = 0.25
 """How much of a forecast delay to another request is believed."""
 HEADROOM = 0.08
 """The share of machines that long work leaves for short work that has yet to arrive."""

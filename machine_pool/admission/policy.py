@@ -7,7 +7,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from machine_pool.admission.fleet import Placement
-from machine_pool.admission.ledger import Ledger, union
+from machine_pool.admission.ledger import Ledger, Share, union
 from machine_pool.admission.model import Promise, Request, Reservation
 from machine_pool.admission.outlook import Outlook, Plan
 from machine_pool.admission.promises import Promises
@@ -69,6 +69,10 @@ class Pass:
     def outlook(self) -> Outlook:
         return Outlook(self.ledger)
 
+    @cached_property
+    def ranked(self) -> list[Request]:
+        return self.outlook.ranked(self.waiting)
+
     def run(self) -> None:
         while self._fill():
             self.waiting = [request for request in self.waiting if request.id not in self.starts]
@@ -89,23 +93,25 @@ class Pass:
 
     def _fill_within_quota(self) -> None:
         ledger, contested = self.ledger, 0
-        for request in self.outlook.ranked(self.waiting):
+        for request in self.ranked:
             if not ledger.free:
                 return
+            wanted = ledger.fleet.wanted(request)
+            free = (wanted & ledger.free).bit_count()
+            if not free or (free < request.width and wanted & contested):
+                continue
             if self._offer(request) is Reason.MACHINES:
-                wanted = ledger.fleet.wanted(request)
-                first = wanted & ledger.free and not wanted & contested
-                if first and request.id not in self.promises.claims and ledger.least_claim(request):
+                first = not wanted & contested and request.id not in self.promises.claims
+                if first and ledger.least_claim(request):
                     self._unplanned.append(request)
                     contested |= wanted
 
     def _lend(self) -> None:
         """Give what is still idle to projects past their quota, oldest request first."""
         turns = self.promises.quota_turns
-        if not self.ledger.pool.quotas:
-            return
-        for request in self.waiting:
-            if self.ledger.free and self.ledger.may_borrow(request.project):
+        borrowers = {project for project, quota in self.ledger.pool.quotas.items() if quota.borrow}
+        for request in self.waiting if borrowers else ():
+            if request.project in borrowers and self.ledger.free & self.ledger.fleet.wanted(request):
                 if request.project in turns and turns[request.project].request.id in self.starts:
                     del turns[request.project]
                 if self._offer(request, borrow=True) and not self._has_room(request):
@@ -123,15 +129,14 @@ class Pass:
 
     def consider(self, request: Request, *, borrow: bool) -> Placement | Refusal:
         """The machines on which the request should start now, or what stands in its way."""
-        ledger, promises = self.ledger, self.promises
+        ledger = self.ledger
         limited = request.project in ledger.pool.quotas
-        borrow = limited and ledger.may_borrow(request.project) and (borrow or request.id in promises.claims)
-        if limited and not borrow and not self._has_room(request):
-            return _NO_QUOTA
+        if limited and (refusal := self._check_quota(request, ledger.least_claim(request), borrow)):
+            return refusal
         free = ledger.fleet.wanted(request) & ledger.free
         if free.bit_count() < request.width:
             return _NO_MACHINES
-        claims = [claim for claim in promises.in_the_way(request) if claim.machines & free]
+        claims = [claim for claim in self.promises.in_the_way(request) if claim.machines & free]
         allowed = free & ~union([claim.machines for claim in claims])
         plans = self._plans_around(request) if allowed.bit_count() >= request.width else []
         placement = ledger.place(request, allowed, prefer=~union([plan.machines for plan in plans]))
@@ -139,17 +144,21 @@ class Pass:
             promised = claims and ledger.place(request, free)
             return Refusal(Reason.PROMISE, [claim.request for claim in claims]) if promised else _NO_MACHINES
         machines = sum(placement)
-        if limited:
-            share = ledger.share(machines)
-            if not borrow and not ledger.room(request.project).covers(share):
-                return _NO_QUOTA
-            if rival := promises.quota_rival(request, share):
-                return Refusal(Reason.QUOTA, [rival.request])
-        if self.outlook.harm(request, machines, plans) > self.outlook.cost(request) and self._can_wait(
-            request
-        ):
+        # The machines that are free may have more CPUs than the least that would do.
+        if limited and (refusal := self._check_quota(request, ledger.share(machines), borrow)):
+            return refusal
+        harmful = self.outlook.harm(request, machines, plans) > self.outlook.cost(request)
+        if harmful and self._can_wait(request):
             return Refusal(Reason.QUEUE, [plan.request for plan in plans if plan.machines & machines])
         return placement
+
+    def _check_quota(self, request: Request, share: Share | None, borrow: bool) -> Refusal | None:
+        project = request.project
+        borrow = (borrow or request.id in self.promises.claims) and self.ledger.may_borrow(project)
+        if share is None or not (borrow or self.ledger.room(project).covers(share)):
+            return _NO_QUOTA
+        rival = self.promises.quota_rival(request, share)
+        return Refusal(Reason.QUOTA, [rival.request]) if rival else None
 
     def _has_room(self, request: Request) -> bool:
         least = self.ledger.least_claim(request)

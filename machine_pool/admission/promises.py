@@ -94,7 +94,7 @@ class Promises:
                         self._promise(rival.request)
                     self._promise(request, self._slack(request))
             contested |= wanted
-            if contested == ledger.fleet.everything and not ledger.pool.quotas:
+            if contested == ledger.fleet.everything and len(self.quota_turns) == len(ledger.pool.quotas):
                 return
 
     def _quota_allows(self, request: Request, share: Share) -> bool:

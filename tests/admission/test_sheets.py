@@ -33,6 +33,7 @@ def test_a_sheet_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
         ("name,host name\na,b\n", "names name more than once"),
         ("Title\nname,cpus\n\na,four\n", "row 4: cpus is 'four'"),
         ("name,cpus\na,4,gpu\n", "row 2: it has more cells than the header"),
+        ("cpus,name\n#N/A,a\n", "row 2: cpus is '#N/A'"),
         ("name,cpus\na,1.5\n", "not a whole number"),
         ("name;cpus\na;1.024\n", "not a plain number"),
         ('name,cpus\n"a,4\nb,8\n', "not valid CSV"),
