@@ -11,7 +11,7 @@ from testyard.orchestrator import airflow
 from testyard.store import clock
 from testyard.yard import Yard
 
-DAG_ID = "testyard_agent_run"
+DAG_ID = "agent_run"
 RECHECK_SECONDS = 10
 
 
