@@ -25,7 +25,6 @@ from testyard.triage.known_issues import (
 from testyard.triage.past_verdicts import search_verdicts
 from testyard.triage.quarantine import end_quarantine, quarantine_test
 from testyard.triage.results import list_results, list_test_runs, list_tests, show_test
-from testyard.triage.uploads import Upload, upload_results
 from testyard.triage.verdicts import claim_cluster, give_verdict, give_verdicts, link_ticket
 
 STRANGER = Actor("stranger", {"web": Role.MAINTAINER})
@@ -224,13 +223,3 @@ def test_results_by_batch_and_by_test(any_yard):
     record = show_test(any_yard, DEV, flaky.id)
     assert (flaky.name, record.runs, record.failures, record.flakes) == ("tests.test_db::test_a", 2, 1, 1)
     assert [run.status for run in list_test_runs(any_yard, DEV, flaky.id).items] == ["passed", "failed"]
-
-
-def test_an_upload_is_stored_once_and_a_broken_one_is_no_pass(any_yard):
-    upload = Upload("api", "db", reports={"t.tap": "1..2\nok 1 - a\nnot ok 2 - b\n"}, key="run-7")
-    first = upload_results(any_yard, DEV, upload)
-    assert (first.outcome, first.clusters[0].tests) == ("failed", ["t::b"])
-    assert upload_results(any_yard, DEV, upload) == first
-    broken = upload_results(any_yard, DEV, Upload("api", "db", reports={"../r.xml": "<testsuite><testcase"}))
-    assert (broken.outcome, broken.batch_id) == ("no_results", first.batch_id + 1)
-    assert "../r.xml: truncated" in broken.clusters[0].title

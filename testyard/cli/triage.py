@@ -1,11 +1,11 @@
-"""`testyard triage` and `upload`, and the commands for clusters, known issues and tests."""
+"""`testyard triage`, and the commands for clusters, known issues and tests."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testyard.cli import clusters, known_issues, session, tests
+from testyard.cli import clusters, known_issues, tests
 from testyard.cli.output import AsJson, busy, note, print_json, say
 from testyard.errors import BadInput
 
@@ -37,37 +37,6 @@ def triage(paths: Paths, as_json: AsJson = False) -> None:
     _say_counts(found.counts, len(found.clusters))
     for cluster in found.clusters:
         _say_cluster(f"{cluster.id}  {cluster.title}", cluster.why, cluster.tests)
-    return None
-
-
-@app.command()
-def upload(
-    paths: Paths,
-    suite: Annotated[str, typer.Option(help="The suite that these results belong to.")],
-    project: str = "default",
-    branch: str = "",
-    commit: str = "",
-    configuration: Annotated[str, typer.Option(help="A name for the platform and settings.")] = "",
-    test_ids: Annotated[str, typer.Option(help="How the runner names tests, as in a suite.")] = "pytest",
-    key: Annotated[str | None, typer.Option(help="A repeat with the same key stores nothing more.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Store another CI's results, so that their failures are tracked across nights."""
-    from testyard.triage.uploads import Upload, upload_results
-
-    with busy("Reading and storing"):
-        read = _read(paths)
-        problems = [f"{Path(problem.file).name}: {problem.reason}" for problem in read.problems]
-        request = Upload(
-            suite, project, branch, commit, configuration, {}, read.cases, problems, test_ids, key
-        )
-        stored = session.call(upload_results, request)
-    if as_json:
-        return print_json(stored)
-    say(f"Stored as batch {stored.batch_id}.")
-    _say_counts(stored.counts, len(stored.clusters))
-    for cluster in stored.clusters:
-        _say_cluster(f"{cluster.id}  [{cluster.mark}] {cluster.title}", cluster.why, cluster.tests)
     return None
 
 

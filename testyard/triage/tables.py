@@ -15,7 +15,6 @@ tests = table(
     Column("runner_id", Text, nullable=False),  # what to ask the suite's runner for
     Column("file", Text),
     Column("duration", Double[float](asdecimal=False), nullable=False),
-    Column("added_at", Time, nullable=False),
     Column("seen_at", Time),  # null while only unmerged changes have run it
     Index(None, "project", "suite"),
 )
