@@ -61,6 +61,11 @@ def read_reports(paths: Iterable[Path | str]) -> Reports:
     return Reports(cases, problems, Counts.of(cases), sound)
 
 
+def is_report(file: Path) -> bool:
+    """Whether reading a folder would take this file for a report, sound or not."""
+    return _read_file(file, [], [], named=False)
+
+
 def _read_file(file: Path, cases: list[Case], problems: list[Problem], *, named: bool) -> bool:
     """Add the file's cases and problem, and say whether it was a report."""
     start = len(cases)
