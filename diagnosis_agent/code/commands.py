@@ -44,7 +44,7 @@ class Git(BaseModel):
 
 
 class Browse(BaseModel):
-    url: str = Field(description="Such as http://localhost:8000/ or file:///workspace/index.html")
+    url: str = Field(description="Such as http://localhost:8000/ or file:///sandbox/workspace/index.html")
     serve: str = Field("", description="A command that serves the page; it runs for this call only")
 
 
@@ -53,7 +53,7 @@ def command_tools(workspace: Workspace) -> list[Tool[Any]]:
     return [
         Tool(
             "shell",
-            "Run a bash command in the workspace. Files persist, in /tmp too; processes do not.",
+            "Run a bash command in the workspace. Files there and in ~ persist; /tmp and processes do not.",
             Shell,
             lambda call: workspace.run(call.command, call.seconds).render(),
             seconds=LONGEST_SECONDS + 30,

@@ -36,6 +36,8 @@ class Briefing(BaseModel, frozen=True):
 
     request: str
     commit: str
+    memory: str = ""
+    """What earlier sessions were asked, and how they ended."""
     knowledge: str = ""
     contents: str = ""
     """A table of contents to choose from, when no knowledge was chosen beforehand."""
@@ -46,7 +48,6 @@ class CodeInput(Briefing, frozen=True):
 
     branch: str
     plan: str = ""
-    memory: str = ""
     unfinished: bytes = b""
     """The patch of an earlier session that was not pushed."""
     check: str | None = None

@@ -17,9 +17,10 @@ _TEST_NAME = re.compile(
     r"|\bTEST(?:_[FP])?\(([^)]+)\)"
 )
 _SKIP = re.compile(
-    r"mark\.(?:skip|xfail)|pytest\.(?:skip|xfail|importorskip)|\.skip(?:If|Unless|Test)?\b|expectedFailure|SkipTest"
-    r"|\bt\.Skip|@(?:Disabled|Ignore)\b|#\[ignore|\bx(?:it|describe)\(|\.only\(|DISABLED_|GTEST_SKIP"
-    r"|--deselect|--ignore\b|collect_ignore|pytest_collection_modifyitems"
+    r"mark\.(?:skip|xfail)|pytest\.(?:skip|xfail|importorskip)|@(?:unittest\.)?(?:skip|expectedFailure)"
+    r"|[sS]kipTest|\b(?:it|test|describe)\.(?:skip|only)\b|\bx(?:it|describe)\(|\bt\.Skip"
+    r"|@(?:Disabled|Ignore)\b|#\[ignore|, DISABLED_|GTEST_SKIP|--deselect|--ignore[= ]|collect_ignore"
+    r"|pytest_collection_modifyitems"
 )
 _ASSERTION = re.compile(
     r"\b(?:assert\w*|expect|(?:ASSERT|EXPECT)_\w+|require\.\w+|t\.(?:Error|Fatal)f?|pytest\.raises)\b"
@@ -61,17 +62,19 @@ def violations(patch: Patch, protected_paths: Sequence[str]) -> list[str]:
 
 def weakened_tests(patch: Patch) -> list[str]:
     """What a reviewer must see before trusting a green check. It reads text, so it can miss and can err."""
-    return [f"{file.path}: {flag}" for file in PatchSet(patch.text) for flag in _flags(file)]
+    # git quotes an unusual name, and unidiff leaves the quotes on.
+    named = ((re.sub(r'^"(?:[ab]/)?|"$', "", file.path), file) for file in PatchSet(patch.text))
+    return [f"{path}: {flag}" for path, file in named for flag in _flags(path, file)]
 
 
-def _flags(file: PatchedFile) -> Iterator[str]:
+def _flags(path: str, file: PatchedFile) -> Iterator[str]:
     lines = [line for hunk in file for line in hunk]
     added = _code(line.value for line in lines if line.is_added)
     removed = _code(line.value for line in lines if line.is_removed)
     yield from (f"skips tests: {line[:160]}" for line in added if _SKIP.search(line) and line not in removed)
-    if _TEST_SETUP.search(file.path):
+    if _TEST_SETUP.search(path):
         yield "changes how tests are run"
-    if not is_test(file.path):
+    if not is_test(path):
         return
     if file.is_removed_file:
         yield "the test file is deleted"

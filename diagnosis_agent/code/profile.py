@@ -23,7 +23,7 @@ from diagnosis_agent.run import Ended, Run
 from diagnosis_agent.tools import NoArguments, Profile, Tool, clip
 
 SYSTEM = """\
-You are a careful engineer with a checkout of a repository at /workspace. Make the smallest change that does
+You are a careful engineer with a repository at /sandbox/workspace. Make the smallest change that does
 all that is asked, in the style of the code around it. Read before you edit, and run the tests after.
 
 Safety rules:
@@ -56,12 +56,25 @@ def perform(job: Job, run: Run) -> Ending:
     with unpacked(checkout) as tree:
         workspace = Workspace(tree, sandbox)
         workspace.switch(task.branch)
-        workspace.apply(task.unfinished)
+        task = _resumed(task, workspace)
         try:
             ending = run_loop(_profile(task, workspace, proof, run), run)
         except Ended as ended:
             ending = Ending(reason=ended.reason, summary=str(ended))
         return ending if ending.reason is Reason.FINISHED else _with_work_so_far(ending, workspace, proof)
+
+
+def _resumed(task: CodeInput, workspace: Workspace) -> CodeInput:
+    """Takes up an earlier session's patch, unless what reviewers have pushed since is in its way."""
+    if not task.unfinished:
+        return task
+    try:
+        workspace.apply(task.unfinished)
+        note = "The last session's patch was not pushed. It is applied in your workspace."
+    except AgentError:
+        patch = clip(task.unfinished.decode(errors="replace"), 10_000)
+        note = f"The last session's patch no longer applies:\n{patch}"
+    return task.model_copy(update={"memory": f"{task.memory}\n\n{note}"})
 
 
 def _with_work_so_far(ending: Ending, workspace: Workspace, proof: Proof) -> Ending:

@@ -14,7 +14,8 @@ from typing import IO
 from diagnosis_agent.code.contract import Ran
 from diagnosis_agent.errors import AgentError
 
-WORKSPACE = "/workspace"
+WORKSPACE = "/sandbox/workspace"
+HOME = "/sandbox/home"
 OUTPUT_BYTES = 20_000
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
@@ -23,7 +24,7 @@ _SYSTEM_SETTINGS = (
     "os-release", "ssl/certs", "ssl/openssl.cnf", "fonts", "chromium", "chromium.d", "java-*",
 )  # fmt: skip
 _ENVIRONMENT = {
-    "HOME": "/tmp",
+    "HOME": HOME,
     "LANG": "C.UTF-8",
     "PYTHONDONTWRITEBYTECODE": "1",
     "GIT_AUTHOR_NAME": "Testyard",
@@ -74,7 +75,8 @@ class Sandbox:
             for inner, outer in folders.items():
                 arguments += [option, str(outer), inner]
         arguments += ["--remount-ro", "/", "--chdir", WORKSPACE, *_SHELL, command]
-        path = [*(f"{folder}/bin" for folder in self._programs()), "/usr/local/bin", "/usr/bin", "/bin"]
+        # Testyard's own environment comes last, so that it supplies pytest but shadows no toolchain.
+        path = [*(f"{folder}/bin" for folder in self.toolchain), *os.get_exec_path(), f"{sys.prefix}/bin"]
         with subprocess.Popen(
             arguments,
             env={**_ENVIRONMENT, "PATH": os.pathsep.join(path)},
@@ -98,14 +100,12 @@ class Sandbox:
             *(["--proc", "/proc"] if self.proc else []),
         ]
 
-    def _programs(self) -> list[str]:
-        return list(dict.fromkeys([*self.toolchain, sys.prefix, sys.base_prefix]))
-
     def _system(self) -> list[str]:
         settings = [str(path) for name in _SYSTEM_SETTINGS for path in Path("/etc").glob(name)]
         # A virtual environment's interpreter is a link, often through a folder that is itself a link.
         interpreter = Path(getattr(sys, "_base_executable", sys.executable)).parent.parent
-        shown = [Path(folder) for folder in (*_SYSTEM, *settings, *self._programs(), interpreter)]
+        programs = (*self.toolchain, sys.prefix, sys.base_prefix, interpreter)
+        shown = [Path(folder) for folder in (*_SYSTEM, *settings, *programs)]
         shown = [folder for folder in dict.fromkeys(shown) if folder.exists() and folder != Path("/")]
         arguments = [word for folder in shown for word in ("--ro-bind", str(folder), str(folder))]
         for secret in (Path(folder).resolve() for folder in self.hidden):

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from diagnosis_agent.code.contract import MAX_PATCH_BYTES, Ran
 from diagnosis_agent.code.patches import DIFF_OPTIONS, Patch
-from diagnosis_agent.code.sandbox import WORKSPACE, Sandbox
+from diagnosis_agent.code.sandbox import HOME, WORKSPACE, Sandbox
 from diagnosis_agent.errors import AgentError
 
 # Unpacking keeps a file's size and time but not its inode; without these git would read every file again.
@@ -41,15 +41,15 @@ class Workspace:
     def __init__(self, tree: Path, sandbox: Sandbox) -> None:
         self.tree = tree
         self._sandbox = sandbox
-        self._objects, self._record, self._tmp = (tree.parent / n for n in ("objects", "record", "tmp"))
+        self._objects, self._record, self._home = (tree.parent / n for n in ("objects", "record", "home"))
         (tree / ".git/objects").rename(self._objects)
         (tree / ".git/objects/info").mkdir(parents=True)
         (tree / ".git/objects/info/alternates").write_text("/objects\n")
         shutil.copytree(tree / ".git", self._record)
-        self._tmp.mkdir()
+        self._home.mkdir()
 
     def run(self, command: str, seconds: float) -> Ran:
-        writable = {WORKSPACE: self.tree, "/tmp": self._tmp}
+        writable = {WORKSPACE: self.tree, HOME: self._home}
         return self._sandbox.run(command, writable, {"/objects": self._objects}, seconds=seconds)
 
     def switch(self, branch: str) -> None:

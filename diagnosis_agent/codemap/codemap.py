@@ -1,11 +1,11 @@
 """A codemap: the answer to a question, as traces through the code of one commit."""
 
 import json
-import re
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from diagnosis_agent.markdown import fenced
 from diagnosis_agent.usage import Usage
 
 Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")]
@@ -83,9 +83,11 @@ class Codemap(BaseModel):
         for trace in self.traces:
             parts += [f"## {trace.title}", trace.guide.motivation, trace.guide.details]
             for at in trace.locations:
-                fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", at.code))])
-                heading = f"### [{at.id}] {at.title} ({at.path}:{at.start}-{at.end})"
-                parts += [heading, at.note, f"{fence}\n{at.code}\n{fence}"]
+                parts += [
+                    f"### [{at.id}] {at.title} ({at.path}:{at.start}-{at.end})",
+                    at.note,
+                    fenced(at.code),
+                ]
         if self.links:
             parts += [
                 "## Flow",

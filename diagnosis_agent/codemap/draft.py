@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from diagnosis_agent import folder
+from diagnosis_agent.code.contract import Briefing
 from diagnosis_agent.code.reading import relative
 from diagnosis_agent.codemap.codemap import Codemap, CodeTrace, Guide, Id, Link, Location, Place, Prose, Title
 from diagnosis_agent.locate.ranking import locate
@@ -36,9 +37,10 @@ class Conclude(BaseModel):
 
 
 class Draft:
-    def __init__(self, tree: Path, file: Path, question: str, commit: str) -> None:
-        self._tree, self._file = tree.resolve(), file
-        self.map = Codemap(question=question, commit=commit, title=question.strip().partition("\n")[0][:200])
+    def __init__(self, tree: Path, run: folder.RunFolder, briefing: Briefing) -> None:
+        self._tree, self._file = tree.resolve(), run.ending.with_name("codemap.json")
+        title = briefing.request.strip().partition("\n")[0][:200]
+        self.map = Codemap(question=briefing.request, commit=briefing.commit, title=title)
 
     def put_trace(self, edit: PutTrace) -> str:
         guide = Guide(motivation=edit.motivation, details=edit.details)
@@ -100,6 +102,7 @@ class Draft:
                 PutLocation(trace="1", id=f"1{letter}", path=at.path, start=at.start, end=at.end, title=title)
             )
         self.map.summary = "No model explored the code. These places are ranked by their words and names."
+        self.map.complete = True
 
     def _checked(self, place: Place) -> Location:
         path = regular_file(self._tree, relative(place.path)).relative_to(self._tree).as_posix()

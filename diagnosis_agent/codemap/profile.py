@@ -10,8 +10,9 @@ from diagnosis_agent.code.reading import reading_tools
 from diagnosis_agent.code.workspace import unpacked
 from diagnosis_agent.codemap.codemap import Link
 from diagnosis_agent.codemap.draft import Conclude, Draft, PutLocation, PutTrace, Remove
+from diagnosis_agent.folder import RunFolder
 from diagnosis_agent.loop import run_loop
-from diagnosis_agent.protocol import Ending, Job
+from diagnosis_agent.protocol import Ending, Job, Reason
 from diagnosis_agent.run import Run
 from diagnosis_agent.tools import Finish, Hook, Profile, Progress, Tool
 
@@ -39,7 +40,7 @@ class WrapUp(Hook):
 def perform(job: Job, run: Run) -> Ending:
     briefing, started = Briefing.model_validate(job.input), time.monotonic()
     with unpacked(run.folder.inputs / CHECKOUT) as tree:
-        draft = Draft(tree, run.folder.ending.with_name("codemap.json"), briefing.request, briefing.commit)
+        draft = Draft(tree, run.folder, briefing)
         ending = run_loop(_profile(briefing, tree, draft, run), run)
     codemap = draft.map
     if not codemap.links:  # a trace's locations are in the order in which they run
@@ -51,6 +52,15 @@ def perform(job: Job, run: Run) -> Ending:
         time.monotonic() - started,
     )
     return Ending(reason=ending.reason, summary=ending.summary, result=codemap.model_dump(mode="json"))
+
+
+def without_a_model(job: Job, folder: RunFolder) -> Ending:
+    started = time.monotonic()
+    with unpacked(folder.inputs / CHECKOUT) as tree:
+        draft = Draft(tree, folder, Briefing.model_validate(job.input))
+        draft.fill_from_locate()
+    draft.map.seconds = time.monotonic() - started
+    return Ending(reason=Reason.FINISHED, summary=draft.map.summary, result=draft.map.model_dump(mode="json"))
 
 
 def _profile(briefing: Briefing, tree: Path, draft: Draft, run: Run) -> Profile:
@@ -66,5 +76,6 @@ def _profile(briefing: Briefing, tree: Path, draft: Draft, run: Run) -> Profile:
         Tool("remove", "Remove a trace or a location.", Remove, draft.remove),
         Tool("finish", "Give the map its title and the short answer.", Conclude, finish),
     ]
-    prompt = f"{sections(question=briefing.request)}\n\n{background(briefing, tree, run)}"
+    asked = sections(question=briefing.request, earlier_sessions=briefing.memory)
+    prompt = f"{asked}\n\n{background(briefing, tree, run)}"
     return Profile("codemap", SYSTEM, prompt, tools, [WrapUp(run.limits.turns)])

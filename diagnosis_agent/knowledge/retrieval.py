@@ -58,13 +58,13 @@ def retrieve(
 
     BM25 chooses when there is no `pick`, or when it fails.
     """
-    visible = {d.path: d for d in library.documents if d.about.experiment in ("", *experiments)}
+    visible = _visible(library, experiments)
     ranked = _by_bm25(list(visible.values()), question)
     paths = [d.path for d, score in ranked if score > _SHARE_OF_BEST * ranked[0][1]]
     picker_error = ""
     if pick and visible:
         try:
-            picks = pick(question, table_of_contents([d for d, _ in ranked[:SHORTLIST]]))
+            picks = pick(question, _listed(ranked))
             paths = list(dict.fromkeys(map(posixpath.normpath, picks)))
         except AgentError as error:
             picker_error = str(error)
@@ -79,11 +79,20 @@ def retrieve(
     return Knowledge(chosen, invalid, left_out, library.problems, picker_error)
 
 
-def table_of_contents(documents: list[Document]) -> str:
+def contents(library: Library, question: str, experiments: Collection[str] = ()) -> str:
+    """The table of contents that `retrieve` shows its picker."""
+    return _listed(_by_bm25(list(_visible(library, experiments).values()), question))
+
+
+def _visible(library: Library, experiments: Collection[str]) -> dict[str, Document]:
+    return {d.path: d for d in library.documents if d.about.experiment in ("", *experiments)}
+
+
+def _listed(ranked: list[tuple[Document, float]]) -> str:
     """A line a document, in path order so that the prompt stays the same from question to question."""
+    shortlist = sorted((document for document, _ in ranked[:SHORTLIST]), key=lambda d: d.path)
     return "\n".join(
-        f"- {d.path} ({'how-to' if d.is_how_to else 'reference'}): {_blurb(d)[:300]}"
-        for d in sorted(documents, key=lambda d: d.path)
+        f"- {d.path} ({'how-to' if d.is_how_to else 'reference'}): {_blurb(d)[:300]}" for d in shortlist
     )
 
 

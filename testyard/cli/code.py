@@ -1,21 +1,18 @@
-"""`testyard locate`, `testyard codemap` and `testyard task`."""
+"""`testyard locate`, `testyard codemap` and `testyard knowledge`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from testyard.cli.output import AsJson, print_json, print_table
-from testyard.errors import BadInput
-
-MAX_TEXT_BYTES = 10_000_000
+from testyard.cli import session, tasks, written
+from testyard.cli.output import AsJson, note, print_json, print_table, say, when
 
 app = typer.Typer()
+app.add_typer(tasks.group, name="task")
 
 Question = Annotated[str | None, typer.Argument(help="Or give --question-file.", show_default=False)]
-QuestionFile = Annotated[
-    Path | None, typer.Option(help="A file that holds the question; - for standard input.")
-]
+QuestionFile = Annotated[Path | None, typer.Option(help="A file with the question; - for standard input.")]
 
 
 @app.command()
@@ -29,34 +26,65 @@ def locate(
     """Rank the regions of code that a question, an issue or a stack trace is about. Uses no model."""
     from diagnosis_agent.locate import ranking
 
-    regions = ranking.locate(folder, written(question, question_file, "question"), limit)
+    regions = ranking.locate(folder, written.text_or_file(question, question_file, "question"), limit)
     if as_json:
         return print_json({"regions": regions})
-    rows = [
-        (f"{region.path}:{region.start}-{region.end}", region.name, f"{region.score:.2f}")
-        for region in regions
-    ]
+    rows = [(f"{at.path}:{at.start}-{at.end}", at.name, f"{at.score:.2f}") for at in regions]
     return print_table(("Region", "Definition", "Score"), rows, "No file shares a word with the question.")
 
 
-def written(text: str | None, file: Path | None, what: str) -> str:
-    """What the user typed, or saved in a file."""
-    import charset_normalizer
+@app.command()
+def codemap(
+    repo: Annotated[str, typer.Argument(help="A git address or folder. Only what is committed is read.")],
+    question: Question = None,
+    question_file: QuestionFile = None,
+    revision: Annotated[str | None, typer.Option(help="A branch, tag or commit.")] = None,
+    project: str = "default",
+    knowledge: tasks.Reference = None,
+    steps: tasks.Steps = None,
+    timeout: tasks.Timeout = None,
+    cost: tasks.Cost = None,
+    save: Annotated[bool, typer.Option("--save", help="Keep it in the project's knowledge.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a question with traces through the code of one commit. Exits 1 if the map is not complete."""
+    from testyard.cli.following import see_through
+    from testyard.errors import NotFound
+    from testyard.tasks.codemaps import CodeQuestion, get_codemap, save_codemap, start_codemap
 
-    if (text is None) == (file is None):
-        raise BadInput(f"give the {what} either as an argument or with --{what}-file")
-    if file is None:
-        return text or ""
+    text, limits = (
+        written.text_or_file(question, question_file, "question"),
+        tasks.budget(steps, timeout, cost),
+    )
+    asked = CodeQuestion(text, written.repository(repo), project, revision, knowledge, limits)
+    started = session.call(start_codemap, asked)
+    detail = see_through(started.task_id, started.session_id)
+    if detail.task.state != "succeeded":
+        note(detail.sessions[-1].summary.partition("\n\n")[0])
     try:
-        with typer.open_file(str(file), "rb") as stream:
-            data = stream.read(MAX_TEXT_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"{file}: {error.strerror}") from None
-    if len(data) > MAX_TEXT_BYTES:
-        raise BadInput(f"{file}: larger than the limit of {MAX_TEXT_BYTES // 1_000_000} MB for a {what}")
-    decoded = charset_normalizer.from_bytes(data).best()
-    if decoded is None or "\0" in str(decoded):
-        raise BadInput(f"{file}: not text; save the {what} as UTF-8")
-    if not any(map(str.isalnum, str(decoded))):
-        raise BadInput(f"{file}: holds no {what}")
-    return str(decoded)
+        found = session.call(get_codemap, started.task_id)
+    except NotFound:
+        raise typer.Exit(1) from None
+    if as_json:
+        print_json({"task_id": started.task_id, **found.model_dump()})
+    else:
+        say(found.markdown())
+    note(f"Task {started.task_id}, {found.seconds:.1f} s. {tasks.spent(detail)}")
+    if save:
+        note(f"Saved as {session.call(save_codemap, started.task_id)}")
+    raise typer.Exit(0 if found.complete else 1)
+
+
+@app.command()
+def knowledge(question: str, project: str = "default", as_json: AsJson = False) -> None:
+    """Show which documents a question would be given, with a reference that pins them for a task."""
+    from testyard.tasks.knowledge import find_knowledge
+
+    found = session.call(find_knowledge, question, project)
+    if as_json:
+        return print_json(found)
+    for problem in found.problems:
+        note(problem)
+    rows = [(d.path, "how-to" if d.how_to else "reference", d.title, d.stale) for d in found.documents]
+    print_table(("Document", "Kind", "Title", ""), rows, "No document fits.")
+    return say(f"\nUntil {when(found.expires_at)}: --knowledge={found.reference}")
