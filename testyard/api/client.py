@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import httpx
@@ -17,8 +17,10 @@ from testyard.api.statuses import ERRORS
 from testyard.api.table import BINDINGS
 from testyard.batches.batch import Batch
 from testyard.errors import BadInput, YardError
-from testyard.uploads.files import SentFile
-from testyard.uploads.upload import Upload
+
+if TYPE_CHECKING:
+    from testyard.uploads.files import SentFile
+    from testyard.uploads.upload import Upload
 
 TIMEOUT = httpx.Timeout(600, connect=10)  # a submission may have to fetch a large repository
 TRIES = 4
@@ -38,7 +40,8 @@ class Client:
         self._http = httpx.Client(headers={"Authorization": f"Bearer {token}"}, timeout=TIMEOUT)
 
     def call(self, use_case: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        binding = next((each for each in BINDINGS if each.use_case is use_case), None)
+        name = f"{use_case.__module__}.{use_case.__name__}".removeprefix("testyard.")
+        binding = next((each for each in BINDINGS if each.name == name), None)
         if binding is None:
             raise BadInput(f"{use_case.__name__} runs only on the server's own host; unset TESTYARD_SERVER")
         arguments = binding.signature.bind(*args, **kwargs).arguments
@@ -52,7 +55,9 @@ class Client:
             reply = self._request("POST", path, json=fields)
         return TypeAdapter(binding.types["return"]).validate_json(reply.content)
 
-    def upload(self, about: Upload, reports: list[SentFile], logs: list[SentFile], key: str | None) -> Batch:
+    def upload(
+        self, about: "Upload", reports: "list[SentFile]", logs: "list[SentFile]", key: str | None
+    ) -> Batch:
         with ExitStack() as opened:
             files = [
                 (field, (file.name, opened.enter_context(file.path.open("rb"))))

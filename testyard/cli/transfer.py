@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from testyard.cli import session
-from testyard.cli.output import AsJson, busy, print_json, say
+from testyard.cli.output import AsJson, busy, print_json, print_table, say
+from testyard.cli.triage import Paths
 from testyard.errors import BadInput
 
 app = typer.Typer()
@@ -15,44 +16,40 @@ app = typer.Typer()
 
 @app.command()
 def upload(
-    reports: Annotated[
-        list[Path], typer.Argument(exists=True, dir_okay=False, help="JUnit, TAP or Go JSON.")
-    ],
+    paths: Paths,
     suite: Annotated[str, typer.Option(help="A name for these tests; it need not be configured.")],
     project: str = "default",
-    branch: str | None = None,
-    commit: str | None = None,
-    owner: str | None = None,
+    branch: str = "",
+    commit: str = "",
+    owner: str = "",
     configuration: Annotated[str, typer.Option(help="Tells matrix cells apart.")] = "",
-    logs: Annotated[list[Path] | None, typer.Option("--log", exists=True, dir_okay=False)] = None,
+    test_id: Annotated[str, typer.Option(help="How the runner names tests, as in a suite.")] = "",
+    logs: Annotated[list[Path] | None, typer.Option("--log", help="A log that may explain failures.")] = None,
     key: Annotated[str | None, typer.Option(help="A repeat with this key stores nothing twice.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Store and cluster the results of another CI system."""
-    from testyard.uploads.files import SentFile
+    """Store another CI's results, so that their failures are tracked across nights."""
+    from testyard.triage.details import list_batch_clusters
+    from testyard.uploads.files import reports_in, sent_file
     from testyard.uploads.upload import Upload, upload_results
     from testyard.yaml_files import explained
 
+    where = {"project": project, "branch": branch, "commit": commit, "configuration": configuration}
     with explained("upload"):
-        about = Upload(
-            suite=suite,
-            project=project,
-            branch=branch,
-            commit=commit,
-            owner=owner,
-            configuration=configuration,
-        )
-    sent_reports, sent_logs = (
-        [SentFile(str(path), path) for path in paths] for paths in (reports, logs or [])
-    )
+        about = Upload.model_validate({"suite": suite, "owner": owner, "test_id": test_id, **where})
     with busy("Uploading"):
-        if session.is_remote():
-            batch = session.server().upload(about, sent_reports, sent_logs, key)
-        else:
-            batch = session.call(upload_results, about, sent_reports, sent_logs, key)
+        request = (about, reports_in(paths), [sent_file(log) for log in logs or []], key)
+        batch = (
+            session.server().upload(*request)
+            if session.is_remote()
+            else session.call(upload_results, *request)
+        )
+    clusters = session.call(list_batch_clusters, batch.id)
     if as_json:
-        return print_json(batch)
-    return say(f"Batch {batch.id}: {batch.status}. {batch.reason}".strip())
+        return print_json({"batch": batch, "clusters": clusters})
+    say(f"Stored as batch {batch.id}: {batch.reason or batch.status}.")
+    rows = [[cluster.id, cluster.mark, len(cluster.tests), cluster.title] for cluster in clusters]
+    return print_table(["CLUSTER", "MARK", "TESTS", "CAUSE"], rows) if rows else None
 
 
 @app.command()

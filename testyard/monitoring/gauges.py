@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, func, select
+from sqlalchemy import Column, ColumnElement, Connection, func, select, true
 
+from machine_pool.tables import machines
 from testyard.access.actor import EVERY_PROJECT, Actor, Role
+from testyard.attempts.states import UNFINISHED
+from testyard.attempts.tables import attempts
+from testyard.batches.states import LIVE, State
 from testyard.batches.tables import batches
 from testyard.outbox.events import EventState
 from testyard.outbox.tables import outbox_events as events
@@ -35,12 +39,18 @@ def read_gauges(yard: Yard, actor: Actor) -> list[Gauge]:
             Gauge(
                 "batches",
                 "Unfinished batches",
-                _counts(conn, batches.c.finished_at.is_(None), batches.c.project, batches.c.state),
+                _counts(conn, batches.c.state.in_(LIVE), batches.c.project, batches.c.state),
             ),
             Gauge(
                 "longest_wait_seconds",
                 "How long the longest-waiting batch has waited",
-                _age(conn, batches.c.state == "waiting", batches.c.first_wait),
+                _age(conn, batches.c.state == State.WAITING, batches.c.first_wait),
+            ),
+            Gauge("machines", "Machines", _counts(conn, true(), machines.c.pool, machines.c.state)),
+            Gauge(
+                "attempts",
+                "Unfinished runs of the agent",
+                _counts(conn, attempts.c.state.in_(UNFINISHED), attempts.c.state),
             ),
             Gauge("outbox_events", "Undelivered notifications", _counts(conn, undelivered, events.c.state)),
             Gauge(

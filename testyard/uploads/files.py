@@ -8,6 +8,7 @@ from diagnosis_agent.errors import AgentError
 from diagnosis_agent.logs.files import chunks, is_gzipped
 from diagnosis_agent.masking import Masker
 from testyard.errors import BadInput
+from testyard.triage.reports import is_report
 
 MAX_FILES = 1000
 MAX_BYTES = 500_000_000
@@ -18,6 +19,25 @@ MAX_UNPACKED_BYTES = 2_000_000_000
 class SentFile:
     name: str  # as the sender calls it
     path: Path
+
+
+def sent_file(path: Path) -> SentFile:
+    try:
+        path.open("rb").close()
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+    return SentFile(str(path), path)
+
+
+def reports_in(paths: list[Path]) -> list[SentFile]:
+    """The files named, and the reports among the files of the folders named, each once."""
+    found = {}
+    for path in paths:
+        inside = (file for file in sorted(path.rglob("*")) if file.is_file() and is_report(file))
+        if not (files := list(inside) if path.is_dir() else [path]):
+            raise BadInput(f"{path}: the folder has no JUnit XML, TAP or `go test -json` report")
+        found |= {file.resolve(): sent_file(file) for file in files}
+    return list(found.values())
 
 
 def masked_copies(files: list[SentFile], folder: Path) -> list[Path]:

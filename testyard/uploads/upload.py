@@ -4,8 +4,9 @@ import hashlib
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 from sqlalchemy import select
 
 from testyard import audit
@@ -15,13 +16,14 @@ from testyard.batches.ending import Ending
 from testyard.batches.lease import Lease, leased
 from testyard.batches.outcome import judge
 from testyard.batches.rows import digest
+from testyard.batches.settling import announce_end
 from testyard.batches.states import Driver, Origin, Outcome, State, Step
 from testyard.batches.tables import artifacts, batches, submissions
 from testyard.errors import BadInput, Conflict
 from testyard.store import clock
 from testyard.store.inserts import insert_if_new
 from testyard.suites.files import configured_suites
-from testyard.suites.runner_ids import runner_id
+from testyard.suites.runner_ids import check_pattern, runner_id
 from testyard.suites.suite import Revision, Title
 from testyard.triage.intake import BatchFailure, take_in
 from testyard.triage.reports import Reports, read_reports
@@ -36,6 +38,15 @@ class Upload(BaseModel, frozen=True, extra="forbid"):
     commit: Revision | None = Field(None, max_length=64)
     owner: str | None = Field(None, max_length=190)
     configuration: str = Field("", max_length=60, description="Tells matrix cells apart, such as linux-py312")
+    test_id: Annotated[str, AfterValidator(check_pattern)] | None = Field(
+        None, description="As in a suite. By default the configured suite's, or else pytest"
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: dict[str, object]) -> dict[str, object]:
+        """A CI script passes an unset variable as an empty text."""
+        return {name: value for name, value in given.items() if value != ""}
 
 
 def upload_results(
@@ -64,7 +75,7 @@ def upload_results(
             _check_same_files(lease, upload, copies)
             if lease.batch.counts is None:
                 _archive(lease, copies[: len(reports)], copies[len(reports) :])
-                _triage(lease, read, problems)
+                _triage(lease, read, problems, upload.test_id or _id_pattern(yard, upload))
             return lease.batch
 
 
@@ -84,7 +95,12 @@ def _add_batch(yard: Yard, actor: Actor, upload: Upload, key: str | None) -> int
             earlier = select(batches.c.id).join(submissions).where(submissions.c.key == key)
             return int(conn.execute(earlier).scalar_one())
         title = f"{upload.suite} [{upload.configuration}]" if upload.configuration else upload.suite
-        row = {**common, **upload.model_dump(), "submission_id": added.lastrowid, "title": title}
+        row = {
+            **common,
+            **upload.model_dump(exclude={"test_id"}),
+            "submission_id": added.lastrowid,
+            "title": title,
+        }
         row.update(state=State.DONE, step=Step.FINISHED, driver=Driver.CALLER, finished_at=now)
         row.update(outcome=Outcome.NO_RESULTS, reason="the upload has not finished")
         return conn.execute(batches.insert(), row).lastrowid
@@ -117,10 +133,13 @@ def _archive(lease: Lease, reports: list[Path], logs: list[Path]) -> None:
         conn.execute(artifacts.insert(), rows)
 
 
-def _triage(lease: Lease, read: Reports, problems: list[str]) -> None:
+def _id_pattern(yard: Yard, upload: Upload) -> str:
+    suite = configured_suites(yard.settings).items.get(upload.suite)
+    return suite.id_pattern if suite and suite.project == upload.project else "pytest"
+
+
+def _triage(lease: Lease, read: Reports, problems: list[str], pattern: str) -> None:
     yard, batch = lease.yard, lease.batch
-    suite = configured_suites(yard.settings).items.get(batch.suite)
-    pattern = suite.id_pattern if suite and suite.project == batch.project else "{classname}::{name}"
     outcome, reason = judge(Ending(), read.counts, problems, None)
     failure = BatchFailure(outcome, reason) if outcome is Outcome.NO_RESULTS else None
     intake = take_in(
@@ -131,3 +150,4 @@ def _triage(lease: Lease, read: Reports, problems: list[str]) -> None:
         lease.change(conn, outcome=outcome, reason=reason, counts=vars(read.counts))
         uploader = Actor(batch.submitted_by, {})
         audit.record(conn, uploader, "batch.uploaded", f"batch:{batch.id}", batch.project, outcome=outcome)
+        announce_end(yard, conn, lease.batch)

@@ -1,0 +1,109 @@
+"""A yard with one of everything in project `db`, and arguments that name those things.
+
+All that is the project's own business has MARK in it, so a leak can be searched for.
+"""
+
+import yaml
+
+from diagnosis_agent.report import Verdict
+from tests.support.git_project import GitProject
+from tests.support.nights import crashed, night, overflowed, passed
+from testyard.access.actor import Actor, Role
+from testyard.access.tokens import create_token
+from testyard.attempts.tables import sessions
+from testyard.batches.advance import advance
+from testyard.batches.states import Step
+from testyard.batches.submit import Submission, submit
+from testyard.bisection.actions import start_bisection
+from testyard.machines.overview import list_pools
+from testyard.machines.preserving import hold_batch
+from testyard.merge_requests.tables import merge_requests
+from testyard.outbox.events import Key, publish
+from testyard.outbox.tables import outbox_events
+from testyard.selection.tables import selection_checks
+from testyard.tasks.codemaps import CodeQuestion, start_codemap
+from testyard.tasks.start import CodeTask, start_code_task
+from testyard.tasks.tables import patches
+from testyard.triage.details import show_cluster
+from testyard.triage.known_issues import save_known_issue
+
+MARK = "classified"
+SUITE = f"{MARK}-suite"
+TEST = f"tests.test_db::test_{MARK}"
+OWNER = Actor("developer", {"db": Role.MAINTAINER})
+
+
+def furnish(yard):
+    """Returns the arguments by parameter name. The yard needs a model's name, and calls no model."""
+    home = yard.settings.home
+    repository = GitProject(home / MARK)
+    good, _, bad = (repository.commit({"db.py": f"version = {number}"}) for number in range(3))
+    place = str(repository.folder)
+    suite = {"name": SUITE, "project": "db", "command": "pytest", "reports": ["r.xml"], "repository": place}
+    _write(home / "suites/suite.yaml", suite)
+    _write(home / "plans/plan.yaml", {"name": f"{MARK}-plan", "suites": [SUITE], "schedule": "0 1 * * *"})
+
+    ran = {"suite": SUITE, "title": SUITE, "repository": place, "spec": suite}
+    night(yard, passed(f"test_{MARK}"), commit=good, **ran)
+    [cluster] = night(
+        yard, crashed(f"test_{MARK}", f"KeyError: {MARK}"), commit=bad, log=f"error: {MARK}\n", **ran
+    )
+    [other] = night(yard, overflowed("test_dates"), commit=bad, **ran)
+    version = show_cluster(yard, OWNER, other.id).cluster.version
+    issue = save_known_issue(
+        yard, OWNER, other.id, version, f"https://example.com/{MARK}", MARK, Verdict.TEST_BUG
+    )
+    list_pools(yard, OWNER)  # the first look at a pool enters its machines
+    [waiting] = submit(yard, OWNER, Submission(SUITE)).batch_ids
+    advance(yard, waiting, Step.ADMIT)
+    hold_batch(yard, OWNER, waiting, f"To look at {MARK}")
+    return {
+        "project": "db",
+        "projects": ["db"],
+        "suite": SUITE,
+        "plan": f"{MARK}-plan",
+        "repository": place,
+        "commit": bad,
+        "submission_id": 2,
+        "batch_id": 2,
+        "waiting_batch_id": waiting,
+        "cluster_id": cluster.id,
+        "other_cluster_id": other.id,
+        "issue_id": issue.id,
+        "test_id": 1,
+        "bisection_id": start_bisection(yard, OWNER, cluster.id).id,
+        **_tasks(yard, place, bad),
+        **_rows(yard, bad),
+    }
+
+
+def _tasks(yard, repository, commit):
+    code = start_code_task(yard, OWNER, CodeTask(f"Mend {MARK}", suite=SUITE))
+    codemap = start_codemap(yard, OWNER, CodeQuestion(f"Where is {MARK}?", repository, "db"))
+    results = {
+        code.session_id: {"patch": "ZGlmZg==", "title": MARK},
+        codemap.session_id: {"question": MARK, "commit": commit, "traces": [{"id": "1", "title": MARK}]},
+    }
+    with yard.store.write() as conn:
+        for session_id, result in results.items():
+            conn.execute(sessions.update().filter_by(id=session_id).values(result=result))
+        conn.execute(patches.insert(), {**vars(code), "stage": "draft", "start": commit, "created_at": 0})
+    return {"task_id": code.task_id, "codemap_id": codemap.task_id}
+
+
+def _rows(yard, commit):
+    create_token(yard, OWNER, f"{MARK}-token", Role.VIEWER, ["db"])
+    texts = dict.fromkeys(("forge", "url", "title", "author", "target_branch"), MARK)
+    request = {"number": 1, "project": "db", "from_fork": True, "head": commit, "updated_at": 0}
+    with yard.store.write() as conn:
+        conn.execute(merge_requests.insert(), {**texts, **request, "stage": "needs_approval"})
+        check = {"submission_id": 2, "project": "db", "suite": SUITE, "branch": "main", "last_test_id": 1}
+        conn.execute(selection_checks.insert(), {**check, "at": 0, "commit": commit, "base": commit})
+        publish(conn, Key("batch", 2, 1, "batch.finished"), "db", {"title": MARK}, ["webhook:w"])
+        conn.execute(outbox_events.update().values(state="dead"))
+    return {"request_id": 1, "event_id": 1, "destination": "webhook:w"}
+
+
+def _write(path, content):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(yaml.safe_dump(content))
