@@ -18,7 +18,7 @@ class Airflow:
     def __init__(self, url: str, username: str, password: str) -> None:
         import httpx
 
-        self._client = httpx.Client(base_url=url.rstrip("/"), timeout=20)
+        self._client = httpx.Client(base_url=url.rstrip("/"), timeout=60)
         self._login = {"username": username, "password": password}
 
     def trigger(self, dag_id: str, run_id: str, conf: dict[str, Any]) -> None:

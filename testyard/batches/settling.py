@@ -1,5 +1,6 @@
 """The last steps: the batch ends, its machines are preserved or released, and released ones are cleaned."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -11,6 +12,7 @@ from testyard.batches.lease import Lease
 from testyard.batches.rows import add_retry
 from testyard.batches.states import Origin, Outcome, State, Step
 from testyard.batches.tables import batches
+from testyard.errors import BadInput
 from testyard.links import link
 from testyard.machines import cleaning, reserving
 from testyard.notifications.tell import announce
@@ -37,15 +39,16 @@ _ANNOUNCED = (
 def settle(lease: Lease) -> bool:
     batch, suite = lease.batch, lease.suite
     passed, broken = batch.outcome is Outcome.PASSED, batch.outcome is Outcome.INFRASTRUCTURE_ERROR
+    wanted = suite.preserve == "always" or (suite.preserve == "on_failure" and not passed)
+    wanted = wanted and not broken and batch.origin in _WATCHED_BY_PEOPLE
+    _save_probes_before_a_hold(lease, wanted)
     with lease.yard.store.write() as conn:
         lease.change(conn, version=batches.c.version + 1)  # locks the row, and shows a late cancellation
         if lease.batch.cancelled_by:
             return True
-        wanted = suite.preserve == "always" or (suite.preserve == "on_failure" and not passed)
-        if wanted and not broken and batch.origin in _WATCHED_BY_PEOPLE:
-            reserving.preserve(
-                conn, batch.id, f"{batch.title} asks for it: {batch.reason or 'passed'}", owner=batch.owner
-            )
+        if wanted:
+            reason = f"{batch.title} asks for it: {batch.reason or 'passed'}"
+            reserving.preserve(conn, batch.id, reason, owner=batch.owner)
         retry = None
         if broken and not lease.ending.final and lease.progress.get("tries", 0) < suite.retries:
             retry = add_retry(conn, lease.row, lease.ending.suspects)
@@ -53,6 +56,17 @@ def settle(lease: Lease) -> bool:
         result = None if broken else Result(passed, batch.suite, batch.commit or "")
         finish(lease, conn, State.DONE, result, retried_by=retry)
     return True
+
+
+def _save_probes_before_a_hold(lease: Lease, wanted: bool) -> None:
+    """A hold can be shortened or refused, and the probes' output is then all that is left of the machines."""
+    with lease.yard.store.read() as conn:
+        if not (wanted or reserving.hold_is_pending(conn, lease.batch.id)):
+            return
+    from testyard.attempts.probes import save_probes
+
+    with suppress(OSError, BadInput):  # no reason to keep the machines from their hold
+        save_probes(lease.yard, lease.batch.id)
 
 
 def finish(lease: Lease, conn: Connection, state: State, result: Result | None = None, **values: Any) -> None:

@@ -19,7 +19,7 @@ from testyard.batches.tables import batches, submissions
 from testyard.errors import BadInput, Conflict
 from testyard.secrets import reveal
 from testyard.store import clock
-from testyard.suites.files import configured_plans, configured_suites
+from testyard.suites.files import configured_plans, configured_suites, suite_for
 from testyard.suites.plan import Plan
 from testyard.suites.suite import Suite
 from testyard.yaml_files import explained
@@ -68,7 +68,7 @@ def submit(yard: Yard, actor: Actor, request: Submission) -> Submitted:
 def order_for(actor: Actor, yard: Yard, request: Submission) -> Order:
     actor.require_any(Role.DEVELOPER)
     shelf = configured_suites(yard.settings)
-    suite = shelf.get(request.suite)
+    suite = suite_for(actor, shelf, request.suite)
     actor.require(Role.DEVELOPER, suite.project)
     if request.repository or request.secrets or request.origin is Origin.PLAN:
         actor.require(Role.MAINTAINER, suite.project)
@@ -83,7 +83,7 @@ def submit_plan(yard: Yard, actor: Actor, plan: str, key: str | None = None) -> 
     actor.require_any(Role.DEVELOPER)
     found = configured_plans(yard.settings).get(plan)
     shelf = configured_suites(yard.settings)
-    suites = [shelf.get(name) for name in dict.fromkeys(found.suites)]
+    suites = [suite_for(actor, shelf, name) for name in dict.fromkeys(found.suites)]
     for suite in suites:
         actor.require(Role.DEVELOPER, suite.project)
     pins: Pins = {}

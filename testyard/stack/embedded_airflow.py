@@ -56,6 +56,7 @@ def environment(home: Path, port: int) -> dict[str, str]:
         },
         "api_auth": {"jwt_secret": generated(home, "airflow-jwt")},
         "scheduler": {"scheduler_idle_sleep_time": 0.3},
+        "workers": {"execution_api_timeout": 60},  # the server builds that API when the first task calls it
         "dag_processor": {"parsing_processes": 1},
     }
     return {

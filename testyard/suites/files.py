@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from testyard.access.actor import Actor, Role
 from testyard.errors import BadInput
 from testyard.settings import Settings
 from testyard.suites.plan import Plan
@@ -23,19 +24,24 @@ class Shelf(Generic[Kind]):
     paths: dict[str, Path] = field(default_factory=dict)
     problems: dict[Path, str] = field(default_factory=dict)
 
-    def get(self, name: str) -> Kind:
+    def get(self, name: str, may_see: Callable[[Kind], bool] = lambda item: True) -> Kind:
+        """`may_see` keeps other projects' names out of the advice when there is no such item."""
         if name in self.items:
             return self.items[name]
-        suspects = [text for path, text in self.problems.items() if path.stem == name]
-        if close := difflib.get_close_matches(name, self.items, n=1):
+        if broken := [text for path, text in self.problems.items() if path.stem == name]:
+            raise BadInput("\n".join(broken))
+        names = sorted(other for other, item in self.items.items() if may_see(item))
+        if close := difflib.get_close_matches(name, names, n=1):
             mend = f"did you mean {close[0]!r}?"
+        elif self.problems:
+            mend = "`testyard doctor` shows files that could not be read"
         else:
-            mend = (
-                f"there are {', '.join(sorted(self.items))}" if self.items else "`testyard init` writes one"
-            )
-        raise BadInput(
-            "\n".join(suspects or [f"no {self.noun} is named {name!r}; {mend}", *self.problems.values()])
-        )
+            mend = f"there are {', '.join(names)}" if names else "`testyard init` writes one"
+        raise BadInput(f"no {self.noun} is named {name!r}; {mend}")
+
+
+def suite_for(actor: Actor, shelf: Shelf[Suite], name: str) -> Suite:
+    return shelf.get(name, lambda suite: actor.can(Role.VIEWER, suite.project))
 
 
 def load_suite(path: Path) -> Suite:

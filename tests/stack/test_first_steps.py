@@ -1,0 +1,50 @@
+import json
+
+import pytest
+
+from tests.support.git_project import GitProject
+from tests.support.suites import write_suite
+
+TESTS = {"test_sum.py": "def test_sum(): assert 1 + 1 == 2\n"}
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+def test_what_init_writes_passes_the_doctor_and_runs(in_git, tmp_path, cli):
+    project = tmp_path / "my project"
+    if in_git:
+        GitProject(project, TESTS)
+    else:
+        project.mkdir()
+        (project / "test_sum.py").write_text(TESTS["test_sum.py"])
+
+    assert cli("init", cwd=project).returncode == 0
+
+    checked = cli("doctor", cwd=project)
+    assert checked.returncode == 0, checked.stdout
+    assert "plan nightly" in checked.stdout
+    assert json.loads(cli("run", "suites/tests.yaml", "--json", cwd=project).stdout)["counts"]["passed"] == 1
+
+
+def test_init_overwrites_nothing(tmp_path, cli):
+    (tmp_path / "suites").mkdir()
+    (tmp_path / "suites/tests.yaml").write_text("mine")
+
+    assert cli("init").returncode == 2
+    assert (tmp_path / "suites/tests.yaml").read_text() == "mine"
+    assert not (tmp_path / "testyard.yaml").exists()
+
+
+def test_the_doctor_names_each_problem_with_its_mend(home, make_yard, cli):
+    make_yard(pools={"local": {"machines": 2, "health": "test $TESTYARD_MACHINE = local-1"}})
+    write_suite(home / "suites", "wide", machines=3)
+    write_suite(home / "suites", "secret", secrets={"KEY": "env:NOT_SET_ANYWHERE"})
+
+    done = cli("doctor", "--json")
+
+    problems = {
+        each["subject"]: each["text"] for each in json.loads(done.stdout) if each["level"] == "problem"
+    }
+    assert done.returncode == 1
+    assert problems.keys() == {"machine local-2", "suite wide", "suite secret"}
+    assert "pool drain local-2" in problems["machine local-2"]
+    assert "export NOT_SET_ANYWHERE" in problems["suite secret"]
