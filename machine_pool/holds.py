@@ -115,6 +115,9 @@ def ask_automatically(
         # A hold that was released early still counts until its expiry: someone has seen enough.
         spent = table.c.state.not_in(LIVE) & (func.coalesce(table.c.expires_at, 0) <= now)
         conn.execute(table.update().where(table.c.cluster == cluster, spent).values(cluster=None))
+    if asker is Asker.SUITE:  # It is allowed more than a diagnosis that asked first.
+        first = (table.c.id == id) & (table.c.asker == Asker.AGENT) & (table.c.state == HoldState.PENDING)
+        conn.execute(table.update().where(first).values(asker=asker))
     return _insert(conn, reservation, asker, owner, reason, cluster)
 
 

@@ -12,7 +12,7 @@ from machine_pool import machines, tables
 from machine_pool.errors import Refused
 from machine_pool.machines import Machine, table
 from machine_pool.pools import LOCAL
-from machine_pool.states import Leaving, MachineState
+from machine_pool.states import Fault, Leaving, MachineState
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 ADDRESS = re.compile(r"(?:\w[\w.-]*@)?(?:\w[\w.-]*|\[[\w:.%]+\])(?::(\d{1,5}))?", re.ASCII)
@@ -194,8 +194,19 @@ def remove(conn: Connection, names: Sequence[str]) -> None:
     """Forget idle machines now, and the others once they have been cleaned."""
     named = table.c.name.in_(names)
     idle = table.c.state.in_((MachineState.FREE, MachineState.OFFLINE, MachineState.QUARANTINED))
-    conn.execute(table.delete().where(named, idle))
+    conn.execute(table.delete().where(named, idle, table.c.fault.is_distinct_from(Fault.EVIDENCE)))
     machines.change(conn, named, leaving=Leaving.REMOVE)
+
+
+def arriving(pool: str, entries: Sequence[Entry], leaving: Sequence[Machine]) -> set[str]:
+    """The entries that cannot join yet, because they are still leaving under another pool or name."""
+    return {
+        entry.name
+        for machine in leaving
+        for entry in entries
+        if (machine.pool, machine.name) != (pool, entry.name)
+        and (machine.name == entry.name or machine.address == entry.address != LOCAL)
+    }
 
 
 def entries_of(conn: Connection, pool: str) -> dict[bool, list[Entry]]:

@@ -6,9 +6,9 @@ transaction, and ends in `confirm` or `roll_back`.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, or_, select
 
 from machine_pool import machines, pools, tables
 from machine_pool.admission import Need
@@ -19,8 +19,7 @@ from machine_pool.states import OWNED, RESERVATION_MOVES, Fault, MachineState, R
 table = tables.reservations
 
 
-@dataclass(frozen=True)
-class Seat:
+class Seat(NamedTuple):
     """A machine as one reservation has it."""
 
     name: str
@@ -114,14 +113,16 @@ def _reservation(row: RowMapping) -> Reservation:
 
 
 def move(conn: Connection, id: int, to: ReservationState, **values: Any) -> None:
-    if roles := values.get("roles"):
-        values["roles"] = {
-            role: [[s.name, s.address, s.boot_id] for s in seats] for role, seats in roles.items()
-        }
-    sources = [state for state, targets in RESERVATION_MOVES.items() if to in targets]
-    update = table.update().where(table.c.id == id, table.c.state.in_(sources))
-    if not conn.execute(update.values(state=to, promised_start=None, **values)).rowcount:
-        raise Refused(f"The reservation of batch {id} cannot become {to} now.")
+    move_each(conn, to, {id: values})
+
+
+def move_each(conn: Connection, to: ReservationState, values: Mapping[int, Mapping[str, Any]]) -> None:
+    """Move reservations, all or none, each with its own values for the same columns."""
+    sources = (table.c.state == state for state, targets in RESERVATION_MOVES.items() if to in targets)
+    update = table.update().where(table.c.id == bindparam("moved"), or_(*sources))
+    rows = [{"moved": id, "state": to, "promised_start": None, **each} for id, each in values.items()]
+    if conn.execute(update, rows).rowcount != len(rows):
+        raise Refused(f"The reservation of batch {', '.join(map(str, values))} cannot become {to} now.")
 
 
 def owned_by(id: int) -> ColumnElement[bool]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from machine_pool import admission, inventory, machines, pools, reservations, tables
 from machine_pool.admission import Decision, Fleet, Need, Promise, Quota, Request, Snapshot, Start
@@ -131,24 +131,37 @@ def commit(conn: Connection, pool: Pool, planned: Plan) -> list[int] | None:
     for id, why in planned.refusals.items():
         reservations.move(conn, id, ReservationState.REFUSED, note=why)
     if planned.decision.starts:
-        token = pools.next_token(conn, pool.name, planned.now)
-        for start in planned.decision.starts:
-            _grant(conn, planned.now, pool, start, token)
+        _grant(conn, planned.now, pool, planned.decision.starts)
     return [int(start.request) for start in planned.decision.starts]
 
 
-def _grant(conn: Connection, now: float, pool: Pool, start: Start, token: int) -> None:
-    id, until, column = int(start.request), start.reservation.until, machines.table.c
-    chosen = column.name.in_(start.reservation.machines)
-    machines.move(conn, now, MachineState.RESERVED, chosen, holder=id, token=token, until=until, reason="")
-    addresses = {machine.name: machine.address for machine in machines.find(conn, chosen)}
-    roles = {role: [Seat(name, addresses[name]) for name in names] for role, names in start.roles.items()}
-    times = {"granted_at": now, "release_by": until, "work_until": until - pool.clean_timeout}
-    reservations.move(conn, id, ReservationState.ACQUIRING, token=token, roles=roles, **times)
-    for name in addresses if pool.provider else ():
-        key = str(uuid.uuid4())
-        conn.execute(tables.loans.insert(), {"id": key, "pool": pool.name, "machine": name})
-        machines.change(conn, column.name == name, loan=key)
+def _grant(conn: Connection, now: float, pool: Pool, starts: Sequence[Start]) -> None:
+    """A few statements however many start, since the pool is locked meanwhile."""
+    column, token = machines.table.c, pools.next_token(conn, pool.name, now)
+    owners = {
+        name: {"holder": int(start.request), "until": start.reservation.until}
+        | {"loan": str(uuid.uuid4()) if pool.provider else None}
+        for start in starts
+        for name in start.reservation.machines
+    }
+    by_name = machines.table.update().where(column.name == bindparam("machine"))
+    conn.execute(by_name, [{"machine": name, **owner} for name, owner in owners.items()])
+    machines.move(conn, now, MachineState.RESERVED, column.name.in_(owners), token=token, reason="")
+    if pool.provider:
+        loans = [{"id": owner["loan"], "pool": pool.name, "machine": name} for name, owner in owners.items()]
+        conn.execute(tables.loans.insert(), loans)
+    addresses = {machine.name: machine.address for machine in machines.find(conn, column.name.in_(owners))}
+    grants = {
+        int(start.request): {
+            "roles": {role: [Seat(n, addresses[n]) for n in names] for role, names in start.roles.items()},
+            "token": token,
+            "granted_at": now,
+            "work_until": start.reservation.until - pool.clean_timeout,
+            "release_by": start.reservation.until,
+        }
+        for start in starts
+    }
+    reservations.move_each(conn, ReservationState.ACQUIRING, grants)
 
 
 def _impossible(conn: Connection, pool: Pool, seen: Snapshot) -> dict[int, str]:

@@ -40,6 +40,7 @@ pools = _table(
     Column("revision", BigInteger, nullable=False, default=0),
     Column("token", BigInteger, nullable=False, default=0),  # the last fencing token issued
     Column("declared", Word),  # a digest of its configuration; null for a pool that was only imported
+    Column("declared_in", Text),  # that configuration's file
     Column("declared_at", Time, nullable=False, default=0),
 )
 
@@ -108,7 +109,7 @@ holds = _table(
     Column("note", Text, nullable=False, default=""),
     Column("extensions", Integer, nullable=False, default=0),
     Column("version", Integer, nullable=False, default=1),
-    Index(None, "pool", "state"),
+    Index(None, "state", "id"),
 )
 
 # A provider's idempotency key, from before the first acquire call until no call can still be under way.

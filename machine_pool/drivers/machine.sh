@@ -1,6 +1,6 @@
 # Everything that Testyard does on a machine: sh machine.sh ROOT TOKEN VERB [ARGUMENT...]
 #
-# Needs Linux with a POSIX sh and the usual tools (coreutils and util-linux, or BusyBox).
+# Needs Linux with a POSIX sh and the usual tools: coreutils, util-linux, find, grep and tar.
 # Commands and their environments arrive on standard input, so that `ps` never shows a secret.
 #
 #   ROOT/token             the newest fencing token seen; changed only under ROOT/lock

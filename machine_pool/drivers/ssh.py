@@ -1,6 +1,7 @@
 """Machines reached over SSH, with one reused connection each."""
 
 import getpass
+import logging
 import os
 import shlex
 import socket
@@ -16,13 +17,14 @@ from typing import IO, Any
 
 import paramiko
 
+from machine_pool.drivers.known_hosts import known_keys
 from machine_pool.errors import Unreachable
 from machine_pool.pools import SshOptions
 
 CHANNELS = 8  # sshd refuses the eleventh session on a connection by default (MaxSessions)
 CHUNK = 1 << 18
 MAX_JUMPS = 5
-FAILURES = (paramiko.SSHException, OSError, EOFError)
+FAILURES = (paramiko.SSHException, OSError, EOFError, ValueError)  # the last from a bad key or config
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class SshShell:
     def __init__(self, target: Target, settings: SshOptions) -> None:
         self._target = Target(target.host, target.port or settings.port, target.user or settings.user)
         self._settings = settings
+        logging.getLogger("paramiko").setLevel(logging.CRITICAL)  # It logs tracebacks of what it raises.
         self._clients: list[paramiko.SSHClient] = []  # jump hosts first, the machine last
         self._connecting = threading.Lock()
         self._channels = threading.BoundedSemaphore(CHANNELS)
@@ -130,12 +133,13 @@ class SshShell:
         settings = self._settings
         client = paramiko.SSHClient()
         self._clients.append(client)
-        known = [settings.known_hosts] if settings.known_hosts else _known_hosts_files(config)
-        for path in _existing(known):
-            client.load_system_host_keys(path)
         client.set_missing_host_key_policy(
             _RefuseStrangers() if settings.verify_host_keys else paramiko.AutoAddPolicy()
         )
+        name = place[0] if place[1] == 22 else f"[{place[0]}]:{place[1]}"
+        files = [settings.known_hosts] if settings.known_hosts else _known_hosts_files(config)
+        for key in known_keys(name, _existing(files)) if settings.verify_host_keys else ():
+            client.get_host_keys().add(name, key.get_name(), key)
         keys = _existing([settings.key_file] if settings.key_file else config.get("identityfile", []))
         client.connect(
             *place,
@@ -184,8 +188,8 @@ def _converse(
     channel: paramiko.Channel, command: str, stdin: IO[bytes], stdout: IO[bytes], deadline: float
 ) -> tuple[int, str]:
     """Feed and drain a command together: unread output would block it, and its exit status."""
-    # paramiko waits without limit for the reply to an exec request, but wakes when the channel closes.
-    alarm = threading.Timer(deadline - time.monotonic(), channel.close)
+    # paramiko waits without limit to start a command or write to a full socket, unless it is closed.
+    alarm = threading.Timer(deadline - time.monotonic(), channel.get_transport().close)
     alarm.daemon = True
     alarm.start()
     try:

@@ -137,3 +137,21 @@ def test_a_person_holds_extends_and_releases_from_the_command_line(cli, yard):
     assert f"delays batch {waiting}" in cli("pool", "holds").stdout
     assert cli("pool", "release", batch).returncode == 0
     assert desk.states() == ["free"] * 4
+
+
+def test_renaming_a_pool_moves_each_machine_once_it_is_idle(make_desk):
+    section = {"driver": "local", "machines": ["a", "b"]}
+    desk = make_desk(old=section)
+    batch, stranded = desk.start(pool="old"), desk.ask(2, pool="old")
+    desk = make_desk(new=section)
+    assert (list(desk.machines("old")), list(desk.machines("new"))) == (["a"], ["b"])
+    desk.finish(batch)
+    desk.work()
+    assert (list(desk.machines("old")), list(desk.machines("new"))) == ([], ["a", "b"])
+    assert desk.reservation(stranded).state == "refused"
+
+
+def test_a_machine_with_unarchived_evidence_outlives_its_removal(make_desk):
+    desk = make_desk()
+    desk.finish(desk.start(4), unarchived=["local-4"])
+    assert make_desk(local={"machines": 2}).states() == ["free", "free", "quarantined"]

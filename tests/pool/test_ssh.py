@@ -113,6 +113,23 @@ def test_a_changed_host_key_is_refused(ssh_lab, make_desk, tmp_path):
     assert "does not match" in refusal(make_desk(lab=ssh_lab.pool()))
 
 
+def test_known_hosts_may_be_hashed_and_hold_other_kinds_of_line(ssh_lab, make_desk):
+    ssh_lab.add()
+    subprocess.run(["ssh-keygen", "-H", "-f", ssh_lab.known_hosts], check=True, capture_output=True)
+    key = ssh_lab.key.with_suffix(".pub").read_text()
+    others = f"@cert-authority *.test {key}|1|broken {key}* ssh-rsa cut-short\n"
+    ssh_lab.known_hosts.write_text(others + ssh_lab.known_hosts.read_text())
+    desk = make_desk(lab=ssh_lab.pool())
+    assert desk.names(desk.start(pool="lab")) == ["lab-1"]
+
+
+def test_a_revoked_host_key_is_refused(ssh_lab, make_desk):
+    ssh_lab.add()
+    line = ssh_lab.known_hosts.read_text()
+    ssh_lab.known_hosts.write_text(f"{line}@revoked {line}")
+    assert "is not known" in refusal(make_desk(lab=ssh_lab.pool()))
+
+
 def test_ssh_config_supplies_the_alias_the_key_and_the_jump_host(ssh_lab, make_desk):
     gate, inner = ssh_lab.add(2)
     ssh_lab.config.write_text(

@@ -1,5 +1,6 @@
 """Pools, machines and queues, as people see them."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -183,6 +184,8 @@ def machine_timeline(
 ) -> list[Span]:
     """What each machine of a pool did in the hours before `end`, which is now by default."""
     actor.require_any()
+    if not math.isfinite(hours * 3600 + (end or 0)) or hours <= 0:
+        raise BadInput(f"hours: should be a number above 0, not {hours}")
     chosen_pools(yard, pool)
     with yard.store.read() as conn:
         end = clock(conn) if end is None else end

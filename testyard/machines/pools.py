@@ -9,11 +9,13 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, select
 
-from machine_pool import inventory, pools, tables
+from machine_pool import inventory, machines, pools, tables
 from machine_pool.admission import Quota
 from machine_pool.drivers.local import Sandbox
+from machine_pool.errors import Refused
 from machine_pool.inventory import Entry, Roll
 from machine_pool.pools import LOCAL, HealthRules, HoldRules, Pool, Provider, SshOptions
+from machine_pool.states import Leaving
 from testyard.errors import BadInput
 from testyard.fields import Section
 from testyard.machines.settings import DAYS, MachineEntry, PoolSettings
@@ -64,31 +66,63 @@ def check_pool(yard: Yard, conn: Connection, name: str) -> Pool:
 def all_pools(yard: Yard) -> list[Pool]:
     """Every known pool, with the store brought in line with the configuration."""
     with yard.store.read() as conn:
-        names, outdated = pool_names(yard, conn), _outdated(yard, conn)
-    for each in outdated:
+        names, outdated = pool_names(yard, conn), sorted(_outdated(yard, conn))
+    if outdated:
         with yard.store.write() as conn:
-            pools.lock(conn, each.pool.name)
-            if each in _outdated(yard, conn):
-                _store(conn, each)
+            for name in outdated:
+                pools.lock(conn, name)
+            _store(yard, conn, outdated)
+            names = pool_names(yard, conn)
     return [pool_named(yard, name) for name in names]
 
 
-def _outdated(yard: Yard, conn: Connection) -> list[Declared]:
-    """The configuration that was read last wins, so that old and new workers do not undo each other."""
+def _outdated(yard: Yard, conn: Connection) -> dict[str, tuple[list[Entry], str | None]]:
+    """By pool, the machines that it should have and their digest, which is None once it is undeclared.
+
+    The configuration that was read last wins, so that old and new workers do not undo each other.
+    """
     stored = {row.name: row for row in conn.execute(select(tables.pools))}
-    return [
-        each
-        for name, each in declared(yard).items()
-        if name not in stored
-        or (stored[name].declared != each.digest and stored[name].declared_at < each.read_at)
-    ]
+    leaving = machines.find(conn, machines.table.c.leaving == Leaving.REMOVE)
+    wanted: dict[str, tuple[list[Entry], str | None]] = {
+        name: ([], None) for name, row in stored.items() if row.declared_in == _source(yard)
+    }
+    for name, each in declared(yard).items():
+        late = inventory.arriving(name, each.entries, leaving)
+        wanted[name] = [e for e in each.entries if e.name not in late], _digest(each.digest, sorted(late))
+    read_at = declared(yard)[LOCAL].read_at
+    return {
+        name: (entries, digest)
+        for name, (entries, digest) in wanted.items()
+        if name not in stored or (stored[name].declared != digest and stored[name].declared_at <= read_at)
+    }
 
 
-def _store(conn: Connection, each: Declared) -> None:
-    name = each.pool.name
-    inventory.apply(conn, clock(conn), name, each.entries, imported=False, prune=True)
-    update = tables.pools.update().where(tables.pools.c.name == name)
-    conn.execute(update.values(declared=each.digest, declared_at=each.read_at))
+def _store(yard: Yard, conn: Connection, locked: list[str]) -> None:
+    """Machines leave before any arrive, so that one can move between pools."""
+    for name in locked:
+        if change := _outdated(yard, conn).get(name):
+            staying = {entry.name for entry in change[0]}
+            present = inventory.entries_of(conn, name)[False]
+            inventory.remove(conn, [entry.name for entry in present if entry.name not in staying])
+    for name in locked:
+        if change := _outdated(yard, conn).get(name):
+            entries, digest = change
+            try:
+                inventory.apply(conn, clock(conn), name, entries, imported=False, prune=False)
+            except Refused as error:
+                raise BadInput(f"{yard.settings.config}: pools.{name}: {error}") from None
+            origin = {"declared_in": digest and _source(yard), "declared_at": declared(yard)[LOCAL].read_at}
+            conn.execute(
+                tables.pools.update().where(tables.pools.c.name == name).values(declared=digest, **origin)
+            )
+
+
+def _source(yard: Yard) -> str:
+    return str(yard.settings.config.absolute()) if yard.settings.config else ""
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()
 
 
 def _declare(settings: Settings, name: str, written: PoolSettings) -> Declared:
@@ -98,9 +132,7 @@ def _declare(settings: Settings, name: str, written: PoolSettings) -> Declared:
         entries = _entries(name, written)
     except ValueError as error:
         raise BadInput(f"{settings.config}: pools.{name}: {error}") from None
-    pool = _rules(settings, name, written)
-    digest = hashlib.sha256(repr(entries).encode()).hexdigest()
-    return Declared(pool, entries, digest, time.time())
+    return Declared(_rules(settings, name, written), entries, _digest(entries), time.time())
 
 
 def _entries(name: str, written: PoolSettings) -> list[Entry]:

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from machine_pool import access, admission, holds, inventory, pools, reservations, scheduling
+from machine_pool import access, admission, holds, inventory, reservations, scheduling
 from machine_pool import release as releasing
 from machine_pool.admission import Need, Reason, Wait
 from machine_pool.health import Result
 from machine_pool.hosts import Host, Probe
 from machine_pool.pools import Pool
 from machine_pool.reservations import Reservation
-from machine_pool.states import Asker
+from machine_pool.states import Asker, HoldState
 from testyard.access.actor import SYSTEM
 from testyard.errors import BadInput
 from testyard.machines import news
@@ -135,6 +135,12 @@ def preserve(
     return holds.ask_automatically(conn, clock(conn), batch_id, asker, owner or SYSTEM.name, reason, key)
 
 
+def hold_is_pending(conn: Connection, batch_id: int) -> bool:
+    """Whether `release` will try to preserve the machines. It may fail, so save what people would look at."""
+    hold = holds.of(conn, batch_id)
+    return hold is not None and hold.state is HoldState.PENDING
+
+
 def release(
     yard: Yard,
     conn: Connection,
@@ -149,7 +155,6 @@ def release(
     """
     if (held := reservation(conn, batch_id)) is None:
         return
-    pools.lock(conn, held.pool)
     result = result and replace(result, suite=f"{held.project}/{result.suite}")
     pool = pool_named(yard, held.pool)
     if hold := releasing.release(conn, clock(conn), pool, batch_id, result=result, unarchived=unarchived):

@@ -1,6 +1,6 @@
 """The `pools` section of the configuration. Defaults are those of `machine_pool.pools`."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -8,11 +8,12 @@ from pydantic import BeforeValidator, Field, model_validator
 from testyard.fields import Duration, Section, Strings, as_list
 
 MAX_MACHINES = 20_000
-DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
+Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+DAYS = get_args(Weekday)
 Share = Annotated[float, Field(ge=0, le=1)]
 Day = Annotated[
-    Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"],
+    Weekday,
     BeforeValidator(lambda day: str(day)[:3].lower()),
 ]
 

@@ -8,12 +8,12 @@ from sqlalchemy import Connection
 from machine_pool import inventory, machines, pools
 from machine_pool.inventory import Diff, Entry
 from machine_pool.machines import Machine
-from machine_pool.states import OUT_OF_SERVICE, Fault, Leaving
+from machine_pool.states import OUT_OF_SERVICE, Leaving
 from testyard import audit
 from testyard.access.actor import EVERY_PROJECT, Actor, Role
 from testyard.errors import BadInput, Conflict
 from testyard.machines.overview import MachineView, view_of
-from testyard.machines.pools import all_pools, pool_named
+from testyard.machines.pools import all_pools, declared, pool_named
 from testyard.machines.settings import MAX_MACHINES
 from testyard.store import clock
 from testyard.yard import Yard
@@ -29,7 +29,12 @@ def import_machines(
             raise BadInput(f"pool: {pool!r} should be up to 100 letters, digits, '.', '_' and '-'")
         if len(entries) > MAX_MACHINES:
             raise BadInput(f"pool {pool}: more than the limit of {MAX_MACHINES:,} machines")
-    all_pools(yard)
+    known = {pool.name for pool in all_pools(yard)}
+    with yard.store.read() as conn:
+        if foreign := [pool for pool in listed if pool not in known and pools.revision(conn, pool)]:
+            raise BadInput(
+                f"pool {foreign[0]} is declared by another configuration; set TESTYARD_CONFIG to it"
+            )
     if dry_run:
         with yard.store.read() as conn:
             return {
@@ -75,12 +80,9 @@ def return_machine(yard: Yard, actor: Actor, name: str, version: int | None = No
 def remove_machine(yard: Yard, actor: Actor, name: str, version: int | None = None) -> None:
     """Take an imported machine off the inventory, once its present work is over."""
     with _changing(yard, actor, name, version, "machine.removed") as (conn, machine):
-        if not machine.imported:
+        mine = declared(yard).get(machine.pool)
+        if mine and any(entry.name == name for entry in mine.entries):
             raise Conflict(f"{name} is declared under `pools` in the configuration; remove it there")
-        if machine.fault is Fault.EVIDENCE:
-            raise Conflict(
-                f"{name} has the only copy of some evidence; save it, then return the machine first"
-            )
         inventory.remove(conn, [name])
 
 
