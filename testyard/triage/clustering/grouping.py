@@ -1,10 +1,26 @@
-"""Turn failures into groups that each have one cause."""
+"""Turn failures into groups that each have one cause.
+
+Failures with one signature are one group by definition. Likeness then joins groups, since one fault shows in
+many ways.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise, starmap
+from typing import TYPE_CHECKING
 
+from testyard.triage.clustering.explanation import explain
 from testyard.triage.clustering.signatures import Signature
+
+if TYPE_CHECKING:
+    from testyard.triage.clustering.likeness import Network
+
+# Comparing costs the square of the number of signatures, so more than this many go a window at a time.
+_AT_ONCE = 400
+_WINDOW = 100
+_SURE = 0.9
 
 
 @dataclass(frozen=True)
@@ -13,7 +29,7 @@ class Settled:
 
     id: int
     samples: list[Signature]
-    same_run: bool
+    same_run: bool  # it broke together with them, so they need be no likelier than within one batch
 
 
 @dataclass
@@ -21,7 +37,7 @@ class Group:
     members: list[Signature]
     joins: int | None = None
 
-    @property
+    @cached_property
     def lead(self) -> Signature:
         """The member that names the group: a crash says more than a failed check, then the commonest."""
         counts = Counter(member.key for member in self.members)
@@ -29,11 +45,64 @@ class Group:
 
     @property
     def why(self) -> str:
-        return "The batches ended in the same way." if self.lead.of_batch else "The same primary error."
+        return explain(self.lead, self.members)
 
 
-def group(failures: Sequence[Signature], settled: Sequence[Settled] = ()) -> list[Group]:
+def group(
+    failures: Sequence[Signature], settled: Sequence[Settled] = (), network: "Network | None" = None
+) -> list[Group]:
+    """Largest first. The order of the failures makes no difference."""
+    groups = by_key(failures, lambda failure: failure.key)
+    if len(groups) > _AT_ONCE:
+        groups = by_key(failures, lambda failure: failure.family)
+    if len(groups) > _AT_ONCE:
+        groups = [joined for window in _windows(groups) for joined in _join(window, network)]
+    if 1 < len(groups) <= _AT_ONCE:
+        groups = _join(groups, network)
+    groups.sort(key=lambda each: (-len(each.members), each.lead.key))
+    if settled:
+        _settle(groups[:_AT_ONCE], settled)
+    return groups
+
+
+def by_key(failures: Iterable[Signature], key: Callable[[Signature], str]) -> list[Group]:
     groups: dict[str, Group] = {}
-    for failure in failures:
-        groups.setdefault(failure.key, Group([])).members.append(failure)
-    return sorted(groups.values(), key=lambda each: -len(each.members))
+    for failure in sorted(failures, key=lambda failure: (failure.case.id, failure.key)):
+        groups.setdefault(key(failure), Group([])).members.append(failure)
+    return list(groups.values())
+
+
+def _windows(groups: list[Group]) -> list[list[Group]]:
+    """Crashes lie next to others of their file, and failed checks next to others of their class."""
+
+    def place(each: Group) -> tuple[bool, str, str]:
+        lead = each.lead
+        return lead.is_check, "" if lead.is_check else lead.place or lead.title, lead.case.id
+
+    ordered = sorted(groups, key=place)
+    return [ordered[start : start + _WINDOW] for start in range(0, len(ordered), _WINDOW)]
+
+
+def _join(groups: list[Group], network: "Network | None") -> list[Group]:
+    from testyard.triage.clustering.likeness import likeness, link
+
+    linked = link(likeness([each.lead for each in groups], network), [len(each.members) for each in groups])
+    return [Group([member for index in indices for member in groups[index].members]) for indices in linked]
+
+
+def _settle(groups: list[Group], settled: Sequence[Settled]) -> None:
+    from testyard.triage.clustering.likeness import likeness, needed
+
+    share = max(1, _AT_ONCE // len(groups))
+    sides = [*(each.members for each in groups), *(each.samples for each in settled)]
+    samples = [[unit.lead for unit in by_key(side, lambda failure: failure.key)[:share]] for side in sides]
+    chances = likeness([sample for side in samples for sample in side])
+    spans = list(starmap(slice, pairwise(accumulate(map(len, samples), initial=0))))
+    for each, mine in zip(groups, spans, strict=False):
+        toward = chances[mine].mean(axis=0)
+        best = 0.0
+        for cluster, theirs in zip(settled, spans[len(groups) :], strict=True):
+            chance = float(toward[theirs].mean())
+            enough = needed(min(len(each.members), len(cluster.samples))) if cluster.same_run else _SURE
+            if chance > enough and chance > best:
+                each.joins, best = cluster.id, chance

@@ -70,6 +70,10 @@ def steady(text: str) -> str:
     return _VOLATILE.sub(lambda match: match[1] or "0", _FOLDERS.sub("", text))
 
 
+def error_codes(text: str) -> list[str]:
+    return re.findall(_CODE, text)
+
+
 def unquoted(text: str) -> str:
     return _QUOTED.sub("''", text)
 

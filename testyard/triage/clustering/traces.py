@@ -106,6 +106,8 @@ def _python_chain(text: str, *, pytest: bool) -> list[Error]:
             error.source, errors[0].source = "", error.source
             errors[0].frames += error.frames
             errors.append(error)
+        elif error.message.startswith("Regex pattern did not match"):
+            errors[0].source = error.source  # pytest.raises met the wrong error, and that is the news.
         elif not any(_TEARDOWN.search(f"{frame.function} {frame.source}") for frame in error.frames[:3]):
             errors.insert(0, error)  # The earlier one was caught, and its handler is what broke.
     return errors

@@ -1,0 +1,49 @@
+"""Say, in words that can be checked against the failures, why a group's members match."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from testyard.triage.clustering.signatures import Signature, bare_name, steady, unquoted
+
+
+def explain(lead: Signature, members: Sequence[Signature]) -> str:
+    if lead.of_batch:
+        return "The batch failed as a whole. Others that end with the same cause join it."
+    where = f" at {lead.place}" if lead.place else ""
+    if len(members) == 1:
+        return f"No other failure is like this one{where}."
+    if all(member.key == lead.key for member in members):
+        return f"All {len(members)} have the same primary error{where}, numbers and addresses aside."
+    traits: list[Callable[[Signature], Iterable[str]]] = [_place, _error, _stack, _test, _class]
+    facts = []
+    for trait in traits:
+        for fact, count in Counter(fact for member in members for fact in trait(member)).most_common(1):
+            if count > 1 and count * 3 >= len(members):
+                facts.append(f"{'all' if count == len(members) else count} {fact}")
+    shared = "; ".join(facts[:3]) or "their names, messages and calls share rare words"
+    return f"These {len(members)} are judged alike by their primary errors: {shared}."
+
+
+def _place(failure: Signature) -> list[str]:
+    return [f"fail at {failure.place}"] if failure.place else []
+
+
+def _error(failure: Signature) -> list[str]:
+    shape = re.sub(r"\b0\b", "N", unquoted(steady(failure.title))).replace("''", "…")
+    return [f"say “{shape[:80]}”"]
+
+
+def _stack(failure: Signature) -> list[str]:
+    frames = [
+        frame for frame in failure.error.frames if frame.function and not (frame.in_library or frame.in_test)
+    ]
+    return list(dict.fromkeys(f"pass through {frame.function} in {frame.file}" for frame in frames))
+
+
+def _test(failure: Signature) -> list[str]:
+    return [f"are cases of {bare_name(failure.case)[:80]}"]
+
+
+def _class(failure: Signature) -> list[str]:
+    return [f"are in {failure.case.classname[:80]}"] if failure.case.classname else []

@@ -1,0 +1,97 @@
+"""The chance that two failures have one cause, by a small network that `benchmarks.train_likeness` fits."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from testyard.triage.clustering.features import Matrix, pair_features
+from testyard.triage.clustering.signatures import Signature, error_codes
+
+WEIGHTS = Path(__file__).with_name("likeness.json")
+
+
+@dataclass(frozen=True)
+class Network:
+    hidden: Matrix  # a row for each feature, then the biases
+    output: Matrix  # a weight for each hidden unit, then the bias
+
+    def activations(self, pairs: Matrix) -> Matrix:
+        return np.maximum(pairs @ self.hidden[:-1] + self.hidden[-1], 0)
+
+    def chances(self, pairs: Matrix) -> Matrix:
+        odds = self.activations(pairs) @ self.output[:-1] + self.output[-1]
+        chances: Matrix = (1 + np.tanh(odds / 2)) / 2
+        return chances
+
+
+@cache
+def trained() -> Network:
+    saved = json.loads(WEIGHTS.read_text())
+    return Network(
+        np.array(list(saved["hidden"].values()), np.float32), np.array(saved["output"], np.float32)
+    )
+
+
+def pair_table(features: dict[str, Matrix]) -> Matrix:
+    """A row of features for each pair, in the order of `numpy.triu_indices`."""
+    size = len(features["same line"])
+    cells = np.ravel_multi_index(np.triu_indices(size, 1), (size, size))
+    return np.array([matrix.take(cells) for matrix in features.values()], np.float32).T
+
+
+def likeness(failures: Sequence[Signature], network: Network | None = None) -> Matrix:
+    features = pair_features(failures)
+    chances = np.zeros((len(failures), len(failures)), np.float32)
+    chances[np.triu_indices(len(failures), 1)] = (network or trained()).chances(pair_table(features))
+    return np.where(_apart(failures, features), np.float32(0), chances + chances.T)
+
+
+def _apart(failures: Sequence[Signature], features: dict[str, Matrix]) -> NDArray[np.bool_]:
+    """Pairs that stay apart whatever the network says, for it learned from planted bugs alone."""
+    alike = (features["same error shape"] + features["same check shape"] + features["same test"]) > 0
+    stackless = np.array([not each.site for each in failures])
+    silent = np.array([not each.error.message and not each.site for each in failures])
+    codes = np.array([" ".join(error_codes(each.error.message)) for each in failures])
+    coded = (codes != "") & ~np.array([each.is_check for each in failures])
+    errors = (features["no checks"] > 0) & (features["same error shape"] == 0)
+    other_words = errors & (features["same kind"] > 0) & (features["message"] < 0.05)
+    no_common_code = (
+        errors & (features["stack"] == 0) & (features["same file"] == 0) & (features["message"] < 0.3)
+    )
+    return np.any(
+        [
+            np.logical_or.outer(stackless, stackless) & ~alike,
+            np.logical_or.outer(silent, silent) & (features["same test"] == 0),
+            np.outer(coded, coded) & (codes[:, None] != codes),
+            other_words,
+            no_common_code,
+        ],
+        axis=0,
+    )
+
+
+def needed(size: Matrix | int) -> Matrix | float:
+    """The chance that a merge needs, by its smaller side. A lone failure in a crowd is how a bug hides."""
+    return 0.27 + 0.43 / size
+
+
+def link(chances: Matrix, sizes: Sequence[int]) -> list[list[int]]:
+    """Average linkage: joins the two likest groups until no two are alike enough."""
+    groups = {index: [index] for index in range(len(chances))}
+    between, size = chances.copy(), np.array(sizes, np.float32)
+    allowed = np.where(between > needed(np.minimum.outer(size, size)), between, 0)
+    while allowed.any():
+        kept, gone = sorted(divmod(int(allowed.argmax()), len(allowed)))
+        share = len(groups[kept]) / (len(groups[kept]) + len(groups[gone]))
+        row = share * between[kept] + (1 - share) * between[gone]
+        row[[kept, gone]] = between[gone] = between[:, gone] = allowed[gone] = allowed[:, gone] = 0
+        size[kept] += size[gone]
+        between[kept] = between[:, kept] = row
+        allowed[kept] = allowed[:, kept] = np.where(row > needed(np.minimum(size, size[kept])), row, 0)
+        groups[kept] += groups.pop(gone)
+    return list(groups.values())
