@@ -1,20 +1,25 @@
 """Mask secrets in text and files, without moving a line or breaking XML or JSON."""
 
-import base64
-import json
+import codecs
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
-from html import escape
+from functools import cache, lru_cache, partial
+from itertools import chain
 from pathlib import Path
-from typing import IO
-from urllib.parse import quote, quote_plus
+from typing import IO, TYPE_CHECKING
 
-MASK = "***"
-SHORTEST_SECRET = 4
-_SHORTEST_INSIDE_WORDS = 8
-_CHUNK = 4 << 20
-_LONGEST_MATCH = 64 << 10
+from diagnosis_agent.logs.files import UTF16_MARKS, create_like, open_log
+from diagnosis_agent.spellings import spellings
+
+if TYPE_CHECKING:
+    from diagnosis_agent.scanning import Scanner
+
+MASK = b"***"
+_CHUNK = 1 << 20
+_LONGEST_MATCH = 32 << 10
+_LONGEST_LEAD = 160
+_WORTH_COMPILING = 200_000  # bytes, after which Hyperscan has paid for its start
+_MOST_CUES = 3000
 
 # No class here takes a quote, a backslash, an ampersand or an angle bracket, so a mask never eats markup.
 _VALUE = rb"[\w+/=.~!@#%^*$-]"
@@ -50,8 +55,18 @@ _TOKEN_FORMS = (
     ),
 )
 _KEY_CUE = rb"PRIVATE KEY"
-_PRIVATE_KEY = rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:(?!-----)[^<\"]){0,16384})(-----END)?"
+_PRIVATE_KEY = rb'-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----((?:(?!-----)[^<"]){0,16384})(-----END)?'
 _KEY_LINE = rb"(?:(?<=\\n)|(?<![\\&#\w]))[A-Za-z0-9+/]{%d,}={0,2}(?=\s|\\[rn]|&#|$)"
+
+# A password such as "test" or "error" must not take a report's own words with it.
+_REPORT_WORDS = (
+    b"testsuites testcase classname failures errors skipped disabled message system-out system-err "
+    b"properties property value timestamp hostname type file line version encoding CDATA quot apos "
+    b"Action Package Test Output Elapsed Time output pass true false null"
+)
+_OUTSIDE_MARKUP = rb'(?<![\w<&\[-])(?<!</)(?<!":)(?<!"Action":")%s(?![\w-]|=["\']|":)'
+_JSON_NUMBER_START = rb'": ?(-?[\d.]*)$'
+_JSON_NUMBER_END = rb"[\d.]*(?=\s*[,}])"
 
 Span = tuple[int, int]
 
@@ -60,96 +75,99 @@ class Masker:
     """Replaces the given values, their escaped forms and common kinds of token with `***`."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._spellings = sorted({spelling for secret in secrets for spelling in _spellings(secret)})
+        self._spellings = tuple(sorted({spelling for secret in secrets for spelling in spellings(secret)}))
+        self._bytes_seen = 0
 
     def mask(self, text: str) -> str:
         data = text.encode(errors="surrogatepass")
-        return self.mask_bytes(data).decode(errors="surrogatepass")
+        return self.mask_bytes(data).decode(errors="replace")
 
     def mask_bytes(self, data: bytes) -> bytes:
         return _blank(data, self._spans(data))
 
     def copy(self, source: Path, target: Path) -> None:
         """Write a masked copy of a file. A gzipped file is masked inside and stays gzipped."""
-        from diagnosis_agent.logs.files import create_like, open_log
-
         with open_log(source) as reader, create_like(source, target) as writer:
             self.copy_stream(reader, writer)
 
     def copy_stream(self, source: IO[bytes], target: IO[bytes]) -> None:
         """Mask a stream of any length, in constant memory."""
-        held = b""
-        while chunk := source.read(_CHUNK):
-            data = held + chunk
-            if len(data) <= 2 * _LONGEST_MATCH:
-                held = data
-                continue
-            spans = self._spans(data)
-            cut = _safe_cut(data, spans)
-            target.write(_blank(data[:cut], [span for span in spans if span[1] <= cut]))
-            held = data[cut:]
-        target.write(self.mask_bytes(held))
+        start = source.read(2)
+        chunks = chain([start], iter(partial(source.read, _CHUNK), b""))
+        if start in UTF16_MARKS:
+            masked = self._masked(text.encode() for text in codecs.iterdecode(chunks, "utf-16", "replace"))
+            target.writelines(codecs.iterencode(codecs.iterdecode(masked, "utf-8", "replace"), "utf-16"))
+        else:
+            target.writelines(self._masked(chunks))
 
-    @cached_property
-    def _cues(self) -> tuple[bytes, ...]:
-        literals = (re.escape(spelling[:32]) for spelling in self._spellings)
-        return (*(cue for cue, _ in _TOKEN_FORMS), _KEY_CUE, *literals)
+    def _masked(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        margin = max(_LONGEST_MATCH, *map(len, self._spellings), 0)
+        held = b""
+        for chunk in chunks:
+            held += chunk
+            if len(held) > 2 * margin:
+                spans = self._spans(held)
+                cut = _safe_cut(held, len(held) - margin, spans)
+                yield _blank(held[:cut], [span for span in spans if span[1] <= cut])
+                held = held[cut:]
+        yield self.mask_bytes(held)
 
     def _spans(self, data: bytes) -> list[Span]:
         spans: list[Span] = []
-        for index, cue in enumerate(self._cues):
-            if not _compiled(cue).search(data):
-                continue
+        for index, (start, end) in self._places(data):
             if index < len(_TOKEN_FORMS):
-                spans += (match.span(1) for match in _compiled(_TOKEN_FORMS[index][1]).finditer(data))
+                spans += (
+                    match.span(1) for match in _compiled(_TOKEN_FORMS[index][1]).finditer(data, start, end)
+                )
             elif index == len(_TOKEN_FORMS):
                 spans += _key_lines(data)
             else:
-                spans += _occurrences(data, self._spellings[index - len(_TOKEN_FORMS) - 1])
+                spans += _occurrences(data, self._spellings[index - len(_CUES)])
         return sorted(spans)
 
+    def _places(self, data: bytes) -> list[tuple[int, Span]]:
+        """Which cues or spellings occur, each with a stretch of the data to look in."""
+        whole = (0, len(data))
+        self._bytes_seen += len(data)
+        if self._bytes_seen > _WORTH_COMPILING:
+            hits = _scanner(self._spellings).scan(data, _MOST_CUES)
+            if len(hits) < _MOST_CUES:
+                return _lines_of(hits, data)
+        present = [bool(_compiled(cue).search(data)) for cue in _CUES]
+        present += (spelling in data for spelling in self._spellings)
+        return [(index, whole) for index, found in enumerate(present) if found]
 
+
+_CUES = (*(cue for cue, _ in _TOKEN_FORMS), _KEY_CUE)
 _compiled = cache(re.compile)
 
 
-def _spellings(secret: str) -> Iterator[bytes]:
-    """The ways in which a value shows up in output. Each line of it counts as a secret of its own."""
-    for value in {secret, secret.strip(), *(line.strip() for line in secret.splitlines())}:
-        if len(value) < SHORTEST_SECRET:
-            continue
-        raw = value.encode(errors="surrogateescape")
-        quoted = {
-            value,
-            json.dumps(value)[1:-1],
-            json.dumps(value, ensure_ascii=False)[1:-1],
-            repr(value)[1:-1],
-        }
-        forms = {
-            quote(raw),
-            quote(raw, safe=""),
-            quote_plus(raw),
-            value.replace("'", "'\\''"),
-            repr(raw)[2:-1],
-        }
-        for form in quoted:
-            plain = escape(form, quote=False)
-            forms |= {form, plain, plain.replace("&gt;", ">"), form.replace("/", "\\/")}
-            forms.add(re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", form))  # Go's JSON
-            for double in ("&quot;", "&#34;"):
-                for single in ("'", "&apos;", "&#39;", "&#x27;"):
-                    forms.add(plain.replace('"', double).replace("'", single))
-        encoded = {form.encode(errors="surrogateescape") for form in forms}
-        encoded.add(escape(value, quote=False).encode("ascii", "xmlcharrefreplace"))
-        yield from (form for form in encoded if b"\n" not in form)
-        if len(raw) >= _SHORTEST_INSIDE_WORDS:
-            # Inside a longer base64 text the value may start at any of three offsets.
-            for skip in range(3):
-                yield base64.b64encode(raw[skip : skip + (len(raw) - skip) // 3 * 3])
+@lru_cache(maxsize=8)
+def _scanner(literals: tuple[bytes, ...]) -> "Scanner":
+    from diagnosis_agent.scanning import Scanner
+
+    starts = (b"".join(b"\\x%02x" % byte for byte in literal[:32]) for literal in literals)
+    return Scanner([*_CUES, *starts], once=False)
+
+
+def _lines_of(hits: list[tuple[int, int]], data: bytes) -> list[tuple[int, Span]]:
+    """A token form is looked for in the lines that hold its cue, and anything else once in all the data."""
+    places: list[tuple[int, Span]] = []
+    reached: dict[int, int] = {}
+    for index, at in hits:
+        if at > reached.get(index, 0):
+            line = (data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at) + 1 or len(data))
+            places.append((index, line if index < len(_TOKEN_FORMS) else (0, len(data))))
+            reached[index] = places[-1][1][1]
+    return places
 
 
 def _occurrences(data: bytes, spelling: bytes) -> Iterator[Span]:
-    for match in _compiled(re.escape(spelling)).finditer(data):
-        yield match.span()
+    pattern = re.escape(spelling)
+    for match in re.finditer(_OUTSIDE_MARKUP % pattern if spelling in _REPORT_WORDS else pattern, data):
+        start, end = match.span()
+        # Where the first letter completes an escape such as \n, it stays.
+        yield start + (data[start - 1 : start] == b"\\" and spelling[:1] in b"bfnrt"), end
 
 
 def _key_lines(data: bytes) -> Iterator[Span]:
@@ -159,19 +177,35 @@ def _key_lines(data: bytes) -> Iterator[Span]:
             yield line.span()
 
 
-def _safe_cut(data: bytes, spans: list[Span]) -> int:
-    cut = len(data) - _LONGEST_MATCH
-    cut = data.rfind(b"\n", cut - _LONGEST_MATCH, cut) + 1 or cut
-    for start, end in spans:
-        if start < cut < end:
-            cut = end
-    return cut
+def _safe_cut(data: bytes, latest: int, spans: list[Span]) -> int:
+    """Where to end a piece: at a line's end if one is near, and never inside a secret or a private key."""
+    cut = data.rfind(b"\n", latest - _LONGEST_MATCH // 2, latest) + 1 or latest
+    # A secret is known by what precedes it, such as a name or a key's header, so the two stay together.
+    opening = data.rfind(b"-----BEGIN ", max(cut - _LONGEST_MATCH // 2, 0), cut + 10)
+    cut = cut if opening < 0 else opening
+    for start, end in reversed(spans):
+        if start - _LONGEST_LEAD < cut < end and data[max(cut - 1, 0)] != ord("\n"):
+            cut = start - _LONGEST_LEAD
+    # Secrets so dense that they leave no gap are cut after one of them.
+    return cut if cut > 0 else max((end for start, end in spans if start <= latest), default=latest)
 
 
 def _blank(data: bytes, spans: list[Span]) -> bytes:
     pieces, done = [], 0
     for start, end in spans:
+        mask = MASK
+        if data[start:end].isdigit() and (number := _json_number(data, start, end)):
+            (start, end), mask = number, b'"%s"' % MASK
         if start >= done:
-            pieces += (data[done:start], MASK.encode())
+            pieces += (data[done:start], mask)
         done = max(done, end)
     return b"".join((*pieces, data[done:]))
+
+
+def _json_number(data: bytes, start: int, end: int) -> Span | None:
+    """The whole number, if the digits are part of a JSON value that has no quotes around it."""
+    before = _compiled(_JSON_NUMBER_START).search(data, max(start - 30, 0), start)
+    after = _compiled(_JSON_NUMBER_END).match(data, end)
+    if before and after and data[before.start() - 1 : before.start()] != b"\\":
+        return before.start(1), after.end()
+    return None

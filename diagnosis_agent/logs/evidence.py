@@ -1,14 +1,19 @@
 """Find the few lines of a log that explain a failure."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from diagnosis_agent.logs.lines import Line, without_stamp
-from diagnosis_agent.logs.reading import tail
+import numpy as np
 
-_TROUBLE = re.compile("error|fail|fatal|exception|traceback|panic", re.IGNORECASE)
+from diagnosis_agent.errors import AgentError
+from diagnosis_agent.logs.columns import Column, above, below
+from diagnosis_agent.logs.lines import Line, clean
+from diagnosis_agent.logs.signatures import Sign
+from diagnosis_agent.logs.study import GAP, Study, study
+
+_FIRST_LOOK = 10  # the best lines come within so many of the top
+_NEGLIGIBLE = 0.0005
 
 
 @dataclass(frozen=True)
@@ -21,17 +26,58 @@ class Excerpt:
 def find_evidence(
     path: Path, lines: int = 30, *, baseline: Path | None = None, focus: Iterable[str] = ()
 ) -> list[Excerpt]:
-    """Ranges that hold at most `lines` lines in all, best first."""
-    rows = tail(path, 5000)
-    end = max((i + 3 for i, row in enumerate(rows) if _TROUBLE.search(row.text)), default=len(rows))
-    shown = rows[:end][-lines:]
-    return [Excerpt(shown[0].number, shown[-1].number, tuple(shown))] if shown else []
+    """Ranges that do not overlap and hold at most `lines` lines in all, best first.
+
+    Lines that the `baseline`, a log of a passing run, has too are discounted. Lines near the
+    `focus`, such as a test's name and its failure message, are preferred.
+    """
+    if lines < 1:
+        raise AgentError(f"Evidence needs at least one line, not {lines}")
+    found = study(path, baseline, focus)
+    return excerpts(found, lines) if found else []
 
 
 def cause_line(path: Path, *, baseline: Path | None = None) -> Line | None:
     """The one line that best names the cause, without its time stamp; None if no line names one."""
-    for excerpt in find_evidence(path, baseline=baseline):
-        for line in excerpt.lines:
-            if _TROUBLE.search(line.text):
-                return Line(line.number, without_stamp(line.text).strip())
-    return None
+    found = study(path, baseline)
+    if found is None:
+        return None
+    page = found.page
+    named = np.array([bool(shown) + (bool(shown) and shown != [Sign.EXCEPTION]) for shown in page.signs])
+    weight = (0.1 + np.minimum(page.alarm, 4) / 4 + 2 * named + 3 * page.cue["grave"]) * np.sqrt(found.scores)
+    weight[page.any_of("frame code some_failed banner heading gutter") & ~page.any_of("grave checked")] *= 0.2
+    weight[page.excused | ((page.alarm == 0) & (named == 0))] = 0
+    if weight.max() < 0.02:
+        return None
+    # Of near equals the first is taken: later errors tend to follow from it, and it is the same next time.
+    index = int(np.argmax(weight >= 0.6 * weight.max()))
+    return Line(int(found.numbers[index]), page.texts[index].strip())
+
+
+def excerpts(found: Study, lines: int) -> list[Excerpt]:
+    scores = found.scores
+    if lines > 30:  # a larger allowance goes to the surroundings, which the ranker scores as nothing
+        scores = scores + (above(scores, lines // 4) + below(scores, lines // 4)) / lines / 4
+    scores = np.where(found.numbers == GAP, 0, scores)
+    best = np.argsort(-scores, kind="stable")[:lines]
+    chosen = np.sort(best[scores[best] >= _NEGLIGIBLE * min(1, 30 / lines) ** 2])
+    runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1)
+    runs = [run for run in runs if not found.page.cue["blank"][run].all()]
+    if not runs:
+        return []
+    runs.sort(key=lambda run: -_best_stretch(scores[run])[1])
+    # A long first range is opened at its best stretch; the lines that lead up to it follow.
+    start = _best_stretch(scores[runs[0]])[0]
+    if start and scores[runs[0][:_FIRST_LOOK]].max() < scores[runs[0]].max():
+        runs[:1] = [runs[0][start:], runs[0][:start]]
+    return [_excerpt(found, run) for run in runs]
+
+
+def _best_stretch(scores: Column) -> tuple[int, float]:
+    sums = np.convolve(scores, np.ones(min(_FIRST_LOOK, len(scores))), "valid")
+    return int(sums.argmax()), float(sums.max())
+
+
+def _excerpt(found: Study, run: Column) -> Excerpt:
+    lines = tuple(Line(int(found.numbers[index]), clean(found.page.raws[index])) for index in run)
+    return Excerpt(lines[0].number, lines[-1].number, lines)

@@ -10,6 +10,7 @@ from typing import IO, cast
 
 from diagnosis_agent.errors import AgentError
 
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 BLOCK_BYTES = 256 << 10  # small enough to stay in the processor's cache between passes
 
 
@@ -44,7 +45,7 @@ def chunks(path: Path) -> Iterator[bytes]:
     """The log's bytes, without a byte-order mark. UTF-16, which PowerShell writes, comes as UTF-8."""
     with open_log(path) as file:
         start = file.read(BLOCK_BYTES)
-        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        if start.startswith(UTF16_MARKS):
             decoder = codecs.getincrementaldecoder("utf-16")("replace")
             while start:
                 yield decoder.decode(start).encode()
@@ -60,8 +61,6 @@ def blocks(path: Path) -> Iterator[tuple[int, bytes]]:
 
     A line longer than a block comes in pieces, which share its number.
     """
-    import numpy as np
-
     number, held = 1, b""
     for chunk in chunks(path):
         cut = chunk.rfind(b"\n") + 1 or len(chunk)
@@ -70,6 +69,12 @@ def blocks(path: Path) -> Iterator[tuple[int, bytes]]:
             held = block
             continue
         yield number, block
-        number += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        number += count_newlines(block)
     if held:
         yield number, held
+
+
+def count_newlines(data: bytes | memoryview) -> int:
+    import numpy as np  # several times faster than bytes.count, but masking must not pay for the import
+
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))

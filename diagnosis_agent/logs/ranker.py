@@ -1,0 +1,84 @@
+"""A few small networks that score each line by its own features and those of the lines around it."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from diagnosis_agent.logs.columns import Column
+
+WEIGHTS = Path(__file__).with_name("ranker.npz")
+WINDOWS = (1, -1, 4, -4, 16, -16)  # so many lines above, or below if negative
+
+
+class Layers(NamedTuple):
+    line: Column
+    joined: Column
+    context: Column
+    score: Column
+
+
+class Network(NamedTuple):
+    to_line: Column
+    line_bias: Column
+    to_neighbours: Column
+    to_context: Column
+    context_bias: Column
+    line_vote: Column
+    context_vote: Column
+    bias: Column
+
+    def run(self, features: Column) -> Layers:
+        line = np.maximum(features @ self.to_line + self.line_bias, 0)
+        shared = line @ self.to_neighbours
+        joined = np.hstack([line, *(window_mean(shared, window) for window in WINDOWS)])
+        context = np.maximum(joined @ self.to_context + self.context_bias, 0)
+        return Layers(line, joined, context, line @ self.line_vote + context @ self.context_vote + self.bias)
+
+
+def window_mean(rows: Column, window: int) -> Column:
+    if window < 0:
+        return window_mean(rows[::-1], -window)[::-1]
+    total, sums = np.cumsum(rows, axis=0), np.zeros_like(rows)
+    sums[1:] = total[:-1]
+    sums[window + 1 :] -= total[: -window - 1]
+    return sums / window
+
+
+@dataclass(frozen=True)
+class Ranker:
+    centre: Column
+    spread: Column
+    networks: list[Network]
+
+    def scale(self, features: Column) -> Column:
+        return np.asarray((features - self.centre) / self.spread)
+
+    def scores(self, features: Column) -> Column:
+        """How likely each line is to be evidence, as a share of the likeliest."""
+        scaled = self.scale(features)
+        logits = np.mean([network.run(scaled).score for network in self.networks], axis=0)
+        return np.asarray(np.exp(logits - logits.max()))
+
+    def save(self, path: Path) -> None:
+        layers = {name: np.stack([getattr(one, name) for one in self.networks]) for name in Network._fields}
+        arrays = {"centre": self.centre, "spread": self.spread, **layers}
+        np.savez(
+            path, allow_pickle=False, **{name: array.astype(np.float16) for name, array in arrays.items()}
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as file:
+            arrays = {name: file[name].astype(np.float32) for name in file.files}
+        networks = [
+            Network(*layers) for layers in zip(*(arrays[name] for name in Network._fields), strict=True)
+        ]
+        return cls(arrays["centre"], arrays["spread"], networks)
+
+
+@cache
+def shipped() -> Ranker:
+    return Ranker.load(WEIGHTS)
