@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from diagnosis_agent.frames import in_test_code
-from diagnosis_agent.logs.evidence import excerpts
+from diagnosis_agent.logs.evidence import excerpts, headline
 from diagnosis_agent.logs.page import Page
 from diagnosis_agent.logs.signatures import CRASHES, GRAVE, MACHINE_FAULTS, Sign
 from diagnosis_agent.logs.study import Study, study
@@ -48,6 +48,7 @@ class Reading:
     cause: Finding | None
     rival: Finding | None  # as believable as the cause, but it blames someone else
     citations: list[Citation]
+    headline: str  # the likeliest line, for when there is no cause to name
     quiet: bool  # no log shows that anything failed
 
 
@@ -65,7 +66,8 @@ def read_failure(
         for name, one in cited.items()
         for excerpt in excerpts(one, _CITED_LINES)[: max(_CITED_RANGES // len(cited), 1)]
     ]
-    return Reading(cause, rival, citations, quiet=not failed)
+    likeliest = next((line.text for one in failed.values() if (line := headline(one))), "")
+    return Reading(cause, rival, citations, likeliest, quiet=not failed)
 
 
 def _shows_failure(page: Page) -> bool:
@@ -81,7 +83,9 @@ def _shows_failure(page: Page) -> bool:
 
 def _in_log(name: str, found: Study) -> Iterator[Finding]:
     for index, finding in _findings(found.page):
-        score = float(found.scores[max(index - 2, 0) : index + 3].max() + found.scores[index]) / 2
+        # A test's captured output, where a network error shows, follows its assertion and scores less.
+        reach = _NEARBY if finding.sign is Sign.NETWORK else 2
+        score = float(found.scores[max(index - reach, 0) : index + 3].max() + found.scores[index]) / 2
         if score >= _CREDIBLE or (finding.sign is Sign.TIMEOUT and found.page.cue["stop"][index]):
             number = int(found.numbers[index])
             citation = Citation(file=name, first=number, last=number, note=finding.sign.value)
@@ -116,7 +120,8 @@ def _sign(text: str, shown: list[Sign], compared: bool) -> Sign | None:
         return None
     if Sign.TIMEOUT in shown and shown[0] is Sign.CRASH:
         return Sign.TIMEOUT  # Go and Python end a hung test with a deliberate crash
-    if Sign.NETWORK in shown and shown[0] in (Sign.LOCAL_SERVICE, Sign.NETWORK):
+    remote = Sign.NETWORK in shown or "Max retries exceeded" in text
+    if remote and shown[0] in (Sign.LOCAL_SERVICE, Sign.NETWORK, Sign.EXCEPTION):
         return Sign.LOCAL_SERVICE if _THIS_HOST.search(text) else Sign.NETWORK
     return shown[0]
 

@@ -191,7 +191,8 @@ def _safe_cut(data: bytes, latest: int, spans: list[Span]) -> int:
 
 
 def _blank(data: bytes, spans: list[Span]) -> bytes:
-    pieces, done = [], 0
+    pieces: list[bytes] = []
+    done = 0
     for start, end in spans:
         mask = MASK
         if data[start:end].isdigit() and (number := _json_number(data, start, end)):

@@ -74,7 +74,7 @@ _BY_SIGN = {
 # Errors that a mistake on the very line causes, as opposed to a bad value from somewhere else.
 _SLIP = re.compile(r"NameError|UnboundLocalError|ReferenceError|SyntaxError|IndentationError")
 _SURROUNDINGS = re.compile(
-    r"(?:OS|IO|Permission|FileNotFound|Connection|HTTP|URL|SSL|Process)\w*(?:Error|Exception)"
+    r"(?:OS|IO|Permission|FileNotFound|Connection|HTTP|URL|SSL|Process)\w*(?:Error|Exception)|https?://"
 )
 
 
@@ -155,6 +155,8 @@ def _report(ruling: _Ruling, reading: Reading, facts: Facts) -> Diagnosis:
     sentences = [f"{ruling.reason}."] if ruling.reason else []
     if cause:
         sentences.append(f"{cause.sign.value.capitalize()}: {cause.text}")
+    elif reading.headline and not facts.failure_text:
+        sentences.append(f"The likeliest line: {reading.headline}")
     summary = Masker().mask(" ".join(sentences))
     steps = [] if verdict is _OPEN else [ruling.advice]
     if facts.last_good_commit and verdict in (_PRODUCT, _TEST, _OPEN):

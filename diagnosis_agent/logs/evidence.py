@@ -40,13 +40,17 @@ def find_evidence(
 def cause_line(path: Path, *, baseline: Path | None = None) -> Line | None:
     """The one line that best names the cause, without its time stamp; None if no line names one."""
     found = study(path, baseline)
-    if found is None:
-        return None
+    return headline(found) if found else None
+
+
+def headline(found: Study) -> Line | None:
     page = found.page
     named = np.array([bool(shown) + (bool(shown) and shown != [Sign.EXCEPTION]) for shown in page.signs])
     weight = (0.1 + np.minimum(page.alarm, 4) / 4 + 2 * named + 3 * page.cue["grave"]) * np.sqrt(found.scores)
     weight[page.any_of("frame code some_failed banner heading gutter") & ~page.any_of("grave checked")] *= 0.2
-    weight[page.excused | ((page.alarm == 0) & (named == 0))] = 0
+    weight[page.excused | page.any_of("blank job") | (found.scores < 0.02)] = 0
+    if not page.cue["stop"].any():  # without a notice of failure, a calm line may be just the last one
+        weight[(page.alarm == 0) & (named == 0)] = 0
     if weight.max() < 0.02:
         return None
     # Of near equals the first is taken: later errors tend to follow from it, and it is the same next time.

@@ -49,10 +49,10 @@ class Page:
         self.repeats = np.bincount(self.kind)[self.kind]
 
     def any_of(self, names: str) -> Column:
-        return np.any([self.cue[name] for name in names.split()], axis=0)  # type: ignore[return-value]
+        return np.asarray(np.any([self.cue[name] for name in names.split()], axis=0))
 
     def by_kind(self, values: Sequence[float]) -> Column:
-        return np.array(values)[self.kind]
+        return np.take(values, self.kind)
 
     @cached_property
     def indent(self) -> Column:
@@ -85,7 +85,7 @@ class Page:
     @cached_property
     def stops(self) -> Column:
         """Where a failed step ends: at the CI service's notice, or else where the log does."""
-        stops = self.cue["stop"].copy()
+        stops: Column = self.cue["stop"].copy()
         stops[-1] |= not stops.any()
         return stops
 

@@ -170,6 +170,7 @@ class _Sieve:
 
     def _suspects(self, data: bytes) -> list[int]:
         """An offset in each line that may be a complaint of a new kind."""
+        offsets: list[int]
         if self._swamped_for:
             self._swamped_for -= 1
             offsets, sure = [], False
@@ -201,7 +202,7 @@ class _Sieve:
         prints = np.add.reduceat(letters, starts, dtype=np.uint8).astype(np.uint16) << 8
         prints |= np.bitwise_xor.reduceat(np.square(letters, out=letters), starts)
         fresh = np.flatnonzero(~self._seen[prints])
-        known = np.count_nonzero(self._seen)
+        known = int(np.count_nonzero(self._seen))
         if known > 2000:  # a full table would take every stranger for an old friend
             self._seen[:] = False
         if not len(fresh):
