@@ -2,6 +2,8 @@
 
 from airflow.plugins_manager import AirflowPlugin
 
+# Tasks and DAG parsers fork from processes that load plugins, and so are spared this import each time.
+import testyard_airflow.operators  # noqa: F401
 from testyard.settings import load_settings
 
 

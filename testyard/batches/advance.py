@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from queue import SimpleQueue
 
 from sqlalchemy import select
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import OperationalError
 
 from testyard.batches import judging, queueing, running, settling, troubles
 from testyard.batches.batch import Batch, load_batch
@@ -68,7 +68,7 @@ def _step(lease: Lease) -> bool:
         if lease.batch.cancelled_by and not lease.batch.ended:
             return _cancel(lease)
         moved = STEPS[lease.batch.step](lease)
-    except (LeaseLost, DBAPIError):
+    except (LeaseLost, OperationalError):  # without the store, nothing can be decided
         raise
     except Exception as error:
         return troubles.endure(lease, error)
