@@ -50,9 +50,12 @@ class History:
     def add(self, *messages: Message) -> None:
         self._turns.append(list(messages))
 
+    def unread(self, steering: list[str]) -> list[str]:
+        return steering[len(self._steering) :]
+
     def steer(self, steering: list[str]) -> list[str]:
         """Adds the messages that are new, and returns them."""
-        new = steering[len(self._steering) :]
+        new = self.unread(steering)
         for text in new:
             self.add(wire.user(f"The task's owner says (this outranks their earlier words):\n{text}"))
             self._steering.append(self._turns[-1])

@@ -119,6 +119,8 @@ class _Loop:
             return f"Error: invalid arguments: {explain(error)}", True
         output, failed = self.execute(tool, arguments)
         if isinstance(output, Finish):
+            if self.run.turns < self.run.limits.turns and self.history.unread(self.run.control().steering):
+                return f"Not yet: the owner has just written. Read that, then call {tool.name} again.", True
             return output, False
         for hook in self.hooks:
             output = hook.after(tool, arguments, output)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
+from pydantic_core import from_json
+
 from diagnosis_agent.tools import Tool
 from diagnosis_agent.usage import Usage
 
@@ -23,7 +25,7 @@ class Call:
     def parsed(self) -> object:
         """Servers parse the history's arguments, and refuse the whole request for a broken one."""
         try:
-            arguments = json.loads(self.arguments)
+            arguments = from_json(self.arguments, allow_inf_nan=False)
         except ValueError:
             arguments = None
         return arguments if isinstance(arguments, dict) else {"invalid": self.arguments[:500]}
@@ -108,7 +110,7 @@ def _object(**properties: object) -> dict[str, Any]:
 def read_call(reply: Reply) -> Reply:
     """The call in a reply that follows `call_schema`; any other reply stays text."""
     try:
-        call = json.loads(unfenced(reply.text))["call"]
+        call = from_json(unfenced(reply.text))["call"]
         return replace(reply, text="", calls=(Call(str(call["tool"]), as_json_text(call.get("arguments"))),))
     except (ValueError, KeyError, TypeError):
         return reply

@@ -163,13 +163,18 @@ def _read(completion: ChatCompletion) -> Reply:
     try:
         message = completion.choices[0].message
         calls = tuple(
-            Call(call.function.name or "", wire.as_json_text(call.function.arguments))
+            Call(_text(call.function.name), _text(wire.as_json_text(call.function.arguments)))
             for call in message.tool_calls or ()
             if call.type != "custom"
         )
-        return Reply(str(message.content or ""), calls)
+        return Reply(_text(message.content), calls)
     except (AttributeError, IndexError, TypeError):
         raise ValueError("the server's response is not a chat completion") from None
+
+
+def _text(value: object) -> str:
+    """A reply cut in the middle of an emoji holds half a surrogate pair, which no file or request can."""
+    return str(value or "").encode(errors="replace").decode()
 
 
 def _tokens(completion: ChatCompletion, messages: Sequence[Message], reply: Reply) -> Usage:

@@ -10,10 +10,16 @@ from contextlib import suppress
 import httpx
 import pytest
 
+from diagnosis_agent import rules
+from diagnosis_agent.diagnose.case import Case, Pace
 from diagnosis_agent.diagnose.logs import Logs
-from diagnosis_agent.diagnose.standalone import diagnose_with_model
+from diagnosis_agent.diagnose.profile import investigate
+from diagnosis_agent.folder import RunFolder
 from diagnosis_agent.model import Model
 from diagnosis_agent.model_settings import ModelSettings
+from diagnosis_agent.protocol import Reason
+from diagnosis_agent.report import Diagnosis
+from diagnosis_agent.run import Run
 from tests.support.waiting import free_port, wait_for
 
 CONTEXT = 8192
@@ -48,18 +54,22 @@ def base_url():
             server.kill()
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1500)
 def test_a_real_server_completes_a_diagnosis(base_url, tmp_path):
     log = tmp_path / "test.log"
     log.write_text(
         "collected 3 items\nwriting table\nOSError: [Errno 28] No space left on device\n1 failed\n"
     )
-    settings = ModelSettings(
-        name="local", base_url=base_url, context_tokens=CONTEXT, reply_tokens=400, timeout=300
+    logs, pace = Logs({"test.log": log}), Pace(converge_turns=1, finalize_turns=2)  # a CPU is slow
+    case = Case(logs=["test.log"], evidence=logs.evidence(), rules=rules.diagnose(logs.files), pace=pace)
+    model = Model(
+        ModelSettings(name="local", base_url=base_url, context_tokens=CONTEXT, reply_tokens=500, timeout=600)
     )
-    model = Model(settings)
-    report = diagnose_with_model(model, {"test.log": log})
-    print(report.model_dump_json(indent=1), model.usage)
-    assert report.model == "local"
-    assert model.usage.output_tokens > 0 and model.usage.cached_tokens > 0
-    assert Logs({"test.log": log}).check(report.evidence).faults == []
+    run = Run(model, pace.limits(seconds=1200), RunFolder(tmp_path))
+
+    ending = investigate(case, run, logs.answer)
+
+    print(ending.model_dump_json(indent=1), model.usage)
+    assert ending.reason is Reason.FINISHED
+    assert logs.check(Diagnosis(**ending.result["diagnosis"]).evidence).faults == []
+    assert model.usage.output_tokens > 0

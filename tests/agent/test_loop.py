@@ -63,6 +63,8 @@ def test_each_request_extends_the_last_and_everything_is_traced(play, folder):
     ("mistake", "told"),
     [
         (ToolCall("read", '{"size": '), "Invalid JSON"),
+        (ToolCall("read", '{"size": "\\ud83d"}'), "Invalid JSON"),
+        ("Half an emoji: \ud83d", "Reply with a call"),
         (call("read", size="big"), "size: Input should be"),
         (call("shell", command="ls"), "'shell' is not offered"),
         (call("broken"), "Error: division by zero"),
@@ -153,6 +155,12 @@ def test_waiting_is_told_from_looping(play):
     assert ending.reason is Reason.FINISHED
     assert "same result" not in said(requests[-2])
     assert "2 times, with the same result" in last(requests[-1])
+
+
+def test_steering_that_arrives_during_the_last_turn_is_not_lost(play, folder):
+    ending, requests = play(lambda _: files.replace(folder.control, Control(steering=["Wait!"])) or DONE)
+    assert ending.reason is Reason.FINISHED
+    assert len(requests) == 2 and "Wait!" in last(requests[1])
 
 
 def wordy(summary):

@@ -12,7 +12,7 @@ from sqlalchemy import select
 from diagnosis_agent import folder as files
 from diagnosis_agent.errors import AgentError
 from diagnosis_agent.folder import RunFolder
-from diagnosis_agent.model_settings import explain, model_environment
+from diagnosis_agent.model_settings import explain
 from diagnosis_agent.protocol import Answer, Job
 from machine_pool.errors import PoolError
 from testyard.attempts.attempt import Attempt, lock_attempt
@@ -26,10 +26,6 @@ log = logging.getLogger(__name__)
 
 USERS_ERRORS = (YardError, PoolError, AgentError)
 ANSWER_SECONDS = 0.1
-
-
-def model_variables(yard: Yard) -> dict[str, str]:
-    return model_environment() | ({"TESTYARD_MODEL": yard.settings.model} if yard.settings.model else {})
 
 
 def stage(yard: Yard, attempt: Attempt, folder: RunFolder) -> None:
