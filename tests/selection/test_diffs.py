@@ -45,6 +45,7 @@ def test_two_revisions_give_only_the_branchs_own_change_and_the_bases_rules(proj
         (["diff", "--no-prefix"], str.encode),
         (["diff", "--binary"], lambda text: text.encode("utf-8-sig")),
         (["diff"], lambda text: text.replace("\n", "\r\n").encode("utf-16")),
+        (["diff"], lambda text: text.replace("\n", "\r").encode()),
         (["format-patch", "--stdout"], str.encode),
     ],
 )

@@ -144,8 +144,8 @@ class GitHub:
 
 
 def _comment(found: Any, path: str | None = None, line: int | None = None) -> Comment:
-    author = (found.user.login, found.user.id) if found.user else ("ghost", 0)  # a deleted account
-    return Comment(found.id, *author, found.body, path, line)
+    author, author_id = (found.user.login, found.user.id) if found.user else ("ghost", 0)  # a deleted account
+    return Comment(found.id, author, author_id, found.body, path, line)
 
 
 def _request(pull: PullRequest) -> MergeRequest:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from charset_normalizer import from_bytes
-from unidiff import PatchedFile, PatchSet, UnidiffParseError
+from unidiff.errors import UnidiffParseError
+from unidiff.patch import PatchedFile, PatchSet
 
 from testyard.errors import BadInput
 from testyard.repositories import GitError, git
@@ -55,7 +56,8 @@ def parse_diff(data: bytes, name: object) -> Diff:
     """A unified diff, as from `git diff`, `git format-patch` or `diff -ru`."""
     if len(data) > MAX_DIFF_BYTES:
         raise BadInput(f"{name}: larger than {MAX_DIFF_BYTES // 10**6} MB; name two revisions instead")
-    text = _COLOUR.sub("", _text(data)).replace("\r\n", "\n")
+    text = _COLOUR.sub("", _text(data))
+    text = text.replace("\r\n" if "\n" in text else "\r", "\n")  # elsewhere a lone CR is part of a line
     try:
         patch = PatchSet(io.StringIO(text, newline="\n"), metadata_only=True)
     except UnidiffParseError as error:
@@ -81,6 +83,7 @@ def _text(data: bytes) -> str:
 
 def _unquoted(name: str) -> str:
     """Git quotes an unusual name, with octal escapes for the bytes of UTF-8."""
+    name = name.rstrip()
     if not name.startswith('"'):
         return name
     return (

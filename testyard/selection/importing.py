@@ -1,5 +1,6 @@
 """Filling the catalogue from a list, for a suite that has not run here or whose tests need describing."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,6 +51,8 @@ def read_test_list(path: Path) -> list[ListedTest]:
 
 
 def _listed(row: Row) -> ListedTest:
+    if re.fullmatch(r"\W+|(grand |sub)?totals?:?|sum", row.text("id"), re.IGNORECASE):
+        raise ValueError(f"{row.cells['id']!r} is not a test; remove the row")
     written = row.cells["seconds"]
     seconds = parse_duration(written) if written[-1:].isalpha() else row.amount("seconds") if written else 0
     file = row.cells["file"].replace("\\", "/").removeprefix("./")

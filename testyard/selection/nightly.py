@@ -41,7 +41,7 @@ def check_whole_runs(yard: Yard) -> None:
         _check(yard, batch)
 
 
-def _if_whole(conn: Connection, run: Row[Any]) -> Row[Any] | None:
+def _if_whole(conn: Connection, run: Row[Any, Any, Any]) -> Row[Any] | None:
     """One of the run's batches, if they have all ended and between them reported on the entire suite."""
     members = conn.execute(
         select(batches, intakes.c.whole, intakes.c.sick, func.max(batches.c.finished_at).over().label("at"))

@@ -20,8 +20,8 @@ class Signal(NamedTuple):
     reason: str
 
 
-# The starting weights are what `python -m benchmarks.selection --fit` gives. Its data has neither path rules
-# nor sources, so `module` and `reference` start at a judged value.
+# The starting weights are within 0.1 of what `python -m benchmarks.selection --fit` gives. Its data has
+# neither path rules nor sources, so `module` and `reference` start at a judged value.
 SIGNALS = {
     "changed": Signal(0.7, "its file changed"),
     "module": Signal(3.0, "its module changed"),

@@ -8,7 +8,7 @@ from testyard.errors import BadInput
 from testyard.selection.choice import Selection
 from testyard.selection.diffs import Diff
 from testyard.selection.settings import SelectionSettings
-from testyard.suites.files import configured_suites
+from testyard.suites.files import configured_suites, suite_for
 from testyard.suites.suite import Suite
 from testyard.yaml_files import explained
 from testyard.yard import Yard
@@ -55,7 +55,7 @@ def named_suite(yard: Yard, name: str | None, actor: Actor, role: Role) -> Suite
     if name is None and len(shelf.items) != 1:
         names = [each.name for each in shelf.items.values() if actor.can(Role.VIEWER, each.project)]
         raise BadInput(f"name the suite: {', '.join(names)}" if names else "no suite is configured")
-    suite = shelf.get(name or next(iter(shelf.items)))
+    suite = suite_for(actor, shelf, name or next(iter(shelf.items)))
     actor.require(role, suite.project)
     return suite
 
