@@ -16,6 +16,7 @@ from machine_pool.states import Fault, Leaving, MachineState
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 ADDRESS = re.compile(r"(?:\w[\w.-]*@)?(?:\w[\w.-]*|\[[\w:.%]+\])(?::(\d{1,5}))?", re.ASCII)
+TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum", re.IGNORECASE)  # a spreadsheet's last row
 MAX_CPUS = 1_000_000
 
 HEADINGS = {
@@ -108,6 +109,8 @@ def read_csv(path: Path, pool: str) -> tuple[dict[str, list[Entry]], tuple[str, 
 
     def add(row: Row) -> None:
         cells = row.cells
+        if not cells["address"] and TOTAL.fullmatch(cells["name"] or cells["hostname"]):
+            return
         name = cells["name"] or (cells["address"] and cells["hostname"])
         cpus = row.count("cpus", 1) if cells["cpus"] else 1
         port = row.count("port", 1) if cells["port"] else None

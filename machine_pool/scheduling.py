@@ -2,7 +2,7 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -13,7 +13,7 @@ from machine_pool.admission import Decision, Fleet, Need, Promise, Quota, Reques
 from machine_pool.inventory import Entry
 from machine_pool.machines import Machine
 from machine_pool.pools import Pool
-from machine_pool.reservations import Seat
+from machine_pool.reservations import Reservation, Seat, needs_of
 from machine_pool.states import OWNED, UNCLEAN, MachineState, ReservationState
 
 HISTORY = 1000
@@ -25,33 +25,34 @@ _queue = reservations.table.c
 
 def snapshot(conn: Connection, now: float, pool: Pool) -> Snapshot:
     in_pool = _queue.pool == pool.name
-    columns = (_queue.id, _queue.project, _queue.first_wait, _queue.time_limit, _queue.needs, _queue.priority)
-    rows = conn.execute(
-        select(*columns, _queue.history_keys, _queue.promised_start, _queue.avoid)
-        .where(in_pool, _queue.state == ReservationState.WAITING)
-        .order_by(_queue.id)
-    ).all()
-    waiting = [
-        Request(
-            str(id),
-            project,
-            first_wait,
-            limit,
-            reservations.needs_of(needs),
-            priority,
-            tuple(keys),
-            avoid=frozenset(avoid),
-        )
-        for id, project, first_wait, limit, needs, priority, keys, _, avoid in rows
-    ]
-    serving = [
-        machine for machine in machines.find(conn, machines.table.c.pool == pool.name) if machine.in_service
-    ]
-    taken = _taken(conn, pool, serving)
-    projects = {each.project for each in waiting} | {each.project for each in taken if each.project}
+    waiting, promises = _waiting(conn, pool)
+    listed = machines.find(conn, machines.table.c.pool == pool.name)
+    serving = [machine for machine in listed if machine.in_service]
+    live = (ReservationState.ACQUIRING, ReservationState.ACTIVE, ReservationState.HELD)
+    owners: dict[int | None, Reservation] = {
+        each.id: each for each in reservations.find(conn, in_pool, _queue.state.in_(live))
+    }
+    taken = _taken(serving, owners)
+    projects = {each.project for each in waiting} | {each.project for each in owners.values()}
     quotas = {project: quota for project in projects if (quota := quota_of(pool, project))}
-    promises = [Promise(str(row.id), row.promised_start) for row in rows if row.promised_start is not None]
+    for machine in listed:  # The policy does not see a draining machine, but its project still pays for it.
+        owner = owners.get(machine.holder) if machine.leaving and machine.state in OWNED else None
+        if owner and owner.project in quotas:
+            quotas[owner.project] = _less(quotas[owner.project], machine)
     return Snapshot(now, fleet_of(serving), waiting, taken, promises, quotas, _history(conn, pool))
+
+
+def _waiting(conn: Connection, pool: Pool) -> tuple[list[Request], list[Promise]]:
+    columns = _queue[
+        "id", "project", "first_wait", "time_limit", "needs", "priority", "history_keys", "avoid"
+    ]
+    query = select(*columns, _queue.promised_start).order_by(_queue.id)
+    rows = conn.execute(query.where(_queue.pool == pool.name, _queue.state == ReservationState.WAITING)).all()
+    requests = [
+        Request(str(id), project, since, limit, needs_of(needs), priority, tuple(keys), frozenset(avoid))
+        for id, project, since, limit, needs, priority, keys, avoid, _ in rows
+    ]
+    return requests, [Promise(str(row.id), row.promised_start) for row in rows if row.promised_start]
 
 
 def quota_of(pool: Pool, project: str) -> Quota | None:
@@ -62,10 +63,15 @@ def fleet_of(listed: Iterable[Machine | Entry]) -> Fleet:
     return Fleet(admission.Machine(each.name, frozenset(each.labels), each.cpus) for each in listed)
 
 
-def _taken(conn: Connection, pool: Pool, serving: Sequence[Machine]) -> list[admission.Reservation]:
+def _less(quota: Quota, machine: Machine) -> Quota:
+    left = quota.machines and quota.machines - 1, quota.cpus and max(0, quota.cpus - machine.cpus)
+    return Quota(*left, quota.borrow)
+
+
+def _taken(
+    serving: Sequence[Machine], owners: Mapping[int | None, Reservation]
+) -> list[admission.Reservation]:
     """What each project has in use is read from the machines themselves, so its quota cannot drift."""
-    live = (ReservationState.ACQUIRING, ReservationState.ACTIVE, ReservationState.HELD)
-    owners = {r.id: r for r in reservations.find(conn, _queue.pool == pool.name, _queue.state.in_(live))}
     groups: dict[tuple[int | None, float], list[Machine]] = defaultdict(list)
     for machine in serving:
         if machine.state in OWNED + UNCLEAN:
@@ -180,6 +186,6 @@ def _impossible(conn: Connection, pool: Pool, seen: Snapshot) -> dict[int, str]:
         )
 
     reasons = (
-        (request.id, why_never(request.needs, seen.quotas.get(request.project))) for request in seen.waiting
+        (request.id, why_never(request.needs, quota_of(pool, request.project))) for request in seen.waiting
     )
     return {int(id): f"pool {pool.name} has shrunk: {why}" for id, why in reasons if why}

@@ -114,6 +114,15 @@ def test_a_drained_machine_finishes_its_batch_and_then_takes_no_more(any_desk):
     assert any_desk.admit() == [wide]
 
 
+def test_a_draining_machine_still_counts_against_quota(make_desk):
+    desk = make_desk(local={"quotas": {"p": {"machines": 1}}})
+    batch, waiting = desk.start(), desk.ask()
+    drain_machine(desk.yard, SYSTEM, "local-1")
+    assert desk.admit() == []
+    desk.finish(batch)
+    assert desk.admit() == [waiting]
+
+
 def test_draining_needs_a_maintainer_and_a_current_view(desk):
     with pytest.raises(Forbidden):
         drain_machine(desk.yard, Actor("developer", {"*": Role.DEVELOPER}), "local-1")

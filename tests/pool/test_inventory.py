@@ -17,7 +17,7 @@ LAB = [Entry("db-1", "127.0.0.2", ("gpu", "ssd"), 16), Entry("db-2", "ci@127.0.0
 CSV = 'name,address,labels,cpus\ndb-1,127.0.0.2,"ssd,gpu",16\ndb-2,ci@127.0.0.3:2222,,\n'
 SPREADSHEET = (
     "Lab 3;;;;;\r\n\r\n Hostname ;IP Address;Tags;Cores;User;Port\r\n"
-    "db-1;127.0.0.2;gpu ssd;16,0;;\r\n;;;;;\r\ndb-2 ;127.0.0.3;;;ci;2222\r\n"
+    "db-1;127.0.0.2;gpu ssd;16,0;;\r\n;;;;;\r\ndb-2 ;127.0.0.3;;;ci;2222\r\nTotal;;;17;;\r\n"
 )
 YAML_LIST = """
 - {Name: db-1, host: 127.0.0.2, labels: "ssd, gpu", cpus: "16"}

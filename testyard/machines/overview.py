@@ -120,7 +120,7 @@ def _pool_view(conn: Connection, actor: Actor, pool: Pool) -> PoolView:
         .group_by(_queue.project)
     )
     usage = []
-    for project, count, cpus in sorted(map(tuple, conn.execute(used))):
+    for project, count, cpus in conn.execute(used.order_by(_queue.project)):
         quota = scheduling.quota_of(pool, project)
         usage.append(
             Usage(project, count, int(cpus), *((quota.machines, quota.cpus) if quota else (None, None)))
