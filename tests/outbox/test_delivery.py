@@ -14,6 +14,7 @@ from testyard.outbox.delivery import dispatch, drain
 from testyard.outbox.duties import forget_delivered
 from testyard.outbox.events import Key, publish
 from testyard.outbox.review import list_events, replay_event
+from testyard.outbox.tables import outbox_claims
 
 
 @pytest.fixture
@@ -122,6 +123,25 @@ def test_a_consumer_that_lost_its_lease_writes_nothing(yard):
     with pytest.raises(ClaimLost):
         paused.acknowledge(paused.due_events(10))
     assert stored_events(yard)[0].state == "pending"
+
+
+def test_a_slow_delivery_keeps_its_lease(make_yard, receiver, monkeypatch):
+    monkeypatch.setenv("HOOK_SECRET", "s3cret")
+    webhook = {"url": receiver.url, "secret": "env:HOOK_SECRET"}
+    yard = make_yard(notifications={"webhooks": {"a": webhook}, "lease": "1s"})
+
+    def lease_end():
+        with yard.store.read() as conn:
+            return conn.execute(outbox_claims.select()).one().free_at
+
+    def answer_once_renewed(request):
+        first = lease_end()
+        return 200 if wait_for(lambda: lease_end() > first) else 500
+
+    receiver.answer = answer_once_renewed
+    finish(yard, 1)
+    drain(yard)
+    assert [event.state for event in stored_events(yard)] == ["delivered"]
 
 
 def test_only_old_delivered_events_are_forgotten(yard):

@@ -29,6 +29,7 @@ class HttpReceiver:
     def __init__(self):
         self.requests, self.accepted = [], []
         self.answer = lambda request: 200
+        self.body = b""
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -43,9 +44,10 @@ class HttpReceiver:
                 if status == 200:
                     receiver.accepted.append(request)
                 self.send_response(status)
-                for name, value in {"Content-Length": "0", **headers}.items():
+                for name, value in {"Content-Length": len(receiver.body), **headers}.items():
                     self.send_header(name, value)
                 self.end_headers()
+                self.wfile.write(receiver.body)
 
             def log_message(self, *_):
                 pass

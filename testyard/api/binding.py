@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass
 from functools import cached_property
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import Annotated, Any, Literal, get_args, get_type_hints
 from urllib.parse import quote
 
@@ -28,7 +28,8 @@ class Binding:
 
     @cached_property
     def use_case(self) -> Callable[..., Any]:
-        function: Callable[..., Any] = resolve_name(f"testyard.{self.name}")
+        module, _, name = self.name.rpartition(".")
+        function: Callable[..., Any] = getattr(import_module(f"testyard.{module}"), name)
         return function
 
     @cached_property

@@ -40,6 +40,8 @@ class Position:
 
     def after(self, entry_id: int, at: float) -> "Position":
         """The place once this entry, written at that time, has been read."""
+        if entry_id == self.highest + 1:
+            return Position(entry_id, self.gaps)
         parts = [
             part
             for gap in (*self.gaps, Gap(self.highest + 1, entry_id, int(at)))

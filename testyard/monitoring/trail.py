@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, func, or_, select
+from sqlalchemy import Connection, or_, select
 
 from testyard.access.actor import Actor, Role
 from testyard.attempts.access import visible_to
 from testyard.attempts.tables import tasks
 from testyard.audit import Entry
-from testyard.monitoring.position import Position
+from testyard.monitoring.position import MAX_GAPS, Position
 from testyard.paging import Page, page
 from testyard.store import clock
 from testyard.store.tables import audit_trail as trail
@@ -56,11 +56,11 @@ def read_news(
     actor.require_any()
     with yard.store.read() as conn:
         now = clock(conn)
-        position = Position.parse(after) if after else _shortly_before_the_end(conn)
+        if not after:
+            return News([], str(_present(conn).settled(now)), more=False)
+        position = Position.parse(after)
         entries = _unread(conn, position)
-        wanted = [
-            e for e in entries if after and project in (None, e.project) and subject in (None, e.subject)
-        ]
+        wanted = [e for e in entries if project in (None, e.project) and subject in (None, e.subject)]
         shown = {entry.id for entry in _visible(conn, actor, wanted)}
     items = []
     for entry in entries:
@@ -71,9 +71,13 @@ def read_news(
     return News(items, str(position if more else position.settled(now)), more)
 
 
-def _shortly_before_the_end(conn: Connection) -> Position:
-    """Reading the last entries finds the gaps of transactions that are open now."""
-    return Position(max(0, (conn.scalar(select(func.max(trail.c.id))) or 0) - ENTRIES_AT_A_TIME))
+def _present(conn: Connection) -> Position:
+    """The gaps among the last entries are the transactions that are open now."""
+    latest = conn.execute(select(trail.c["id", "at"]).order_by(trail.c.id.desc()).limit(MAX_GAPS)).all()
+    position = Position(latest[-1].id if len(latest) == MAX_GAPS else 0)
+    for entry_id, at in reversed(latest):
+        position = position.after(entry_id, at)
+    return position
 
 
 def _unread(conn: Connection, position: Position) -> list[Entry]:

@@ -1,5 +1,6 @@
 """Messages to people, in chat or by mail, through Apprise."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from urllib.parse import quote
@@ -18,6 +19,9 @@ TITLE_LENGTH = 150
 SUMMARY_LENGTH = 250
 ALERT_LENGTH = 3000
 DIGEST_FINDINGS = 25  # about 10 KB, which every chat tool takes
+
+# Apprise leaves Markdown links alive in a Teams title, and mentions in Feishu's plain text.
+_STILL_ALIVE = re.compile(r"\](?=\()|<(?=\s*at\b)", re.IGNORECASE)
 
 
 def send_alert(yard: Yard, address: str, events: Sequence[Event]) -> None:
@@ -50,14 +54,18 @@ def _one_line(text: str, length: int) -> str:
 
 
 def _send(yard: Yard, address: str, title: str, body: str) -> None:
-    url, mask = _url(yard, address), Masker([]).mask
+    url = _url(yard, address)
     # Declared as text, it is escaped for services that read Markdown or HTML.
     outcome = _service(url).notify(
-        mask(body), mask(title), body_format=NotifyFormat.TEXT, timeout=TIMEOUT_SECONDS
+        _inert(body), _inert(title), body_format=NotifyFormat.TEXT, timeout=TIMEOUT_SECONDS
     )
     if not outcome:
         said = "; ".join(entry.message for entry in outcome.logs()) or outcome.status.name.lower()
         raise DeliveryFailed(Masker([url]).mask(said))
+
+
+def _inert(text: str) -> str:
+    return _STILL_ALIVE.sub("\\g<0>\N{ZERO WIDTH SPACE}", Masker().mask(text))
 
 
 def _url(yard: Yard, address: str) -> str:

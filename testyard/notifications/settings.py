@@ -38,7 +38,7 @@ class NotificationSettings(Section):
 
     tries: int = Field(16, ge=1, description="Then an event is parked as dead")
     first_retry: Duration = Field(5, description="Doubles with each failure, up to an hour")
-    lease: Duration = Field(120, description="Then another worker takes over a delivery")
+    lease: Duration = Field(30, description="Then another worker takes over a delivery")
 
     @model_validator(mode="after")
     def _check_maintainers(self) -> Self:

@@ -41,9 +41,8 @@ class Claim:
             return [Event.of(row) for row in rows]
 
     def acknowledge(self, delivered: Sequence[Event]) -> None:
-        """Also renews the lease."""
         with self.yard.store.write() as conn:
-            self._set(conn, free_at=clock(conn) + self._settings.lease, failures=0)
+            self._set(conn, failures=0)
             these = events.update().where(events.c.id.in_([event.id for event in delivered]))
             conn.execute(these.values(state=EventState.DELIVERED, tries=events.c.tries + 1, error=None))
 
@@ -68,6 +67,10 @@ class Claim:
                 for event in failed
             ]
             conn.execute(events.update().where(events.c.id == bindparam("event")), changes)
+
+    def renew(self) -> None:
+        with self.yard.store.write() as conn:
+            self._set(conn, free_at=clock(conn) + self._settings.lease)
 
     def release(self) -> None:
         with self.yard.store.write() as conn:

@@ -4,7 +4,10 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
+
+from sqlalchemy.exc import DBAPIError
 
 from diagnosis_agent.masking import Masker
 from testyard.errors import YardError
@@ -43,6 +46,8 @@ def drain(yard: Yard) -> None:
 
 def _serve(claim: Claim) -> None:
     name, _, address = claim.destination.partition(":")
+    done = threading.Event()
+    threading.Thread(target=_keep, args=(claim, done), daemon=True).start()
     try:
         channel = _channels().get(name) or Channel(name, _unknown_channel)
         while due := claim.due_events(EVENTS_TOGETHER if channel.together else EVENTS_AT_A_TIME):
@@ -54,6 +59,15 @@ def _serve(claim: Claim) -> None:
         log.warning("another worker took over deliveries to %s", claim.destination)
     except Exception:
         log.exception("deliveries to %s stopped, and go on when the lease lapses", claim.destination)
+    finally:
+        done.set()
+
+
+def _keep(claim: Claim, done: threading.Event) -> None:
+    """One delivery, such as a push to a large repository, can outlast a lease."""
+    while not done.wait(claim.yard.settings.notifications.lease / 3):
+        with suppress(ClaimLost, DBAPIError):  # the next acknowledgement meets these too, and reports them
+            claim.renew()
 
 
 def _deliver_some(claim: Claim, channel: Channel, address: str, messages: list[list[Event]]) -> bool:
@@ -77,7 +91,7 @@ def _deliver_some(claim: Claim, channel: Channel, address: str, messages: list[l
 
 def _explain(destination: str, error: Exception) -> DeliveryFailed:
     expected = isinstance(error, DeliveryFailed | YardError)
-    reason = Masker([]).mask(str(error) if expected else f"{type(error).__name__}: {error}")
+    reason = Masker().mask(str(error) if expected else f"{type(error).__name__}: {error}")
     log.warning("delivery to %s failed: %s", destination, reason)
     return error if isinstance(error, DeliveryFailed) else DeliveryFailed(reason)
 
