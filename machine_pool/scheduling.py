@@ -1,12 +1,13 @@
 """Between the tables and the admission policy: what it is told, and phase one of a reservation."""
 
+import json
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Text, bindparam, select, type_coerce
 
 from machine_pool import admission, inventory, machines, pools, reservations, tables
 from machine_pool.admission import Decision, Fleet, Need, Promise, Quota, Request, Snapshot, Start
@@ -43,16 +44,27 @@ def snapshot(conn: Connection, now: float, pool: Pool) -> Snapshot:
 
 
 def _waiting(conn: Connection, pool: Pool) -> tuple[list[Request], list[Promise]]:
-    columns = _queue[
-        "id", "project", "first_wait", "time_limit", "needs", "priority", "history_keys", "avoid"
-    ]
-    query = select(*columns, _queue.promised_start).order_by(_queue.id)
-    rows = conn.execute(query.where(_queue.pool == pool.name, _queue.state == ReservationState.WAITING)).all()
-    requests = [
-        Request(str(id), project, since, limit, needs_of(needs), priority, tuple(keys), frozenset(avoid))
-        for id, project, since, limit, needs, priority, keys, avoid, _ in rows
-    ]
-    return requests, [Promise(str(row.id), row.promised_start) for row in rows if row.promised_start]
+    """Most of a long queue asks for the same few things, so each is parsed once and shared."""
+    read_needs = cache(lambda text: needs_of(json.loads(text)))
+    read_avoid = cache(lambda text: frozenset(json.loads(text)))
+    rows = conn.execute(
+        select(
+            *_queue[
+                "id", "project", "first_wait", "time_limit", "priority", "history_keys", "promised_start"
+            ],
+            type_coerce(_queue.needs, Text),
+            type_coerce(_queue.avoid, Text),
+        )
+        .where(_queue.pool == pool.name, _queue.state == ReservationState.WAITING)
+        .order_by(_queue.id)
+    )
+    requests, promises = [], []
+    for id, project, since, limit, priority, keys, promised, *texts in rows:
+        needs, avoid = read_needs(texts[0]), read_avoid(texts[1])
+        requests.append(Request(str(id), project, since, limit, needs, priority, tuple(keys), avoid))
+        if promised is not None:
+            promises.append(Promise(str(id), promised))
+    return requests, promises
 
 
 def quota_of(pool: Pool, project: str) -> Quota | None:
