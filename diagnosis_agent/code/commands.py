@@ -16,6 +16,7 @@ _BROWSER_SECONDS = 120
 _BROWSE = r"""
 browser=$(command -v chromium || command -v chromium-browser || command -v google-chrome) ||
     {{ echo "Chromium is not installed here."; exit 127; }}
+[ -e /proc/self ] || {{ echo "Chromium needs /proc, which the sandbox cannot have here."; exit 1; }}
 serve={serve}
 if [ -n "$serve" ]; then
     bash -c "$serve" >/tmp/server.log 2>&1 &

@@ -7,6 +7,9 @@ from pydantic import BaseModel, ConfigDict
 CHECKOUT = "checkout.tar"
 MAX_PATCH_BYTES = 2_000_000
 
+# A patch holds the files' own bytes, which need not be UTF-8.
+_WITH_A_PATCH = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
 
 class Capability(StrEnum):
     SHELL = "shell"
@@ -43,8 +46,8 @@ class Briefing(BaseModel, frozen=True):
     """A table of contents to choose from, when no knowledge was chosen beforehand."""
 
 
-class CodeInput(Briefing, frozen=True):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+class CodeInput(Briefing):
+    model_config = _WITH_A_PATCH
 
     branch: str
     plan: str = ""
@@ -62,8 +65,8 @@ class CodeInput(Briefing, frozen=True):
     hidden: list[str] = []
 
 
-class CodeResult(BaseModel, frozen=True):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+class CodeResult(BaseModel):
+    model_config = _WITH_A_PATCH
 
     patch: bytes = b""
     title: str = ""

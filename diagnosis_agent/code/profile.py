@@ -14,7 +14,7 @@ from diagnosis_agent.code.editing import editing_tools
 from diagnosis_agent.code.proof import Done, Proof
 from diagnosis_agent.code.reading import reading_tools
 from diagnosis_agent.code.sandbox import Sandbox
-from diagnosis_agent.code.workspace import Workspace, unpacked
+from diagnosis_agent.code.workspace import Workspace, unpack
 from diagnosis_agent.errors import AgentError
 from diagnosis_agent.loop import run_loop
 from diagnosis_agent.model import ModelError
@@ -53,15 +53,14 @@ def perform(job: Job, run: Run) -> Ending:
     checkout = run.folder.inputs / CHECKOUT
     proof = Proof(task, checkout, sandbox, run)
     proof.establish()
-    with unpacked(checkout) as tree:
-        workspace = Workspace(tree, sandbox)
-        workspace.switch(task.branch)
-        task = _resumed(task, workspace)
-        try:
-            ending = run_loop(_profile(task, workspace, proof, run), run)
-        except Ended as ended:
-            ending = Ending(reason=ended.reason, summary=str(ended))
-        return ending if ending.reason is Reason.FINISHED else _with_work_so_far(ending, workspace, proof)
+    workspace = Workspace(unpack(checkout), sandbox)
+    workspace.switch(task.branch)
+    task = _resumed(task, workspace)
+    try:
+        ending = run_loop(_profile(task, workspace, proof, run), run)
+    except Ended as ended:
+        ending = Ending(reason=ended.reason, summary=str(ended))
+    return ending if ending.reason is Reason.FINISHED else _with_work_so_far(ending, workspace, proof)
 
 
 def _resumed(task: CodeInput, workspace: Workspace) -> CodeInput:

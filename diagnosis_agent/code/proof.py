@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from diagnosis_agent.code.contract import CodeInput, CodeResult, Ran
 from diagnosis_agent.code.sandbox import Sandbox
-from diagnosis_agent.code.workspace import Workspace, unpacked
+from diagnosis_agent.code.workspace import Workspace, unpack
 from diagnosis_agent.errors import AgentError
 from diagnosis_agent.run import Run
 from diagnosis_agent.tools import Finish, Refusal
@@ -49,10 +49,12 @@ class Proof:
     def _check(self, patch: bytes, when: str) -> Ran | None:
         if self._task.check is None:
             return None
-        with unpacked(self._checkout) as tree:
-            fresh = Workspace(tree, self._sandbox)
+        fresh = Workspace(unpack(self._checkout), self._sandbox)
+        try:
             fresh.apply(patch)
             ran = fresh.run(self._task.check, self._task.check_seconds)
+        finally:
+            fresh.remove()
         title = f"The check {'passes' if ran.passed else 'fails'} {when} the patch"
         self._run.trace("test", title, ran.render(), command=self._task.check, passed=ran.passed)
         return ran

@@ -102,11 +102,14 @@ class Sandbox:
 
     def _system(self) -> list[str]:
         settings = [str(path) for name in _SYSTEM_SETTINGS for path in Path("/etc").glob(name)]
-        # A virtual environment's interpreter is a link, often through a folder that is itself a link.
-        interpreter = Path(getattr(sys, "_base_executable", sys.executable)).parent.parent
-        programs = (*self.toolchain, sys.prefix, sys.base_prefix, interpreter)
-        shown = [Path(folder) for folder in (*_SYSTEM, *settings, *programs)]
+        shown = [
+            Path(folder) for folder in (*_SYSTEM, *settings, *self.toolchain, sys.prefix, sys.base_prefix)
+        ]
         shown = [folder for folder in dict.fromkeys(shown) if folder.exists() and folder != Path("/")]
+        # A virtual environment's interpreter is a link, which may pass through a folder such as ~/.local/bin.
+        interpreter = Path(getattr(sys, "_base_executable", sys.executable))
+        if not any(interpreter.is_relative_to(folder) for folder in shown):
+            shown.append(interpreter)
         arguments = [word for folder in shown for word in ("--ro-bind", str(folder), str(folder))]
         for secret in (Path(folder).resolve() for folder in self.hidden):
             for folder in shown:

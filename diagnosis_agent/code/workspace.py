@@ -3,32 +3,30 @@
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 from diagnosis_agent.code.contract import MAX_PATCH_BYTES, Ran
 from diagnosis_agent.code.patches import DIFF_OPTIONS, Patch
 from diagnosis_agent.code.sandbox import HOME, WORKSPACE, Sandbox
 from diagnosis_agent.errors import AgentError
 
-# Unpacking keeps a file's size and time but not its inode; without these git would read every file again.
-_GIT = f"git -c core.checkStat=minimal -c core.trustctime=false --git-dir=/record --work-tree={WORKSPACE}"
+_GIT = f"git --git-dir=/record --work-tree={WORKSPACE}"
+# Unpacking keeps a file's size and time but not its inode; without this git would read every file again.
+_QUICK_STATUS = "[core]\ncheckStat = minimal\ntrustctime = false\n"
 
 
-@contextmanager
-def unpacked(checkout: Path) -> Iterator[Path]:
-    """The tar file's tree, in a scratch folder of its own beside the run's inputs."""
-    with TemporaryDirectory(dir=checkout.parent.parent, ignore_cleanup_errors=True) as scratch:
-        tree = Path(scratch, "tree")
-        tree.mkdir()
-        done = subprocess.run(["tar", "--no-same-owner", "-xf", checkout, "-C", tree], capture_output=True)
-        if done.returncode:
-            raise AgentError(
-                f"The checkout could not be unpacked: {done.stderr[:500].decode(errors='replace')}"
-            )
-        yield tree
+def unpack(checkout: Path) -> Path:
+    """The tar file's tree, alone in a new folder of the run.
+
+    It goes when the run's folder does. Deleting a large tree takes longer than a stopped agent has to report.
+    """
+    tree = Path(mkdtemp(dir=checkout.parent.parent), "tree")
+    tree.mkdir()
+    done = subprocess.run(["tar", "--no-same-owner", "-xf", checkout, "-C", tree], capture_output=True)
+    if done.returncode:
+        raise AgentError(f"The checkout could not be unpacked: {done.stderr[:500].decode(errors='replace')}")
+    return tree
 
 
 class Workspace:
@@ -45,6 +43,8 @@ class Workspace:
         (tree / ".git/objects").rename(self._objects)
         (tree / ".git/objects/info").mkdir(parents=True)
         (tree / ".git/objects/info/alternates").write_text("/objects\n")
+        with (tree / ".git/config").open("a") as config:
+            config.write(_QUICK_STATUS)
         shutil.copytree(tree / ".git", self._record)
         self._home.mkdir()
 
@@ -70,6 +70,9 @@ class Workspace:
         self._git(f"{diff} --raw -z --output=/record/listing HEAD")
         listing = (self._record / "listing").read_text(errors="replace")
         return Patch((self._record / "patch").read_bytes(), listing)
+
+    def remove(self) -> None:
+        shutil.rmtree(self.tree.parent, ignore_errors=True)
 
     def _git(self, arguments: str, first: str | None = None) -> None:
         command = " && ".join(f"{_GIT} {step}" for step in (first, arguments) if step)

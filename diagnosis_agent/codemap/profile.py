@@ -7,7 +7,7 @@ from pathlib import Path
 from diagnosis_agent.code.context import background, sections
 from diagnosis_agent.code.contract import CHECKOUT, Briefing
 from diagnosis_agent.code.reading import reading_tools
-from diagnosis_agent.code.workspace import unpacked
+from diagnosis_agent.code.workspace import unpack
 from diagnosis_agent.codemap.codemap import Link
 from diagnosis_agent.codemap.draft import Conclude, Draft, PutLocation, PutTrace, Remove
 from diagnosis_agent.folder import RunFolder
@@ -39,26 +39,22 @@ class WrapUp(Hook):
 
 def perform(job: Job, run: Run) -> Ending:
     briefing, started = Briefing.model_validate(job.input), time.monotonic()
-    with unpacked(run.folder.inputs / CHECKOUT) as tree:
-        draft = Draft(tree, run.folder, briefing)
-        ending = run_loop(_profile(briefing, tree, draft, run), run)
+    tree = unpack(run.folder.inputs / CHECKOUT)
+    draft = Draft(tree, run.folder, briefing)
+    ending = run_loop(_profile(briefing, tree, draft, run), run)
     codemap = draft.map
     if not codemap.links:  # a trace's locations are in the order in which they run
         steps = (pair for trace in codemap.traces for pair in pairwise(trace.locations))
         codemap.links = [Link(source=first.id, target=second.id) for first, second in steps]
-    codemap.model, codemap.usage, codemap.seconds = (
-        run.model.name,
-        run.model.usage,
-        time.monotonic() - started,
-    )
+    codemap.model, codemap.usage = run.model.name, run.model.usage
+    codemap.seconds = time.monotonic() - started
     return Ending(reason=ending.reason, summary=ending.summary, result=codemap.model_dump(mode="json"))
 
 
 def without_a_model(job: Job, folder: RunFolder) -> Ending:
     started = time.monotonic()
-    with unpacked(folder.inputs / CHECKOUT) as tree:
-        draft = Draft(tree, folder, Briefing.model_validate(job.input))
-        draft.fill_from_locate()
+    draft = Draft(unpack(folder.inputs / CHECKOUT), folder, Briefing.model_validate(job.input))
+    draft.fill_from_locate()
     draft.map.seconds = time.monotonic() - started
     return Ending(reason=Reason.FINISHED, summary=draft.map.summary, result=draft.map.model_dump(mode="json"))
 

@@ -7,6 +7,7 @@ import subprocess
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 from diagnosis_agent.bm25 import word_tokens
@@ -16,10 +17,11 @@ from diagnosis_agent.search import ripgrep
 
 READ_BYTES = 8_000_000
 MAX_FILE_BYTES = 2_000_000
+_BESIDE_THE_CODE = 40
 _SAMPLE_FILES = 200
 _SAMPLE_BYTES = 20_000
-_RARE_SHARE = 0.03
-_MIN_WORDS, _MAX_WORDS = 4, 40
+_RARE_SHARE, _COMMON_SHARE = 0.03, 0.3  # of the sample's files
+_MAX_WORDS, _WEIGHTY_WORDS = 40, 6
 _FILTERS = (f"--max-filesize={MAX_FILE_BYTES}", "--glob=!.git", "--glob=!node_modules", "--glob=!.venv")
 
 
@@ -36,18 +38,23 @@ def list_files(root: Path) -> list[str]:
 
 
 def candidates(root: Path, paths: list[str], question: Question) -> list[Source]:
-    sizes = 0
-    for path in paths:
-        sizes += (root / path).stat().st_size
-        if sizes > READ_BYTES:
-            break
-    else:
+    if _fits(root, paths):
         return _read(root, paths)
     step = max(1, len(paths) // _SAMPLE_FILES)
     sample = _read(root, paths[::step], _SAMPLE_BYTES)
-    best = _read(root, _shortlist(root, paths, question, sample))
+    wanted = _shortlist(root, paths, question, sample)
+    if _fits(root, (path for path in paths if prior(path) == 1)):
+        # The bulk is tests, manuals or translations, so none of the code need be left out.
+        wanted = list(
+            dict.fromkeys([*(path for path in paths if prior(path) == 1), *wanted[:_BESIDE_THE_CODE]])
+        )
+    best = _read(root, wanted)
     chosen = {source.path for source in best}
     return [*best, *(Source(s.path, s.text, step) for s in sample if s.path not in chosen)]
+
+
+def _fits(root: Path, paths: Iterable[str]) -> bool:
+    return all(total <= READ_BYTES for total in accumulate((root / path).stat().st_size for path in paths))
 
 
 def _shortlist(root: Path, paths: list[str], question: Question, sample: list[Source]) -> list[str]:
@@ -86,8 +93,10 @@ def _rare_words(question: Question, sample: list[Source]) -> dict[str, float]:
     strongest = sorted(weights, key=lambda word: -weights[word])[: _MAX_WORDS * 5]
     seen = {word: sum(word in text for text in texts) for word in strongest}
     rare = [word for word in strongest if seen[word] <= _RARE_SHARE * len(texts)][:_MAX_WORDS]
-    least_common = sorted((word for word in seen if seen[word]), key=lambda word: seen[word])[:_MIN_WORDS]
-    return {word: weights[word] for word in [*rare, *least_common]}
+    # Rare words are often the reporter's own, and in no file, so the weightiest of the rest join them.
+    weighty = [word for word in strongest if _RARE_SHARE < seen[word] / max(len(texts), 1) <= _COMMON_SHARE]
+    chosen = [*rare, *weighty[:_WEIGHTY_WORDS]] or strongest[:2]
+    return {word: weights[word] for word in chosen}
 
 
 def _read(root: Path, paths: Iterable[str], each: int = MAX_FILE_BYTES) -> list[Source]:

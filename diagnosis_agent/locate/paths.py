@@ -12,8 +12,8 @@ _TEST = re.compile(
     r"|[a-z]Tests?\.\w+$"
 )
 _ASIDE = re.compile(
-    r"(^|/)(docs?|examples?|samples?|\w*bench\w*|_?vendor\w*|third_?party|locales?|[^/]+\.(dist|egg)-info|\.\w+)/"
-    r"|\.(min\.\w+|pb\.\w+|pyi|d\.ts)$",
+    r"(^|/)(docs?|examples?|samples?|(\w+_)?bench(marks?)?|_?vendor\w*|third_?party|locales?"
+    r"|[^/]+\.(dist|egg)-info|\.\w+)/|\.(min\.\w+|pb\.\w+|pyi|d\.ts)$",
     re.IGNORECASE,
 )
 _NOT_CODE = re.compile(

@@ -14,7 +14,7 @@ from diagnosis_agent.locate.outline import pieces
 from diagnosis_agent.locate.paths import mentioned
 from diagnosis_agent.locate.question import WORD, Question, phrases
 
-Scores = NDArray[np.float64]
+Scores = NDArray[np.floating]
 # A transcript in a docstring resembles the question's own example, whatever the question is about.
 _EXAMPLE = re.compile(r'>>> .*(?:\n[ \t]*+[^\s"].*)*')
 _CALL = re.compile(r"\b\w+(?=\()")
@@ -128,4 +128,5 @@ class Signals:
         weights = rarity * np.array(list(self.question.terms.values()))
         damping = 1.2 * (0.25 + 0.75 * lengths / max(lengths.mean(), 1))
         found = counts[rows, columns]
-        return np.bincount(rows, weights[columns] * found / (found + damping[rows]), minlength=len(counts))
+        scores = np.bincount(rows, weights[columns] * found / (found + damping[rows]), minlength=len(counts))
+        return scores.astype(np.float64)

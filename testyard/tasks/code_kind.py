@@ -90,7 +90,7 @@ def _memory(conn: Connection, attempt: Attempt) -> str:
     """The first session holds the goal, and the last few hold the state of the work."""
     earlier = (sessions.c.task_id == attempt.task_id, sessions.c.number < attempt.session_number)
     kept = (sessions.c.number == 1) | (sessions.c.number >= attempt.session_number - _REMEMBERED_SESSIONS)
-    query = select(sessions.c["number", "state", "request", "steering", "summary"]).where(*earlier, kept)
+    query = select(*sessions.c["number", "state", "request", "steering", "summary"]).where(*earlier, kept)
     return "\n\n".join(
         f"Session {row.number} ({row.state})\nAsked: {clip(' '.join([row.request, *row.steering]), 3000)}\n"
         f"Outcome: {clip(row.summary, 3000)}"

@@ -103,19 +103,19 @@ def refresh_open(yard: Yard) -> None:
         now = clock(conn)
         due = (changes.c.pull_state == RequestState.OPEN, changes.c.looked_at < now - LOOK_EVERY_SECONDS)
         query = (
-            select(changes.c["task_id", "pull_number"], tasks.c.spec).join_from(changes, tasks).where(*due)
+            select(*changes.c["task_id", "pull_number"], tasks.c.spec).join_from(changes, tasks).where(*due)
         )
         rows = conn.execute(query.order_by(changes.c.looked_at).limit(50)).all()
-    for task_id, number, spec in rows:
+    for row in rows:
         with yard.store.write() as conn:
             mine = conn.execute(
-                changes.update().where(changes.c.task_id == task_id, *due).values(looked_at=now)
+                changes.update().where(changes.c.task_id == row.task_id, *due).values(looked_at=now)
             )
         try:
             if mine.rowcount:
-                refresh(yard, task_id, spec["repository"], number)
+                refresh(yard, row.task_id, row.spec["repository"], row.pull_number)
         except YardError as error:
-            log.warning("task %d's pull request could not be read: %s", task_id, error)
+            log.warning("task %d's pull request could not be read: %s", row.task_id, error)
 
 
 def _forge(settings: Settings, repository: str) -> Forge | None:

@@ -67,7 +67,7 @@ def latest_work(conn: Connection, task_id: int) -> Work | None:
     latest = select(patches).where(patches.c.task_id == task_id).order_by(patches.c.session_id.desc())
     if (patch := conn.execute(latest.limit(1)).first()) is None:
         return None
-    project, spec = conn.execute(select(tasks.c["project", "spec"]).where(tasks.c.id == task_id)).one()
+    project, spec = conn.execute(select(*tasks.c["project", "spec"]).where(tasks.c.id == task_id)).one()
     result = read_result(conn.scalar(select(sessions.c.result).where(sessions.c.id == patch.session_id)))
     return Work(task_id, project, CodeSpec(**spec), load_change(conn, task_id), patch, result)
 

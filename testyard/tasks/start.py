@@ -10,7 +10,7 @@ from testyard.access.actor import Actor, Role
 from testyard.attempts.states import Visibility
 from testyard.attempts.tasks import NewTask, Started, create_task
 from testyard.errors import BadInput
-from testyard.suites.files import configured_suites
+from testyard.suites.files import configured_suites, suite_for
 from testyard.tasks import rules
 from testyard.tasks.branches import tip
 from testyard.tasks.failures import Failure, describe_cluster
@@ -74,7 +74,7 @@ def list_repositories(yard: Yard, actor: Actor, project: str = "default") -> lis
 
 def _start(yard: Yard, actor: Actor, task: CodeTask, failure: Failure | None = None) -> Started:
     actor.require_any(Role.DEVELOPER)
-    task, settings = _with_suite(yard, task), yard.settings
+    task, settings = _with_suite(yard, actor, task), yard.settings
     project, repository = task.project or "default", task.repository or ""
     actor.require(Role.MAINTAINER if Capability.NETWORK in task.capabilities else Role.DEVELOPER, project)
     _check(yard, task)
@@ -95,10 +95,10 @@ def _start(yard: Yard, actor: Actor, task: CodeTask, failure: Failure | None = N
     return started
 
 
-def _with_suite(yard: Yard, task: CodeTask) -> CodeTask:
+def _with_suite(yard: Yard, actor: Actor, task: CodeTask) -> CodeTask:
     if not task.suite:
         return task
-    suite = configured_suites(yard.settings).get(task.suite)
+    suite = suite_for(actor, configured_suites(yard.settings), task.suite)
     if not suite.repository:
         raise BadInput(f"suite {suite.name} names no repository, so it cannot test a patch")
     if task.repository not in (None, suite.repository) or task.project not in (None, suite.project):

@@ -40,7 +40,7 @@ def submit_suite(yard: Yard, work: Work, commit: str) -> dict[str, int]:
 
 def settle_proofs(yard: Yard) -> None:
     with yard.store.read() as conn:
-        proving = select(patches.c["task_id", "suite_before", "suite_after"]).where(
+        proving = select(*patches.c["task_id", "suite_before", "suite_after"]).where(
             patches.c.stage == Stage.PROVING
         )
         rows = conn.execute(proving).all()
