@@ -36,7 +36,11 @@ def home(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("TESTYARD_HOME", str(folder))
-    return folder
+    yield folder
+    if any(folder.glob("machines/*/[0-9]*")):  # a hold, or a failed test, has left processes running
+        from testyard.stack.demo import clean_local_machines
+
+        clean_local_machines(folder)
 
 
 @pytest.fixture(scope="session")

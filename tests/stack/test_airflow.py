@@ -20,6 +20,7 @@ from testyard.batches.queries import get_batch, get_submission, list_batches
 from testyard.batches.states import Step
 from testyard.batches.submit import Submission, submit
 from testyard.settings import Settings
+from testyard.stack.demo import clean_local_machines
 from testyard.stack.embedded_airflow import package_folder
 from testyard.yard import Yard, open_yard
 
@@ -70,7 +71,7 @@ def open_site(tmp_path_factory, store):
     yard = open_yard(Settings(**configuration, home=home))
     with RealAirflow(home) as airflow:
         yield Site(airflow, yard, folder, found)
-    (folder / "go").touch()
+    clean_local_machines(home)
 
 
 @pytest.fixture(scope="class")

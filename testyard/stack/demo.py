@@ -35,14 +35,14 @@ def installed() -> Iterator[Yard]:
         os.environ.update(TESTYARD_HOME=str(home), TESTYARD_CONFIG=str(project / CONFIG_NAME))
         os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
         Supervisor(home / "stack")  # ends whatever a killed demo left running
-        _clean_machines(home)
+        clean_local_machines(home)
         for old in (project, home):
             shutil.rmtree(old, ignore_errors=True)
         _copy_example(project)
         try:
             yield open_yard(load_settings())
         finally:
-            _clean_machines(home)
+            clean_local_machines(home)
 
 
 def trigger_nightly(yard: Yard, stack: Stack) -> int:
@@ -75,7 +75,7 @@ def _copy_example(project: Path) -> None:
         git(project, *step, env=alone)
 
 
-def _clean_machines(home: Path) -> None:
-    """Kills the tests and servers on the demo's machines, preserved or not, by fencing them all off."""
-    for root in (home / "machines").glob("*"):
-        Host(root.name, "", LocalShell(), str(root), token=2**31 - 1).clean()
+def clean_local_machines(home: Path) -> None:
+    """Kills the tests and servers on a home's machines, preserved or not, by fencing them all off."""
+    for root in {run.parent for run in (home / "machines").glob("*/[0-9]*")}:
+        Host(root.name, "", LocalShell(), str(root), token=2**62).clean()

@@ -7,15 +7,27 @@ from typing import NoReturn
 from testyard.settings import Settings
 from testyard.stack.embedded_airflow import package_folder
 
+OPTIONS = {
+    "server.headless": "true",
+    "server.fileWatcherType": "none",
+    "browser.gatherUsageStats": "false",
+    "client.toolbarMode": "minimal",
+    "client.showErrorDetails": "type",
+    "client.showErrorLinks": "false",
+    "runner.magicEnabled": "false",
+    # A full collection after every click costs more than drawing the page.
+    "runner.postScriptGC": "false",
+}
+
 
 def serve(settings: Settings, host: str, port: int) -> NoReturn:
+    folder = package_folder("streamlit_app")
     options = {
+        **OPTIONS,
         "server.address": host,
         "server.port": port,
-        "server.headless": "true",
-        "server.fileWatcherType": "none",
-        "browser.gatherUsageStats": "false",
+        "theme.base": folder / "assets/theme.toml",
     }
-    command = [sys.executable, "-m", "streamlit", "run", str(package_folder("streamlit_app") / "app.py")]
+    command = [sys.executable, "-m", "streamlit", "run", str(folder / "server.py")]
     flags = [f"--{name}={value}" for name, value in options.items()]
     os.execve(sys.executable, [*command, *flags], {**os.environ, **settings.environment()})
