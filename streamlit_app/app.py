@@ -1,0 +1,80 @@
+"""The workbench: its pages, and the sign-in that guards them all."""
+
+from pathlib import Path
+
+import streamlit as st
+
+from streamlit_app import session
+from streamlit_app.components import actions
+from streamlit_app.components.markup import h, show
+from streamlit_app.components.parts import muted, refusals_shown
+from streamlit_app.components.words import sentence
+from testyard.access.errors import NotSignedIn
+
+ASSETS = Path(__file__).parent / "assets"
+
+PAGES = {
+    "Triage": [
+        st.Page("views/inbox.py", title="Inbox", icon=":material/inbox:", default=True),
+        st.Page("views/cluster.py", title="Cluster", visibility="hidden"),
+        st.Page("views/known_issues.py", title="Known issues", icon=":material/bookmark:"),
+        st.Page("views/tests.py", title="Tests", icon=":material/checklist:"),
+    ],
+    "Run": [
+        st.Page("views/batches.py", title="Batches", icon=":material/stacks:"),
+        st.Page("views/machines.py", title="Machines", icon=":material/dns:"),
+        st.Page("views/merge_requests.py", title="Merge requests", icon=":material/merge:"),
+        st.Page("views/tasks.py", title="Agent tasks", icon=":material/smart_toy:"),
+    ],
+    "Review": [
+        st.Page("views/insights.py", title="Insights", icon=":material/monitoring:"),
+        st.Page("views/notifications.py", title="Notifications", icon=":material/notifications:"),
+        st.Page("views/audit.py", title="Audit trail", icon=":material/history:"),
+    ],
+}
+
+
+def main() -> None:
+    st.set_page_config(page_icon=str(ASSETS / "icon.svg"), layout="wide")
+    st.html(ASSETS / "style.css")
+    try:
+        person = session.actor()
+    except NotSignedIn as refusal:
+        st.navigation(PAGES, position="hidden")
+        _run_script(signed_in=False)
+        _ask_to_sign_in(str(refusal))
+        return
+    page = st.navigation(PAGES, expanded=True)
+    st.set_page_config(page_title=f"{page.title} · Testyard")
+    st.logo(str(ASSETS / "logo.svg"), icon_image=str(ASSETS / "icon.svg"))
+    _run_script(signed_in=True)
+    with st.sidebar:
+        show(muted("Signed in as ", h("b", person.name)))
+        if session.yard().settings.access.oidc:
+            st.button("Sign out", on_click=st.logout, type="tertiary", icon=":material/logout:")
+    actions.show_notice()
+    with refusals_shown():
+        page.run()
+
+
+def _run_script(signed_in: bool) -> None:
+    script = f"{(ASSETS / 'browser.js').read_text()}testyard({str(signed_in).lower()});"
+    st.html(f'<i class="unseen"></i><script>{script}</script>', unsafe_allow_javascript=True)
+
+
+def _ask_to_sign_in(reason: str) -> None:
+    st.set_page_config(page_title="Sign in · Testyard")
+    provider = session.yard().settings.access.oidc
+    printed = (
+        "Open the workbench link that ",
+        h("span.mono", "testyard up"),
+        " printed. It signs this browser in.",
+    )
+    advice = "Use your organisation's account." if provider else printed
+    show(h("div.sign-in", h("h1", "Sign in to Testyard"), h("p.toned.red", sentence(reason)), h("p", advice)))
+    if provider:
+        with st.container(horizontal_alignment="center"):
+            st.button("Sign in", on_click=st.login, type="primary", width=200)
+
+
+main()

@@ -1,0 +1,151 @@
+"""Everything that a person can do about a cluster."""
+
+import streamlit as st
+
+from streamlit_app.components import actions
+from streamlit_app.components.clusters import VERDICTS
+from streamlit_app.components.markup import link, show
+from streamlit_app.components.parts import muted, refusals_shown, section, side_by_side, table
+from streamlit_app.components.words import count
+from streamlit_app.session import actor, call
+from testyard.attempts.actions import diagnose_again
+from testyard.attempts.tasks import Started
+from testyard.batches.rerun import rerun_batch
+from testyard.batches.submit import Submitted
+from testyard.bisection.actions import start_bisection
+from testyard.paging import MAX_LIMIT
+from testyard.tasks.start import propose_fix
+from testyard.triage import verdicts
+from testyard.triage.clusters import Cluster, Seen
+from testyard.triage.curation import merge_clusters, split_cluster
+from testyard.triage.details import list_cluster_tests
+from testyard.triage.inbox import Filter, list_clusters
+from testyard.triage.known_issues import preview_known_issue, save_known_issue
+
+
+def claim_button(cluster: Cluster) -> None:
+    seen = (cluster.id, cluster.version)
+    if cluster.claimed_by == actor().name:
+        actions.button("Unclaim", seen, lambda: call(verdicts.unclaim_cluster, *seen), "It is nobody's now.")
+    else:
+        actions.button("Claim", seen, lambda: call(verdicts.claim_cluster, *seen), "It is yours.")
+
+
+def confirm_button(cluster: Cluster, style: actions.Style = "secondary") -> None:
+    seen = (cluster.id, cluster.version)
+    if cluster.verdict and cluster.needs_person:
+        done = f"Confirmed as {cluster.verdict.label}: {cluster.title:.80}"
+        actions.button("Confirm", seen, lambda: call(verdicts.give_verdict, *seen), done, style, "check")
+
+
+def action_bar(cluster: Cluster, batch_id: int) -> None:
+    seen = (cluster.id, cluster.version)
+    others = {verdict: label for verdict, label in VERDICTS.items() if verdict is not cluster.verdict}
+    with side_by_side():
+        confirm_button(cluster, "primary")
+        actions.menu(
+            "Correct",
+            seen,
+            others,
+            lambda verdict: call(verdicts.give_verdict, *seen, verdict),
+            "Verdict corrected.",
+        )
+        claim_button(cluster)
+        with actions.asking("Ticket", cluster.id) as form:
+            ticket = form.text("Ticket's address or key", cluster.ticket or "")
+            form.submit("Link ticket", lambda: call(verdicts.link_ticket, *seen, ticket()), "Ticket saved.")
+        if not cluster.known_issue_id:
+            _known_issue(cluster)
+        st.space("stretch")
+        _investigate(cluster, batch_id)
+
+
+def _investigate(cluster: Cluster, batch_id: int) -> None:
+    key = actions.turn()
+
+    def rerun() -> Submitted:
+        page = call(list_cluster_tests, cluster.id, batch_id, limit=MAX_LIMIT)
+        tests = [test.runner_id for test in page.items if test.runner_id]
+        return call(rerun_batch, batch_id, tests if tests and page.next is None else None, key)
+
+    actions.button(
+        "Rerun",
+        cluster.id,
+        rerun,
+        lambda new: ("Rerunning as ", link("submission", new.id), "."),
+        icon="replay",
+    )
+    actions.button(
+        "Bisect", cluster.id, lambda: call(start_bisection, cluster.id), "Bisecting.", icon="alt_route"
+    )
+    with actions.asking("Diagnose again", cluster.id) as form:
+        hint = form.text("A hint for the agent", hint="What should it look at?", lines=3)
+        form.submit("Diagnose", lambda: call(diagnose_again, cluster.id, hint()), _started)
+    with actions.asking("Propose a fix", cluster.id) as form:
+        advice = form.text("Advice for the agent", hint="Optional", lines=3)
+        show(muted("The tests must fail on the pool before its patch, and pass after."))
+        form.submit("Start", lambda: call(propose_fix, cluster.id, advice()), _started)
+
+
+def _started(started: Started) -> object:
+    return ("Started ", link("task", started.task_id), ".")
+
+
+def _known_issue(cluster: Cluster) -> None:
+    with actions.asking("Known issue", cluster.id) as form:
+        ticket = form.text("Ticket", cluster.ticket or "")
+        owner = form.text("Owner", cluster.owner or actor().name)
+        verdict = form.one_of(
+            "Verdict", dict(sorted(VERDICTS.items(), key=lambda pair: pair[0] != cluster.verdict))
+        )
+        error = form.text("Also cover errors that contain", hint="Optional; by default, only this cluster")
+        tests = form.text("Only in tests like", hint="Optional, such as tests.storage.*")
+
+        def save() -> object:
+            return call(
+                save_known_issue, cluster.id, cluster.version, ticket(), owner(), verdict(), error(), tests()
+            )
+
+        with side_by_side():
+            form.submit("Save known issue", save, "Saved. Its failures will no longer ask for a person.")
+            previewed = st.form_submit_button("Preview")
+        if previewed:
+            with refusals_shown():
+                _preview(cluster, error(), tests())
+
+
+def _preview(cluster: Cluster, error: str, tests: str) -> None:
+    preview = call(preview_known_issue, cluster.id, error, tests)
+    show(muted(f"It matches {count(len(preview.matches), 'cluster')} in the project's history."))
+    columns = {
+        "Cluster": lambda match: match.cluster.title,
+        "Failures": lambda match: f"{match.matched} of {match.failures}",
+    }
+    table(preview.matches, columns, wide="Cluster")
+
+
+def regroup(cluster: Cluster, batch_id: int) -> None:
+    seen = (cluster.id, cluster.version)
+    split, merge = st.columns(2, gap="large")
+    with split, actions.form("split", cluster.id) as form:
+        section("Split", "These tests fail for another reason")
+        failed = call(list_cluster_tests, cluster.id, batch_id, limit=MAX_LIMIT).items
+        tests = form.some_of("Tests to move", {test.test_id: test.name for test in failed})
+        title = form.text("Title of the new cluster", hint="Optional")
+        form.submit(
+            "Split off",
+            lambda: call(split_cluster, *seen, tests(), title()),
+            lambda new: ("Moved to ", link("cluster", new.id), "."),
+        )
+    with merge, actions.form("merge", cluster.id) as form:
+        section("Merge", "These clusters have the same cause")
+        found = call(list_clusters, Filter(project=cluster.project), limit=200).items
+        versions = {other.id: other.version for other in found}
+        others = form.some_of(
+            "Clusters to fold in", {o.id: f"{o.title} (#{o.id})" for o in found if o.id != cluster.id}
+        )
+        form.submit(
+            "Merge",
+            lambda: call(merge_clusters, *seen, [Seen(id, versions[id]) for id in others()]),
+            "Merged.",
+        )

@@ -1,0 +1,102 @@
+"""Preserved machines, with the buttons that keep or release them."""
+
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from machine_pool.states import Asker, HoldState
+from streamlit_app.components import actions
+from streamlit_app.components.markup import h, joined, link, show
+from streamlit_app.components.parts import aside, badge, rows
+from streamlit_app.components.words import count, duration, sentence, when
+from streamlit_app.session import call, may
+from testyard.batches.batch import Batch
+from testyard.machines.preserving import HoldView, extend_hold, get_hold, hold_batch, release_hold
+
+LIVE = (HoldState.ACTIVE, HoldState.PENDING)
+LENGTHS: dict[float | None, str] = {
+    None: "The usual time",
+    3600: "1 hour",
+    4 * 3600: "4 hours",
+    86400: "1 day",
+}
+
+
+def show_holds(holds: Sequence[HoldView]) -> None:
+    for hold in rows("holds", holds, lambda hold: hold.batch_id):
+        show(_described(hold))
+        if hold.state in LIVE and may(hold.project):
+            _buttons(hold)
+
+
+def batch_hold(batch: Batch) -> None:
+    """The batch's hold or, while it has machines to hold, a button that asks for one."""
+    hold = call(get_hold, batch.id)
+    if hold and hold.state in LIVE:
+        show_holds([hold])
+    elif batch.pool and not batch.ended and may(batch.project):
+        _preserve("Preserve its machines", batch.id, hold.version if hold else None)
+
+
+def _described(hold: HoldView) -> tuple[Markup | None, ...]:
+    machines = joined((link("machine", name, name, style="name") for name in hold.logins), ", ")
+    active = hold.state is HoldState.ACTIVE
+    askers = {Asker.PERSON: f"by {hold.owner}", Asker.SUITE: "by its suite", Asker.AGENT: "by a diagnosis"}
+    title = h("span", machines or h("b", "The machines"), " of ", link("batch", hold.batch_id))
+    longest = duration(max(hold.delays.values(), default=0))
+    cost = hold.delays and f"delays {count(len(hold.delays), 'batch', 'batches')} by up to {longest}"
+    return (
+        h("div.row", badge("preserved" if active else hold.state), title),
+        h("p.prose", sentence(hold.reason)),
+        aside(
+            f"Asked for {askers[hold.asker]}",
+            active and ("expires ", when(hold.expires_at)),
+            hold.state is HoldState.PENDING and "begins when the batch ends",
+            active and (h("span.toned.amber", cost) if cost else "delays nobody"),
+            hold.cluster and hold.cluster.isdigit() and link("cluster", hold.cluster, "its cluster"),
+            hold.note,
+        ),
+        h("div.output", "\n".join(hold.logins.values())) if hold.logins else None,
+    )
+
+
+def _buttons(hold: HoldView) -> None:
+    id, version = hold.batch_id, hold.version
+    machines = ", ".join(hold.logins) or f"the machines of batch {id}"
+    if hold.asker is not Asker.PERSON:
+        _preserve("Take over", id, version)
+    if hold.state is HoldState.ACTIVE and hold.extensions_left:
+        actions.menu(
+            "Extend", (id, version), LENGTHS, lambda seconds: call(extend_hold, id, seconds, version), _kept
+        )
+    # A code span is the one place in a label where Markdown is not read.
+    names = " ".join(machines.replace("`", "").split()) if 0 < len(hold.logins) < 3 else ""
+    label = (
+        f"Release `{names}`"
+        if names
+        else f"Release {count(len(hold.logins), 'machine') if hold.logins else ''}"
+    )
+    actions.button(
+        label,
+        (id, version),
+        lambda: call(release_hold, id, version),
+        f"Released {machines}.",
+        icon="lock_open",
+    )
+
+
+def _preserve(label: str, batch_id: int, version: int | None) -> None:
+    with actions.asking(label, batch_id) as form:
+        reason = form.text("Why are the machines needed?")
+        seconds = form.one_of("For how long?", LENGTHS)
+        form.submit("Preserve", lambda: call(hold_batch, batch_id, reason(), seconds(), version), _kept)
+
+
+def _kept(hold: HoldView) -> object:
+    if hold.state is HoldState.PENDING:
+        return f"The machines of batch {hold.batch_id} will be preserved when it ends."
+    return (
+        f"The hold on {', '.join(hold.logins)} expires ",
+        when(hold.expires_at),
+        f". {sentence(hold.note)}",
+    )

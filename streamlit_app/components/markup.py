@@ -1,0 +1,62 @@
+"""HTML in which text stays text.
+
+Streamlit reads its labels, captions and messages as Markdown, where a log line could load an image. So they
+are only ever given our own words, and everything else is shown through `h`, which escapes it.
+"""
+
+from collections.abc import Iterable
+from urllib.parse import urlencode
+
+import streamlit as st
+from markupsafe import Markup, escape
+
+from testyard.links import PAGES, Kind
+
+
+def h(element: str, /, *children: object, **attributes: object) -> Markup:
+    """`h("p.muted", text)`. Children may be nested in iterables; None and False leave nothing."""
+    name, *classes = element.split(".")
+    attributes = {"class": " ".join(filter(None, classes)) or None, **attributes}
+    written = "".join(
+        f' {key.replace("_", "-")}="{escape(value)}"'
+        for key, value in attributes.items()
+        if value is not None
+    )
+    return Markup(f"<{name}{written}>{_flat(children)}</{name}>")
+
+
+def _flat(child: object) -> str:
+    if child is None or child is False:
+        return ""
+    if isinstance(child, Iterable) and not isinstance(child, str):
+        return "".join(map(_flat, child))
+    return escape(child)
+
+
+def show(*children: object) -> None:
+    # st.html strips the indentation that lines have in common, so it is given one line.
+    st.html(h("div", children).replace("\n", Markup("&#10;")))
+
+
+def joined(parts: Iterable[object], separator: str = " · ") -> Markup:
+    return Markup(separator.join(flat for part in parts if (flat := _flat(part))))
+
+
+def inside(address: str, *label: object, style: str = "", **attributes: object) -> Markup:
+    """A link to one of the workbench's pages."""
+    return h(f"a.{style}", label, href=f"./{address}", data_inside="", **attributes)
+
+
+def address(kind: Kind, key: int | str, **more: object) -> str:
+    return f"{PAGES[kind]}?{urlencode({kind: key, **more})}"
+
+
+def link(kind: Kind, key: int | str, *label: object, style: str = "") -> Markup:
+    return inside(address(kind, key), label or f"{kind} {key}", style=style)
+
+
+def outside(url: str, label: str = "") -> Markup:
+    """A link to a ticket, a forge or Airflow. Whatever is not a web address stays text."""
+    if not url.startswith(("https://", "http://")):
+        return escape(label or url)
+    return h("a", label or url, href=url, target="_blank", rel="noopener noreferrer")

@@ -1,0 +1,41 @@
+"""Long lists, a page at a time."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import streamlit as st
+
+from streamlit_app.components.markup import show
+from streamlit_app.components.parts import muted, side_by_side
+from testyard.paging import Page
+
+Item = TypeVar("Item")
+
+
+@contextmanager
+def paged(name: str, fetch: Callable[[int | None], Page[Item]], *filters: object) -> Iterator[list[Item]]:
+    """The present page's items, with buttons after whatever shows them. Other `filters` start at page 1."""
+    kept = st.session_state.get(f"pages-{name}")
+    if not kept or kept[0] != filters:
+        kept = st.session_state[f"pages-{name}"] = (filters, [None])
+    cursors: list[int | None] = kept[1]
+    page = fetch(cursors[-1])
+    while not page.items and len(cursors) > 1:  # its last row has been dealt with
+        cursors.pop()
+        page = fetch(cursors[-1])
+    yield page.items
+    number = len(cursors)
+    if page.next is None and number == 1:
+        return
+
+    def turn_to(wanted: list[int | None]) -> None:
+        cursors[:] = wanted
+
+    with side_by_side():
+        st.button(
+            "Previous", f"previous-{name}", on_click=turn_to, args=(cursors[:-1],), disabled=number == 1
+        )
+        following = [*cursors, page.next]
+        st.button("Next", f"next-{name}", on_click=turn_to, args=(following,), disabled=page.next is None)
+        show(muted(f"Page {number}"))

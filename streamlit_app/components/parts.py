@@ -1,0 +1,157 @@
+"""The pieces that every page is built from."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import streamlit as st
+from markupsafe import Markup
+from streamlit.delta_generator import DeltaGenerator
+
+from streamlit_app.components.markup import h, inside, joined, show
+from streamlit_app.components.words import sentence, spoken
+from streamlit_app.session import REFUSALS
+
+Item = TypeVar("Item")
+
+_STATES = {
+    "red": "new returned failed errored build_failed timed_out quarantined dead rejected refused error",
+    "amber": "waiting pending needs_approval infrastructure_error no_results draining flaky unclear",
+    "green": "passed fixed free succeeded published found delivered merged",
+    "blue": "running acquiring triaging busy reserved testing checking proving pushing proposing open",
+    "violet": "preserved",
+}
+TONES = {state: tone for tone, states in _STATES.items() for state in states.split()}
+
+
+def tone_of(state: str) -> str:
+    return TONES.get(state.replace(" ", "_"), "grey")
+
+
+def badge(state: str, tone: str = "") -> Markup:
+    return h(f"span.badge.{tone or tone_of(state)}", spoken(state))
+
+
+def muted(*children: object) -> Markup:
+    return h("span.muted", children)
+
+
+def aside(*parts: object) -> Markup:
+    """A quiet line of facts, of which the empty ones are left out."""
+    return h("div.muted", joined(parts))
+
+
+def prose(text: str) -> Markup:
+    return h("p.prose", text)
+
+
+def commit(sha: str | None) -> Markup | None:
+    return h("span.mono", sha[:8], title=sha) if sha else None
+
+
+def heading(title: str, *below: object, back: tuple[str, str] | None = None) -> None:
+    """`back` is the address and name of the list that this page belongs to."""
+    above = back and h("div.muted", inside(back[0], f"← {back[1]}"))
+    show(h("div.heading", above, h("h1", title), h("div.row.muted", below)))
+
+
+def section(title: str, note: object = None) -> None:
+    show(h("h2", title, muted(note)))
+
+
+def empty(title: str, *advice: object) -> None:
+    show(h("div.empty", h("b", title), h("div.muted", advice)))
+
+
+def callout(tone: str, *children: object) -> None:
+    show(h(f"div.callout.{tone}", children))
+
+
+def figure(label: str, value: object, note: object = None, tone: str = "") -> Markup:
+    return h(f"div.{tone}", h("div.muted", label), h("b", value), h("div.muted", note))
+
+
+def figures(*each: Markup) -> None:
+    show(h("div.figures", each))
+
+
+def facts(named: Mapping[str, object]) -> Markup:
+    return h("div.facts", (h("div", h("h3", name), value) for name, value in named.items() if value))
+
+
+def bar(counts: Mapping[str, int]) -> Markup:
+    """Shares of a whole, coloured by state."""
+    shares = (
+        h(f"i.{tone_of(state)}", style=f"flex:{number}", title=f"{number:,} {state}")
+        for state, number in counts.items()
+        if number
+    )
+    return h("div.bar", shares)
+
+
+def folded(summary: object, text: str) -> Markup:
+    """A line that opens to show some output."""
+    return h("details", h("summary", summary), h("div.output", text)) if text else h("div", summary)
+
+
+def table(items: Iterable[Item], columns: Mapping[str, Callable[[Item], object]], wide: str = "") -> None:
+    """The column named `wide` takes the spare room, and wraps."""
+    body = (
+        h("tr", (h("td.wide" if name == wide else "td", cell(item)) for name, cell in columns.items()))
+        for item in items
+    )
+    show(
+        h(
+            "div.scrolls",
+            h("table", h("thead", h("tr", (h("th", name) for name in columns))), h("tbody", body)),
+        )
+    )
+
+
+def rows(name: str, items: Sequence[Item], key: Callable[[Item], object]) -> Iterator[Item]:
+    """A list whose rows hold buttons. Whatever the loop's body draws goes into its item's row."""
+    with st.container(key=f"rows-{name}", gap=None):
+        for item in items:
+            with side_by_side(f"row-{name}-{key(item)}", wrap=False):
+                yield item
+
+
+def side_by_side(key: str | None = None, wrap: bool = True) -> DeltaGenerator:
+    return st.container(key=key, horizontal=True, wrap=wrap, vertical_alignment="center", gap="xsmall")
+
+
+def choice(name: str, options: Mapping[Item, str]) -> Item:
+    """One of a few views, of which the first is the default. The address remembers it."""
+    return st.segmented_control(
+        spoken(name),
+        list(options),
+        default=next(iter(options)),
+        required=True,
+        format_func=options.__getitem__,
+        key=name,
+        bind="query-params",
+        label_visibility="collapsed",
+    )
+
+
+def search_box(label: str, key: str) -> str | None:
+    typed = st.text_input(
+        label, key=key, placeholder=label, icon=":material/search:", label_visibility="collapsed"
+    )
+    return typed.strip() or None
+
+
+def tabs(drawn: Mapping[str, Callable[[], object]]) -> None:
+    """Only the open tab is drawn, and the address remembers which."""
+    for tab, draw in zip(st.tabs(list(drawn), key="tab", bind="query-params"), drawn.values(), strict=True):
+        if tab.open:
+            with tab, refusals_shown():
+                draw()
+
+
+@contextmanager
+def refusals_shown() -> Iterator[None]:
+    try:
+        yield
+    except REFUSALS as refusal:
+        callout("red", sentence(str(refusal)))

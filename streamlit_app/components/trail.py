@@ -1,0 +1,39 @@
+"""The audit trail, as sentences."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from streamlit_app.components.markup import h, link
+from streamlit_app.components.parts import aside, table
+from streamlit_app.components.words import spoken, when
+from testyard.audit import Entry
+from testyard.links import PAGES, Kind
+
+
+def show_trail(entries: Sequence[Entry], subjects: bool = False) -> None:
+    table(
+        entries,
+        {
+            "When": lambda entry: when(entry.at),
+            "Who": lambda entry: entry.actor,
+            **({"On": _subject} if subjects else {}),
+            "What": lambda entry: h("div.row", spoken(entry.action.replace(".", " ")), _detail(entry)),
+        },
+        wide="What",
+    )
+
+
+def _subject(entry: Entry) -> object:
+    kind, _, key = entry.subject.partition(":")
+    return link(cast(Kind, kind), key) if kind in PAGES else f"{kind.replace('_', ' ')} {key}"
+
+
+def _detail(entry: Entry) -> object:
+    told = {name: value for name, value in entry.detail.items() if value not in (None, "", [], {})}
+    return aside(*(f"{name.replace('_', ' ')}: {_plain(value):.200}" for name, value in told.items()))
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_plain(each)}" for name, each in value.items())
+    return ", ".join(map(_plain, value)) if isinstance(value, list) else str(value)

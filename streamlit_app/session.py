@@ -1,0 +1,64 @@
+"""Who is looking, and the one way in which pages reach Testyard: by calling a use case as them."""
+
+from collections.abc import Callable
+from functools import cache
+from hashlib import sha256
+from typing import Concatenate, ParamSpec, TypeVar
+
+import streamlit as st
+
+from diagnosis_agent.errors import AgentError
+from machine_pool.errors import PoolError
+from testyard.access.actor import Actor, Role
+from testyard.access.errors import NotSignedIn
+from testyard.access.sign_in import actor_from_claims, actor_from_token
+from testyard.errors import BadInput, YardError
+from testyard.yard import Yard, open_yard
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+REFUSALS = (YardError, PoolError, AgentError)
+
+
+@cache
+def yard() -> Yard:
+    return open_yard()
+
+
+def cookie_name() -> str:
+    """Browsers share cookies between a host's ports, so two installations need two names."""
+    return f"testyard-{sha256(bytes(yard().settings.home)).hexdigest()[:12]}"
+
+
+def actor() -> Actor:
+    """Checked at every use, so that a revoked token or an ended session stops an open page too."""
+    if yard().settings.access.oidc:
+        if st.user.get("is_logged_in"):
+            return actor_from_claims(yard().settings, st.user.to_dict())
+    elif token := st.context.cookies.get(cookie_name()):
+        return actor_from_token(yard(), token)
+    raise NotSignedIn("")
+
+
+def call(
+    use_case: Callable[Concatenate[Yard, Actor, Arguments], Result],
+    /,
+    *args: Arguments.args,
+    **kwargs: Arguments.kwargs,
+) -> Result:
+    return use_case(yard(), actor(), *args, **kwargs)
+
+
+def may(project: str, role: Role = Role.DEVELOPER) -> bool:
+    """Only decides which buttons to offer. The use case has the last word."""
+    return actor().can(role, project)
+
+
+def linked(name: str) -> int | None:
+    """The number that the address gives under this name."""
+    if not (written := st.query_params.get(name, "").strip()):
+        return None
+    if not (written.isascii() and written.isdigit() and len(written) < 16):
+        raise BadInput(f"this link is broken: {name} should be a number, not {written:.40}")
+    return int(written)

@@ -1,0 +1,206 @@
+"""The machines: who holds what, who waits, and what is out of service."""
+
+import time
+
+import streamlit as st
+
+from streamlit_app.components import actions
+from streamlit_app.components.holds import show_holds
+from streamlit_app.components.markup import h, joined, link, show
+from streamlit_app.components.paging import paged
+from streamlit_app.components.parts import (
+    aside,
+    badge,
+    choice,
+    empty,
+    facts,
+    figure,
+    figures,
+    heading,
+    muted,
+    rows,
+    section,
+    side_by_side,
+    table,
+)
+from streamlit_app.components.timeline import show_timeline
+from streamlit_app.components.trail import show_trail
+from streamlit_app.components.words import count, duration, sentence, when
+from streamlit_app.session import call, linked, may
+from testyard.access.actor import EVERY_PROJECT, Role
+from testyard.machines.overview import (
+    MachineView,
+    PoolView,
+    get_machine,
+    list_machines,
+    list_pools,
+    list_queue,
+    machine_timeline,
+)
+from testyard.machines.preserving import get_hold, list_holds
+from testyard.machines.upkeep import drain_machine, return_machine
+from testyard.monitoring.trail import list_entries
+
+OUT = ("quarantined", "draining", "offline")
+HOURS = {24: "24 hours", 3: "3 hours", 168: "7 days"}
+LANES = 40
+BACK = ("machines", "Machines")
+
+
+def main() -> None:
+    if name := st.query_params.get("machine"):
+        _machine(call(get_machine, name))
+    elif batch_id := linked("hold"):
+        heading(f"The hold of batch {batch_id}", back=BACK)
+        if hold := call(get_hold, batch_id):
+            show_holds([hold])
+        else:
+            empty("This batch has no hold")
+    else:
+        _pools()
+
+
+def _pools() -> None:
+    pools = {pool.name: pool for pool in call(list_pools)}
+    with side_by_side():
+        heading("Machines", "Who holds what, who waits, and what is out of service")
+        name = next(iter(pools))
+        if len(pools) > 1:
+            name = st.selectbox("Pool", list(pools), key="pool", bind="query-params", width=220)
+    _figures(pools[name])
+    machines = call(list_machines, name)
+    with paged("holds", lambda cursor: call(list_holds, False, cursor, 20)) as holds:
+        if holds:
+            section("Holds", "Left as they failed, until released or expired")
+            show_holds(holds)
+    if out := [machine for machine in machines if machine.state in OUT]:
+        section("Out of service")
+        for machine in rows("out", out, lambda machine: machine.name):
+            title = h(
+                "div.row",
+                badge(machine.state),
+                link("machine", machine.name, machine.name, style="name"),
+                muted(when(machine.since)),
+            )
+            show(title, h("p.prose", sentence(machine.reason)))
+            _upkeep(machine)
+    _timeline(name, machines)
+    _queue(name)
+
+
+def _figures(pool: PoolView) -> None:
+    def number(*states: str) -> int:
+        return sum(pool.machines.get(state, 0) for state in states)
+
+    usage = (
+        f"{use.project} {use.machines}" + (f" of {use.machine_quota}" if use.machine_quota else "")
+        for use in pool.usage
+    )
+    figures(
+        figure("Free", number("free"), f"of {sum(pool.machines.values())} in {pool.name}"),
+        figure("At work", number("reserved", "busy", "dirty", "cleaning"), joined(usage)),
+        figure("Preserved", number("preserved"), tone="violet" if number("preserved") else ""),
+        figure("Out of service", number(*OUT), tone="red" if number("quarantined") else ""),
+        figure("Waiting batches", pool.waiting, tone="amber" if pool.waiting else ""),
+    )
+
+
+def _timeline(pool: str, machines: list[MachineView]) -> None:
+    with side_by_side():
+        section("Timeline")
+        hours = choice("period", HOURS)
+    if not machines:
+        empty("This pool has no machines", "Add some with ", h("span.mono", "testyard pool import"), ".")
+        return
+    lanes = st.container()
+    page = st.pagination(-(-len(machines) // LANES), key=f"lanes-{pool}") if len(machines) > LANES else 1
+    with lanes:
+        show_timeline(
+            machines[(page - 1) * LANES : page * LANES], call(machine_timeline, pool, hours), time.time()
+        )
+
+
+def _queue(pool: str) -> None:
+    section("Queue")
+    if not (queue := call(list_queue, pool)):
+        empty("Nothing is waiting")
+        return
+    table(
+        queue,
+        {
+            "Batch": lambda wait: (
+                link("batch", wait.batch_id, wait.title, style="name"),
+                muted(f" #{wait.batch_id}"),
+            ),
+            "Needs": lambda wait: count(wait.machines, "machine"),
+            "Waited": lambda wait: duration(max(0, time.time() - wait.first_wait)),
+            "Why": lambda wait: (
+                sentence(wait.message),
+                aside(*(link("batch", id) for id in wait.behind[:5])),
+            ),
+            "Expected start": lambda wait: when(wait.expected_start),
+            "Promised by": lambda wait: when(wait.promised_start),
+        },
+        wide="Why",
+    )
+
+
+def _machine(machine: MachineView) -> None:
+    with side_by_side():
+        heading(
+            machine.name,
+            badge(machine.state),
+            when(machine.since),
+            h("span.prose", sentence(machine.reason)),
+            back=BACK,
+        )
+        _upkeep(machine)
+    known = {
+        "Pool": machine.pool,
+        "Address": machine.address,
+        "CPUs": machine.cpus,
+        "Labels": ", ".join(machine.labels),
+        "Held for": machine.batch_id and link("batch", machine.batch_id),
+        "Free at the latest": machine.free_by and when(machine.free_by),
+    }
+    show(h("div.panel", facts(known)))
+    if machine.state == "preserved" and (
+        holds := [hold for hold in call(list_holds, limit=200).items if machine.name in hold.logins]
+    ):
+        show_holds(holds)
+    section("The last 24 hours")
+    show_timeline(
+        [machine],
+        [span for span in call(machine_timeline, machine.pool) if span.machine == machine.name],
+        time.time(),
+    )
+    if entries := call(list_entries, subject=f"machine:{machine.name}", limit=20).items:
+        section("Who did what")
+        show_trail(entries)
+
+
+def _upkeep(machine: MachineView) -> None:
+    if not may(EVERY_PROJECT, Role.MAINTAINER):
+        return
+    name, version = machine.name, machine.version
+    if machine.state in OUT:
+        with actions.asking("Return to service", name) as form:
+            show(
+                h(
+                    "p",
+                    h("b", name),
+                    " is cleaned first, which removes its files, and must pass its health check.",
+                )
+            )
+            form.submit(
+                "Clean and return", lambda: call(return_machine, name, version), f"{name} is on its way back."
+            )
+    else:
+        with actions.asking("Drain", name) as form:
+            reason = form.text("Why should it get no more work?")
+            form.submit(
+                "Drain", lambda: call(drain_machine, name, reason(), version), f"{name} gets no more work."
+            )
+
+
+main()
