@@ -19,7 +19,7 @@ _CHUNK = 1 << 20
 _LONGEST_MATCH = 32 << 10
 _LONGEST_LEAD = 160
 _WORTH_COMPILING = 200_000  # bytes, after which Hyperscan has paid for its start
-_MOST_CUES = 3000
+_MOST_CUES = 40_000
 
 # No class here takes a quote, a backslash, an ampersand or an angle bracket, so a mask never eats markup.
 _VALUE = rb"[\w+/=.~!@#%^*$-]"

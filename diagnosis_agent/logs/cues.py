@@ -115,10 +115,6 @@ def cues(text: str, its_words: list[str]) -> int:
     return bits
 
 
-def has_shape(text: str, *names: str) -> bool:
-    return any(re.match(_SHAPES[name], text) for name in names)
-
-
 @cache
 def _shapes() -> list[tuple[int, re.Pattern[str]]]:
     return [(1 << NAMES.index(name), re.compile(shape)) for name, shape in _SHAPES.items()]

@@ -4,6 +4,7 @@ The ranker's weights follow the order of these columns, so a change here needs a
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,6 +25,16 @@ from diagnosis_agent.logs.page import Page
 Columns = Iterator[tuple[str, Column]]
 
 _FOLD = re.compile(rb"(?:travis_fold:|section_)(?:(start)|end):|##\[(?:(group)|endgroup)\]")
+_LIST_OF_FAILURES = re.compile(
+    r"(?i)\W*(?:\w+\W+)?(?:failures|errors|fail(?:ed|ing) tests|tests in error|\d+ failing|what went wrong"
+    r"|there (?:was|were) \d+ (?:failure|error)s?|compilation error|summary of all failing tests)\W*$"
+)
+_ONE_FAILURE = re.compile(
+    r"\s*(?:\d+\) \S|_{3,} .+ _{3,}$|(?:--- )?(?:FAIL|ERROR):? +\S|● |(?:Failure|Error):$|not ok "
+    r"|\[-\] |[✗✘✖] "
+    r"|---- \S+ stdout|Traceback \(most|#\s+Failed test)|.*\*\*\* FAILED|.* FAILED$"
+)
+_IDENTIFIER = re.compile(r"\b(?:\w+_\w+|[A-Za-z][a-z]+[A-Z]\w+|[\w-]+\.[a-z]{1,5})\b")
 
 
 def matrix(page: Page, rows: Column) -> Column:
@@ -39,6 +50,8 @@ def describe(page: Page) -> Columns:
     yield from _neighbours(page)
     yield from _groups(page)
     yield from _rivals(page)
+    yield from _reports(page)
+    yield from _echoes(page)
 
 
 def _form(page: Page) -> Columns:
@@ -152,6 +165,43 @@ def _rivals(page: Page) -> Columns:
     for name in ("blank", "frame", "tick", "progress"):
         total = np.cumsum(page.cue[name])
         yield f"{name}_since_head", np.minimum(total - total[head], 50)
+
+
+def _reports(page: Page) -> Columns:
+    """Where a line stands in a test runner's list of failures, or in a compiler's message."""
+    index = np.arange(page.size)
+    closers = page.any_of("stop step step_passed service wrapper tick some_failed none_failed")
+    blank = page.cue["blank"]
+    lists, failures = (
+        page.by_kind([bool(heading.match(template)) for template in page.templates]) & ~page.usual
+        for heading in (_LIST_OF_FAILURES, _ONE_FAILURE)
+    )
+    messages = (page.cue["sign"] | page.cue["error_label"]) & ~page.excused
+    for name, heads in {"list": lists, "report": failures, "message": messages}.items():
+        head = np.maximum(index - since(heads), 0)
+        inside = since(heads) < since(closers & ~heads)
+        yield f"in_{name}", inside
+        yield f"{name}_nearness", inside * 20 / (10 + since(heads))
+        yield f"{name}_opens", heads
+        yield f"{name}_is_first", inside & (np.cumsum(heads & ~page.in_passed_step) == 1)
+        yield f"{name}_rarity", inside * 3 / np.sqrt(1 + heads.sum())
+        outdented = ~blank & ~heads & (page.indent <= page.indent[head])
+        yield f"under_{name}", inside & (since(heads) < since(outdented))
+        yield f"{name}_unbroken", inside & (since(heads) < since(blank))
+
+
+def _echoes(page: Page) -> Columns:
+    """Whether a line names a test or a file that loud lines elsewhere name too."""
+    loud = np.bincount(page.kind, page.alarm >= 2) > 0
+    near = np.flatnonzero(np.bincount(page.kind, since(page.alarm >= 2) < 30))
+    names = {kind: set(_IDENTIFIER.findall(page.templates[kind])) for kind in near.tolist()}
+    everywhere = Counter(name for found in names.values() for name in found)
+    aloud = Counter(name for kind, found in names.items() if loud[kind] for name in found)
+    echo = np.zeros(len(page.templates))
+    for kind, found in names.items():
+        echo[kind] = max(((aloud[name] - int(loud[kind])) / everywhere[name] for name in found), default=0)
+    yield "echo", 3 * echo[page.kind]
+    yield "echo_in_paragraph", 3 * group_max(echo[page.kind], page.paragraph)
 
 
 def candidates(page: Page, most: int = 2000) -> Column:

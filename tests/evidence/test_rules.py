@@ -3,6 +3,7 @@ import json
 import pytest
 
 from diagnosis_agent.rules import Facts, diagnose
+from tests.support.model_server import ModelServer, call
 
 START = "".join(f"collecting module {number}\n" for number in range(40))
 ASSERTION = (
@@ -128,3 +129,13 @@ def test_the_command_prints_the_report(cli, tmp_path):
     report = json.loads(cli("diagnose", "run.log", "--json").stdout)
     assert (report["verdict"], report["missing_evidence"], report["model"]) == ("infrastructure", [], None)
     assert report["evidence"] == [{"file": "run.log", "first": 1, "last": 1, "note": "a disk was full"}]
+
+
+def test_the_command_asks_the_agent_when_a_model_is_named(cli, tmp_path):
+    (tmp_path / "run.log").write_text(ASSERTION)
+    evidence = [{"file": "run.log", "first": 3, "last": 3}]
+    with ModelServer(
+        call("submit_diagnosis", verdict="test_bug", summary="Stale.", evidence=evidence)
+    ) as server:
+        report = json.loads(cli("diagnose", "run.log", "--json", **server.env).stdout)
+    assert (report["verdict"], report["model"]) == ("test_bug", "scripted")

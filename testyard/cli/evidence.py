@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from diagnosis_agent.logs.lines import Line
+    from diagnosis_agent.model import Model
     from diagnosis_agent.report import Diagnosis
 
 app = typer.Typer()
@@ -63,11 +64,10 @@ def diagnose(
     files = {log: Path(log) for log in logs}
     facts = rules.Facts(baselines=dict.fromkeys(files, baseline) if baseline else {})
     with busy("Diagnosing"):
-        if os.environ.get("TESTYARD_MODEL"):
+        if model := _model():
             from diagnosis_agent.diagnose.standalone import diagnose_with_model
-            from diagnosis_agent.model import Model
 
-            diagnosis = diagnose_with_model(Model.from_env(), files, facts)
+            diagnosis = diagnose_with_model(model, files, facts)
         else:
             diagnosis = rules.diagnose(files, facts)
     if as_json:
@@ -91,6 +91,14 @@ def timeline(
             print_json({"time": event.time, "log": event.log, "line": event.line.number, "text": text})
         else:
             say(f"{event.log}:{event.line.number}  {text}")
+
+
+def _model() -> "Model | None":
+    if not os.environ.get("TESTYARD_MODEL"):
+        return None  # without paying for the client's import
+    from diagnosis_agent.model import Model
+
+    return Model.from_env()
 
 
 def _use_one_thread() -> None:
