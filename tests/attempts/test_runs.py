@@ -7,6 +7,7 @@ from diagnosis_agent.bridge import Bridge, Revoked, Unreachable
 from diagnosis_agent.folder import RunFolder
 from diagnosis_agent.pod import ApiLink
 from diagnosis_agent.protocol import Update
+from diagnosis_agent.report import Diagnosis
 from tests.support.api import serving
 from tests.support.diagnoses import LOG, ended, queue_diagnosis, report, session_of, tool_outputs
 from tests.support.git_project import GitProject
@@ -20,7 +21,9 @@ from testyard.attempts.leases import claim_attempt, held_attempt
 from testyard.attempts.local import run_here
 from testyard.attempts.queries import list_traces
 from testyard.attempts.supervision import supervising
-from testyard.triage.clusters import load_cluster
+from testyard.triage.clusters import Source, load_cluster
+from testyard.triage.diagnoses import record_decision
+from testyard.triage.tables import diagnoses
 from testyard.worker import working
 
 
@@ -58,17 +61,21 @@ def test_the_tools_reach_history_commits_and_runbooks(script, yard, home, tmp_pa
     server = script(
         [*looks, call("search_verdicts", query="page")], report(f"failures/cluster-{found.id}.txt")
     )
+    with yard.store.write() as conn:
+        ruling = Diagnosis(verdict="test_bug", summary="The fixture lacks a page.")
+        record_decision(conn, load_cluster(conn, found.id), Source.PERSON, "dev", ruling)
     started = diagnose_again(yard, SYSTEM, found.id, "Suspect the cache.")
 
     run_here(yard, started.attempt_id)
 
     commits, compared, snapshot, verdicts, _ = tool_outputs(yard, started.task_id)
     assert commits.count("file changed") == 1 and "pager.py" in commits
-    assert "all passed" in compared and "test_read" in snapshot and verdicts == "No past verdict matches."
+    assert "all passed" in compared and "test_read" in snapshot and "fixture lacks" in verdicts
     assert all(
-        text in said(server.requests[0]) for text in ("Suspect the cache.", "Rebuild the page", "page 7")
+        text in said(server.requests[0])
+        for text in ("Suspect the cache.", "Rebuild the page", "fixture lacks", "page 7")
     )
-    assert (cluster(yard).verdict, cluster(yard).source) == ("product_bug", "agent")
+    assert session_of(yard, started.task_id).result["diagnosis"]["verdict"] == "product_bug"
     assert session_of(yard, started.task_id).attempts[0].usage.requests == 2
 
 
@@ -97,7 +104,9 @@ def test_a_model_that_never_submits_leaves_an_inconclusive_report(script, yard):
     started = queue_diagnosis(yard)
     run_here(yard, started.attempt_id)
     assert session_of(yard, started.task_id).reason == "step limit"
-    assert (cluster(yard).verdict, cluster(yard).source) == ("inconclusive", "agent")
+    with yard.store.read() as conn:
+        stored = conn.execute(diagnoses.select().where(diagnoses.c.attempt_id == started.attempt_id)).one()
+    assert (stored.verdict, stored.source) == ("inconclusive", "agent")
 
 
 def test_steering_arrives_and_a_stop_aborts_the_request_in_flight(script, yard, monkeypatch):
@@ -123,6 +132,7 @@ def test_a_killed_agent_is_tried_again(script, make_yard, home):
         wait_for(lambda: server.requests)
         agent_process().kill()
         assert [attempt.reason for attempt in ended(yard, task_id).attempts] == ["lost", "finished"]
+        assert (cluster(yard).verdict, cluster(yard).source) == ("product_bug", "agent")
         wait_for(lambda: not list(home.glob("attempts/*")))
 
 

@@ -112,7 +112,8 @@ class _Inquiry:
         with self.yard.store.read() as conn:
             failure = conn.execute(kept.where(artifacts.c.name == self.failure_file)).all()
             probed = conn.execute(kept.where(artifacts.c.kind == "probe")).all() if probes else []
-        keys = {file.name: file.key for file in (*failure, *self.snapshot.logs, *probed)}
+        logs = {log.name: log.key for log in self.snapshot.logs}
+        keys: dict[str, str | None] = {**dict(failure), **logs, **dict(probed)}
         baselines = {log.name: log.last_passing_key for log in self.snapshot.logs}
         return Logs(self._inside_the_archive(keys), self._inside_the_archive(baselines))
 
