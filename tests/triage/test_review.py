@@ -92,7 +92,7 @@ def test_a_stale_version_changes_nothing_even_in_bulk(any_yard):
 
 
 def test_verdicts_are_audited_and_searchable(any_yard):
-    crash, dates = night(any_yard, crashed("test_a"), overflowed("test_b"))
+    crash, dates = night(any_yard, crashed("test_a"), crashed("test_c"), overflowed("test_b"))
     give_verdict(
         any_yard, DEV, crash.id, now(any_yard, crash).version, Verdict.TEST_BUG, "The fixture evicts pages."
     )
@@ -113,7 +113,8 @@ def test_a_ticket_is_never_a_script(yard):
 
 
 def test_a_fixed_bug_that_returns_needs_a_person_again_but_a_flake_does_not(yard):
-    bug, flake = night(yard, crashed("test_a"), overflowed("test_b"), commit="c1")
+    found = night(yard, crashed("test_a"), overflowed("test_b"), commit="c1")
+    bug, flake = sorted(found, key=lambda each: each.tests)
     give_verdict(yard, DEV, bug.id, now(yard, bug).version, Verdict.PRODUCT_BUG)
     give_verdict(yard, DEV, flake.id, now(yard, flake).version, Verdict.FLAKY)
     night(yard, passed("test_a"), passed("test_b"), commit="c2")
@@ -125,7 +126,9 @@ def test_a_fixed_bug_that_returns_needs_a_person_again_but_a_flake_does_not(yard
 def test_a_known_issue_is_previewed_then_labels_later_nights(any_yard):
     [first] = night(any_yard, refused("test_a", "wal"), commit="c1")
     give_verdict(any_yard, DEV, first.id, now(any_yard, first).version, Verdict.INFRASTRUCTURE)
-    second, unrelated = night(any_yard, refused("test_b", "pager"), overflowed("test_c"), commit="c2")
+    second, unrelated = night(
+        any_yard, refused("test_b", "pager"), refused("test_e", "pager"), overflowed("test_c"), commit="c2"
+    )
     preview = preview_known_issue(any_yard, DEV, first.id, "connectionerror: * refused")
     assert [(match.cluster.id, match.labelled) for match in preview.matches] == [
         (first.id, True),

@@ -1,6 +1,7 @@
 """Reading and writing rows by the thousand."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, Table
@@ -23,11 +24,22 @@ def where_in(
     ]
 
 
-def insert_tuples(conn: Connection, table: Table, columns: str, rows: Sequence[tuple[object, ...]]) -> None:
-    """Hands plain tuples to the driver, in a quarter of the time that SQLAlchemy takes over dictionaries."""
-    names = [conn.dialect.identifier_preparer.quote(name) for name in columns.split()]
-    marks = ["?" if conn.dialect.paramstyle == "qmark" else "%s"] * len(names)
-    if rows:
-        conn.exec_driver_sql(
-            f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({', '.join(marks)})", list(rows)
+def insert_tuples(
+    conn: Connection, table: Table, columns: str, rows: Sequence[tuple[object, ...]], **shared: object
+) -> None:
+    """Inserts plain tuples, many to a statement: several times as fast as SQLAlchemy's dictionaries.
+
+    `shared` are the columns that have one value in all the rows.
+    """
+    names = ", ".join(map(conn.dialect.identifier_preparer.quote, [*shared, *columns.split()]))
+    if conn.dialect.name == "mysql":  # Its driver joins the rows itself, up to the server's packet size.
+        statement = (
+            f"INSERT INTO {table.name} ({names}) VALUES ({', '.join(['%s'] * (names.count(',') + 1))})"
         )
+        for some in chunks(rows):
+            conn.exec_driver_sql(statement, [(*shared.values(), *row) for row in some])
+        return
+    marks = ", ".join([*(f"?{place + 1}" for place in range(len(shared))), *"?" * len(columns.split())])
+    for some in chunks(rows, 250):
+        statement = f"INSERT INTO {table.name} ({names}) VALUES {', '.join([f'({marks})'] * len(some))}"
+        conn.exec_driver_sql(statement, (*shared.values(), *chain.from_iterable(some)))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from diagnosis_agent.masking import Masker
@@ -32,18 +32,14 @@ class Case:
     text: str = ""
     reran: bool = False
     """The runner ran it again after a failure. If it then passed, `message` and `text` are the failure's."""
+    id: str = field(init=False)
 
-    @property
-    def id(self) -> str:
-        return f"{self.classname}::{self.name}"
+    def __post_init__(self) -> None:
+        self.id = f"{self.classname}::{self.name}"
 
     @property
     def red(self) -> bool:
         return self.status in RED
-
-    @property
-    def has_failure(self) -> bool:
-        return self.status in RED or (self.reran and self.status is Status.PASSED)
 
 
 @dataclass(frozen=True)

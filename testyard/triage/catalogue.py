@@ -1,21 +1,20 @@
 """The catalogue of tests, which results and imports fill."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from hashlib import blake2b
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Select, bindparam, select
 
 from testyard.store import clock
-from testyard.triage.bulk import chunks, insert_tuples
+from testyard.triage.bulk import CHUNK, chunks, insert_tuples
 from testyard.triage.cases import Case, Status
 from testyard.triage.clusters import take_turn
 from testyard.triage.tables import tests
 
 RunnerId = Callable[[Case], str]
 Transaction = Callable[[], AbstractContextManager[Connection]]
-
-_COLUMNS = "digest project suite name runner_id file duration seen_at"
+Known = tuple[Any, ...]  # name, id, duration, runner id
 
 
 def register(
@@ -31,63 +30,74 @@ def register(
 
     `current` says that they come from a branch as it stands, so they exist and their durations hold.
     """
-    scope = f"{project}\0{suite}\0"
-    by_digest = {_digest(scope + case.id): case for case in cases}
-    ids = {}
-    # In the index's order, each chunk writes a few pages of it and not all of them.
-    for digests in chunks(sorted(by_digest)):
+    wanted = {case.id: case for case in cases}
+    catalogue = _Catalogue(project, suite, wanted, runner_id, current)
+    more = bool(wanted)
+    while more:
         with transaction() as conn:
-            take_turn(conn, project)
-            found = _register(
-                conn, project, suite, {key: by_digest[key] for key in digests}, runner_id, current
-            )
-        ids.update({by_digest[key].id: test_id for key, test_id in found.items()})
-    return ids
+            more = catalogue.read_on(conn)
+    for some in chunks([case for name, case in wanted.items() if name not in catalogue.ids]):
+        with transaction() as conn:
+            catalogue.add(conn, some)
+    return catalogue.ids
 
 
-def _digest(name: str) -> int:
-    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), signed=True)
+class _Catalogue:
+    """A suite's tests, read in the order of their ids. Names are too long for a unique index on MySQL, so
+    the project's turn is what keeps two batches from adding one test twice."""
 
+    def __init__(
+        self, project: str, suite: str, wanted: dict[str, Case], runner_id: RunnerId, current: bool
+    ) -> None:
+        self.project, self.suite, self.wanted = project, suite, wanted
+        self.runner_id, self.current = runner_id, current
+        self.ids: dict[str, int] = {}
+        self.last = 0
 
-def _register(
-    conn: Connection,
-    project: str,
-    suite: str,
-    cases: dict[int, Case],
-    runner_id: RunnerId,
-    current: bool,
-) -> dict[int, int]:
-    seen_at = clock(conn) if current else None
-    wanted = tests.c.digest.in_(bindparam("digests", list(cases)))
-    known = conn.execute(
-        select(tests.c.digest, tests.c.id, tests.c.duration, tests.c.runner_id).where(wanted)
-    ).all()
-    ids = {key: test_id for key, test_id, _, _ in known}
-    if known and current:
-        conn.execute(tests.update().where(wanted).values(seen_at=seen_at))
-        _refresh(conn, [(cases[key], *row) for key, *row in known], runner_id)
-    new = [
-        (key, project, suite, case.id, runner_id(case), case.file, case.duration, seen_at)
-        for key, case in cases.items()
-        if key not in ids
-    ]
-    if new:
-        last = conn.execute(select(tests.c.id).order_by(tests.c.id.desc()).limit(1)).scalar() or 0
-        insert_tuples(conn, tests, _COLUMNS, new)
-        added = conn.execute(select(tests.c.digest, tests.c.id).where(tests.c.id > last)).all()
-        ids.update({key: test_id for key, test_id in added if key in cases})
-    return ids
+    def read_on(self, conn: Connection) -> bool:
+        """Takes in the next chunk, and says whether there may be another."""
+        take_turn(conn, self.project)
+        query = self._unread().add_columns(tests.c.duration, tests.c.runner_id).limit(CHUNK)
+        rows = conn.execute(query).all()
+        known = [row for row in map(tuple, rows) if row[0] in self.wanted]
+        self.ids.update([row[:2] for row in known])
+        self.last = rows[-1].id if rows else self.last
+        if known and self.current:
+            self._refresh(conn, known)
+        return len(rows) == CHUNK
 
+    def add(self, conn: Connection, cases: Sequence[Case]) -> None:
+        while self.read_on(conn):  # what other batches have added meanwhile
+            pass
+        new = [case for case in cases if case.id not in self.ids]
+        rows = [(case.id, self.runner_id(case), case.file or "", case.duration) for case in new]
+        shared = {
+            "project": self.project,
+            "suite": self.suite,
+            "seen_at": clock(conn) if self.current else None,
+        }
+        insert_tuples(conn, tests, "name runner_id file duration", rows, **shared)
+        added = conn.execute(self._unread().with_only_columns(tests.c.id)).scalars().all()
+        self.ids.update(zip([case.id for case in new], added, strict=True))
+        self.last = added[-1] if added else self.last
 
-def _refresh(conn: Connection, known: list[tuple[Case, int, float, str]], runner_id: RunnerId) -> None:
-    """Rewrites only the tests that changed enough to matter to sharding."""
-    changed = []
-    for case, test_id, duration, asked_as in known:
-        moved = case.status is not Status.SKIPPED and abs(case.duration - duration) > 0.05 + duration / 5
-        if moved or runner_id(case) != asked_as:
-            took = case.duration if moved else duration
-            changed.append(
-                {"test": test_id, "duration": took, "runner_id": runner_id(case), "file": case.file}
-            )
-    if changed:
-        conn.execute(tests.update().where(tests.c.id == bindparam("test")), changed)
+    def _unread(self) -> Select[*tuple[Any, ...]]:
+        mine = (tests.c.project == self.project, tests.c.suite == self.suite, tests.c.id > self.last)
+        return select(tests.c.name, tests.c.id).where(*mine).order_by(tests.c.id)
+
+    def _refresh(self, conn: Connection, known: list[Known]) -> None:
+        """Beside the date, it rewrites only the tests that changed enough to matter to sharding."""
+        first, last = known[0][1], known[-1][1]
+        unbroken = last - first + 1 == len(known)  # as it is when the whole suite ran
+        these = tests.c.id.between(first, last) if unbroken else tests.c.id.in_([row[1] for row in known])
+        conn.execute(tests.update().where(these).values(seen_at=clock(conn)))
+        changed = []
+        for name, test_id, duration, asked_as in known:
+            case = self.wanted[name]
+            moved = case.status is not Status.SKIPPED and abs(case.duration - duration) > 0.05 + duration / 5
+            if (asked := self.runner_id(case)) != asked_as or moved:
+                changed.append(
+                    {"test": test_id, "duration": case.duration if moved else duration, "runner_id": asked}
+                )
+        if changed:
+            conn.execute(tests.update().where(tests.c.id == bindparam("test")), changed)

@@ -11,9 +11,10 @@ from diagnosis_agent.masking import Masker
 from testyard.batches.states import Outcome
 from testyard.triage.batch_failures import BatchFailure, batch_signature
 from testyard.triage.bulk import CHUNK, chunks, insert_tuples
-from testyard.triage.cases import Case, Counts, Status, masked
+from testyard.triage.cases import RED, Case, Counts, Status, masked
 from testyard.triage.catalogue import RunnerId, Transaction, register
 from testyard.triage.clustering.signatures import Signature, signatures
+from testyard.triage.collection import without_collection
 from testyard.triage.flakes import Rerun
 from testyard.triage.publishing import Failure, publish
 from testyard.triage.results import ORDER
@@ -32,6 +33,7 @@ class Intake:
     flaky: int  # other red cases whose test also passed on this commit and configuration
 
 
+@without_collection()
 def take_in(
     yard: Yard,
     batch_id: int,
@@ -59,16 +61,10 @@ def take_in(
         published = _summary(conn, batch_id)
     flaked: set[tuple[int, int]] = set()
     if published is None:
-        ordered = sorted(masked(cases, masker), key=lambda case: ORDER.index(case.status))
-        ids = register(transaction, run.project, run.suite, ordered, runner_id, current=run.mainline)
-        test_ids = [ids[case.id] for case in ordered]
-        _store_results(transaction, batch_id, ordered, test_ids)
-        found = _failures(run, ordered, ids, masked(reruns, masker))
-        if failure:
-            whole = batch_signature(yard, run, failure, masker)
+        whole = failure and batch_signature(yard, run, failure, masker)
+        passed, found = _store(transaction, run, masked(cases, masker), masked(reruns, masker), runner_id)
+        if whole:
             found = [Failure(whole), *(_blame(whole, found) if machine_fault else found)]
-        passed = {test for test, case in zip(test_ids, ordered, strict=True) if case.status is Status.PASSED}
-        passed -= {each.test_id for each in found if each.signature.case.red}
         with transaction() as conn:
             flaked = publish(yard, conn, run, Counts.of(cases), passed, found)
     problems = [*machine_problems, *([failure.reason] if failure and machine_fault else [])]
@@ -79,37 +75,46 @@ def take_in(
     return summary
 
 
-def _store_results(transaction: Transaction, batch_id: int, cases: list[Case], test_ids: list[int]) -> None:
+def _store(
+    transaction: Transaction, run: Run, cases: list[Case], reruns: list[Case], runner_id: RunnerId
+) -> tuple[set[int], list[Failure]]:
+    """Writes the results, which nobody sees yet. Returns the tests that passed, and the failures."""
+    ids = register(transaction, run.project, run.suite, cases, runner_id, current=run.mainline)
+    _clear(transaction, run.batch_id)
+    rows: dict[Status, list[tuple[int, int, float, str, str]]] = {}
+    failed: list[tuple[int, Case]] = []
+    for status in ORDER:
+        start = 1 + sum(map(len, rows.values()))
+        numbered = list(enumerate([case for case in cases if case.status is status], start))
+        rows[status] = [(at, ids[case.id], case.duration, case.message, case.text) for at, case in numbered]
+        if status is not Status.SKIPPED:
+            failed += numbered if status in RED else [pair for pair in numbered if pair[1].reran]
+        for some in chunks(rows[status]):
+            with transaction() as conn:
+                columns = "position test_id duration message text"
+                insert_tuples(conn, results, columns, some, batch_id=run.batch_id, status=status.value)
+    passed = {row[1] for row in rows[Status.PASSED]} - {row[1] for status in RED for row in rows[status]}
+    return passed, _failures(run, failed, ids, reruns)
+
+
+def _clear(transaction: Transaction, batch_id: int) -> None:
+    """Removes what an earlier try left."""
     mine = results.c.batch_id == batch_id
     with transaction() as conn:
-        left_by_crash = conn.execute(select(func.max(results.c.position)).where(mine)).scalar() or 0
-    for end in range(0, left_by_crash, CHUNK):
+        left = conn.execute(select(func.max(results.c.position)).where(mine)).scalar() or 0
+    for start in range(0, left, CHUNK):
         with transaction() as conn:
-            conn.execute(results.delete().where(mine, results.c.position <= end + CHUNK))
-    # In the order of the tests, each chunk writes a few pages of the index by test and not all of them.
-    for some in chunks(sorted(range(len(cases)), key=test_ids.__getitem__)):
-        rows = [
-            (
-                batch_id,
-                i + 1,
-                test_ids[i],
-                str((case := cases[i]).status),
-                case.duration,
-                case.message,
-                case.text,
-            )
-            for i in some
-        ]
-        with transaction() as conn:
-            insert_tuples(conn, results, "batch_id position test_id status duration message text", rows)
+            conn.execute(results.delete().where(mine, results.c.position <= start + CHUNK))
 
 
-def _failures(run: Run, cases: list[Case], ids: dict[str, int], reruns: list[Case]) -> list[Failure]:
+def _failures(
+    run: Run, failed: list[tuple[int, Case]], ids: dict[str, int], reruns: list[Case]
+) -> list[Failure]:
     again = {case.id: Rerun.FAILED for case in reruns if case.red}
     again |= {case.id: Rerun.PASSED for case in reruns if case.status is Status.PASSED}
-    positions = {id(case): position for position, case in enumerate(cases, 1) if case.has_failure}
+    positions = {id(case): position for position, case in failed}
     found = []
-    for each in signatures([cases[position - 1] for position in positions.values()]):
+    for each in signatures([case for _, case in failed]):
         case = each.case
         by_runner = (Rerun.FAILED if case.red else Rerun.PASSED) if case.reran else None
         rerun = None if run.sick else again.get(case.id, by_runner)

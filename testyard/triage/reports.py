@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from testyard.triage.cases import BrokenReport, Case, Counts, NotAReport, UnfinishedReport
+from testyard.triage.collection import without_collection
 from testyard.triage.formats.go import BUILD_FAILED, read_go
 from testyard.triage.formats.junit import read_junit
 from testyard.triage.formats.tap import read_tap
@@ -41,6 +42,7 @@ class Reports:
     """At least one report can be taken at its word."""
 
 
+@without_collection()
 def read_reports(paths: Iterable[Path | str]) -> Reports:
     """Read every report, each once. In a folder, files of other kinds are passed over."""
     cases: list[Case] = []

@@ -64,7 +64,7 @@ class CatalogueEntry:
     suite: str
     name: str
     runner_id: str
-    file: str | None
+    file: str
     duration: float
     flakes: int
     last_flake_at: float | None
@@ -133,7 +133,8 @@ def list_tests(
     limit: int = 50,
 ) -> Page[CatalogueEntry]:
     """The catalogue, or only its flaky or quarantined tests."""
-    query = _ENTRIES.where(visible(actor, tests.c.project, project))
+    # Without a suite, the index on project and suite would have the database sort the whole catalogue.
+    query = _ENTRIES.where(visible(actor, tests.c.project if suite else tests.c.project + "", project))
     if suite:
         query = query.where(tests.c.suite == suite)
     if text:

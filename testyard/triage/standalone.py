@@ -6,6 +6,7 @@ from diagnosis_agent.masking import Masker
 from testyard.triage.cases import Counts, masked
 from testyard.triage.clustering.grouping import group
 from testyard.triage.clustering.signatures import signatures
+from testyard.triage.collection import without_collection
 from testyard.triage.reports import Problem, Reports
 
 
@@ -24,6 +25,7 @@ class Triage:
     problems: list[Problem]
 
 
+@without_collection()
 def triage_reports(reports: Reports) -> Triage:
     masker = Masker()
     red = masked([case for case in reports.cases if case.red], masker)

@@ -8,12 +8,11 @@ from testyard.store.schema import Id, LongText, Name, Time, Word, id_column, tab
 tests = table(
     "tests",
     id_column(),
-    Column("digest", BigInteger, nullable=False, unique=True),  # of project, suite and name
     Column("project", Name, nullable=False),
     Column("suite", Name, nullable=False),
     Column("name", Text, nullable=False),  # classname::name
     Column("runner_id", Text, nullable=False),  # what to ask the suite's runner for
-    Column("file", Text),
+    Column("file", Text, nullable=False),  # empty where reports name none
     Column("duration", Double[float](asdecimal=False), nullable=False),
     Column("seen_at", Time),  # null while only unmerged changes have run it
     Index(None, "project", "suite"),

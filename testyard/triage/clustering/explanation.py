@@ -1,10 +1,13 @@
 """Say, in words that can be checked against the failures, why a group's members match."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from testyard.triage.clustering.signatures import Signature, bare_name, steady, unquoted
+
+_READ = 40
 
 
 def explain(lead: Signature, members: Sequence[Signature]) -> str:
@@ -16,11 +19,13 @@ def explain(lead: Signature, members: Sequence[Signature]) -> str:
     if all(member.key == lead.key for member in members):
         return f"All {len(members)} have the same primary error{where}, numbers and addresses aside."
     traits: list[Callable[[Signature], Iterable[str]]] = [_place, _error, _stack, _test, _class]
+    sample = members[:: math.ceil(len(members) / _READ)]
     facts = []
     for trait in traits:
-        for fact, count in Counter(fact for member in members for fact in trait(member)).most_common(1):
-            if count > 1 and count * 3 >= len(members):
-                facts.append(f"{'all' if count == len(members) else count} {fact}")
+        for fact, count in Counter(fact for member in sample for fact in trait(member)).most_common(1):
+            if count > 1 and count * 3 >= len(sample):
+                most = "most" if count * 2 > len(sample) else "several"
+                facts.append(f"{'all' if count == len(members) else most} {fact}")
     shared = "; ".join(facts[:3]) or "their names, messages and calls share rare words"
     return f"These {len(members)} are judged alike by their primary errors: {shared}."
 

@@ -76,7 +76,9 @@ def _places(failures: Sequence[Signature]) -> dict[str, Matrix]:
         next((frame for frame in reversed(each.error.frames) if frame.in_test), None) for each in failures
     ]
     # Unrelated checks all end in the same helper.
-    sites = [test if each.is_check else each.site for test, each in zip(tests, failures, strict=True)]
+    sites = [
+        test if test and each.is_check else each.site for test, each in zip(tests, failures, strict=True)
+    ]
     files = [
         test.path if test else each.case.file or each.case.classname
         for test, each in zip(tests, failures, strict=True)

@@ -4,6 +4,7 @@ Failures with one signature are one group by definition. Likeness then joins gro
 many ways.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,15 +13,15 @@ from itertools import accumulate, pairwise, starmap
 from typing import TYPE_CHECKING
 
 from testyard.triage.clustering.explanation import explain
-from testyard.triage.clustering.signatures import Signature
+from testyard.triage.clustering.signatures import Signature, steady, unquoted
 
 if TYPE_CHECKING:
     from testyard.triage.clustering.likeness import Network
 
-# Comparing costs the square of the number of signatures, so more than this many go a window at a time.
+# Comparing costs the square of the number of signatures, and the network has seen no larger night than this.
 _AT_ONCE = 400
-_WINDOW = 100
 _SURE = 0.9
+_WORDED = re.compile(r"(?!assert|expect|DID NOT)[a-z]+ [a-z]+ [a-z]+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,8 @@ def group(
     """Largest first. The order of the failures makes no difference."""
     groups = by_key(failures, lambda failure: failure.key)
     if len(groups) > _AT_ONCE:
-        groups = by_key(failures, lambda failure: failure.family)
-    if len(groups) > _AT_ONCE:
-        groups = [joined for window in _windows(groups) for joined in _join(window, network)]
-    if 1 < len(groups) <= _AT_ONCE:
+        groups = by_key(failures, _plainly_alike)
+    elif len(groups) > 1:
         groups = _join(groups, network)
     groups.sort(key=lambda each: (-len(each.members), each.lead.key))
     if settled:
@@ -72,21 +71,22 @@ def by_key(failures: Iterable[Signature], key: Callable[[Signature], str]) -> li
     return list(groups.values())
 
 
-def _windows(groups: list[Group]) -> list[list[Group]]:
-    """Crashes lie next to others of their file, and failed checks next to others of their class."""
-
-    def place(each: Group) -> tuple[bool, str, str]:
-        lead = each.lead
-        return lead.is_check, "" if lead.is_check else lead.place or lead.title, lead.case.id
-
-    ordered = sorted(groups, key=place)
-    return [ordered[start : start + _WINDOW] for start in range(0, len(ordered), _WINDOW)]
+def _plainly_alike(failure: Signature) -> str:
+    """A key that joins checks across tests if they fail on the same call, or in the same words."""
+    error, site = failure.error, failure.site
+    if not failure.is_check:
+        return failure.family if site else failure.key
+    shape = f"{error.kind} {unquoted(steady(error.message))}"
+    if site and "(" in (line := error.frames[-1].source):
+        return f"{shape} {unquoted(steady(line))}"
+    return shape if _WORDED.match(error.message) else f"{shape} {failure.case.classname}"
 
 
 def _join(groups: list[Group], network: "Network | None") -> list[Group]:
     from testyard.triage.clustering.likeness import likeness, link
 
-    linked = link(likeness([each.lead for each in groups], network), [len(each.members) for each in groups])
+    sizes = [len(each.members) for each in groups]
+    linked = link(likeness([each.lead for each in groups], sizes, network), sizes)
     return [Group([member for index in indices for member in groups[index].members]) for indices in linked]
 
 
@@ -95,8 +95,9 @@ def _settle(groups: list[Group], settled: Sequence[Settled]) -> None:
 
     share = max(1, _AT_ONCE // len(groups))
     sides = [*(each.members for each in groups), *(each.samples for each in settled)]
-    samples = [[unit.lead for unit in by_key(side, lambda failure: failure.key)[:share]] for side in sides]
-    chances = likeness([sample for side in samples for sample in side])
+    samples = [by_key(side, lambda failure: failure.key)[:share] for side in sides]
+    units = [unit for side in samples for unit in side]
+    chances = likeness([unit.lead for unit in units], [len(unit.members) for unit in units])
     spans = list(starmap(slice, pairwise(accumulate(map(len, samples), initial=0))))
     for each, mine in zip(groups, spans, strict=False):
         toward = chances[mine].mean(axis=0)

@@ -7,10 +7,10 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from testyard.triage.clustering.features import Matrix, pair_features
-from testyard.triage.clustering.signatures import Signature, error_codes
+from testyard.triage.clustering.guards import apart
+from testyard.triage.clustering.signatures import Signature
 
 WEIGHTS = Path(__file__).with_name("likeness.json")
 
@@ -44,40 +44,17 @@ def pair_table(features: dict[str, Matrix]) -> Matrix:
     return np.array([matrix.take(cells) for matrix in features.values()], np.float32).T
 
 
-def likeness(failures: Sequence[Signature], network: Network | None = None) -> Matrix:
+def likeness(failures: Sequence[Signature], sizes: Sequence[int], network: Network | None = None) -> Matrix:
+    """Minus infinity marks the pairs that no group may hold together."""
     features = pair_features(failures)
     chances = np.zeros((len(failures), len(failures)), np.float32)
     chances[np.triu_indices(len(failures), 1)] = (network or trained()).chances(pair_table(features))
-    return np.where(_apart(failures, features), np.float32(0), chances + chances.T)
-
-
-def _apart(failures: Sequence[Signature], features: dict[str, Matrix]) -> NDArray[np.bool_]:
-    """Pairs that stay apart whatever the network says, for it learned from planted bugs alone."""
-    alike = (features["same error shape"] + features["same check shape"] + features["same test"]) > 0
-    stackless = np.array([not each.site for each in failures])
-    silent = np.array([not each.error.message and not each.site for each in failures])
-    codes = np.array([" ".join(error_codes(each.error.message)) for each in failures])
-    coded = (codes != "") & ~np.array([each.is_check for each in failures])
-    errors = (features["no checks"] > 0) & (features["same error shape"] == 0)
-    other_words = errors & (features["same kind"] > 0) & (features["message"] < 0.05)
-    no_common_code = (
-        errors & (features["stack"] == 0) & (features["same file"] == 0) & (features["message"] < 0.3)
-    )
-    return np.any(
-        [
-            np.logical_or.outer(stackless, stackless) & ~alike,
-            np.logical_or.outer(silent, silent) & (features["same test"] == 0),
-            np.outer(coded, coded) & (codes[:, None] != codes),
-            other_words,
-            no_common_code,
-        ],
-        axis=0,
-    )
+    return np.where(apart(failures, sizes, features), np.float32(-np.inf), chances + chances.T)
 
 
 def needed(size: Matrix | int) -> Matrix | float:
     """The chance that a merge needs, by its smaller side. A lone failure in a crowd is how a bug hides."""
-    return 0.27 + 0.43 / size
+    return 0.33 + 0.35 / size
 
 
 def link(chances: Matrix, sizes: Sequence[int]) -> list[list[int]]:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from testyard.triage.cases import Case
@@ -18,7 +18,7 @@ _VOLATILE = re.compile(
 )
 _FOLDERS = re.compile(r"(?<![\w/.-])(?:/[\w.@+-]++){3,}(?=/)")
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^']*+'|"[^"]*+"|`[^`]*+`)""")
-_PARAMETERS = re.compile(r"[\[(/].*|[ _#]\d+$", re.DOTALL)
+_PARAMETERS = re.compile(r"[\[(/].*|#\d+$", re.DOTALL)
 _CHECK = re.compile(
     r"assert|Comparison|^Failed|\bexpect|\bwant|\bshould\b|\bgot\b|not equal|mismatch|^Value of|Failure\b",
     re.I,
@@ -41,10 +41,15 @@ class Signature:
     of_batch: bool = False
     """It is the failure of a batch as a whole, and `case` only stands in for that."""
 
+    test_key: str = field(init=False)
+    """This test failing in this way, whatever the values."""
+
+    def __post_init__(self) -> None:
+        self.test_key = digest(self.family, self.case.id)
+
     @property
-    def test_key(self) -> str:
-        """This test failing in this way, whatever the values."""
-        return digest(self.family, self.case.id)
+    def is_vague(self) -> bool:
+        return bool(_VAGUE.search(self.error.message))
 
     @property
     def title(self) -> str:
@@ -87,10 +92,7 @@ def signature(case: Case) -> Signature:
     errors = read_errors(case.message, case.text)
     error = errors[0]
     site = _site(error)
-    checks = bool(_CHECK.search(error.kind or error.message)) or (
-        error.kind == "Error" and bool(_CHECK.search(error.message))
-    )
-    is_check = (checks or not error.kind) and site.in_test if site else checks
+    is_check = _is_check(error, site)
     if site and not is_check and site.in_test and error.frames[0].in_library:
         site = error.frames[0]  # The test only called a library, such as a client that cannot connect.
     message = steady(error.message)
@@ -122,6 +124,15 @@ def signatures(cases: Sequence[Case]) -> list[Signature]:
                 each.case, cause.error, cause.site, cause.is_check, cause.key, cause.family
             )
     return found
+
+
+def _is_check(error: Error, site: Frame | None) -> bool:
+    """An assertion inside the product is a crash like any other."""
+    untyped = error.kind in ("", "Error")
+    reads_as_one = bool(_CHECK.search(error.message if untyped else error.kind))
+    if site and site.in_test:
+        return reads_as_one or not error.kind
+    return reads_as_one and len(error.frames) <= 1  # Rust's tests and doctests live in the product's files
 
 
 def _site(error: Error) -> Frame | None:

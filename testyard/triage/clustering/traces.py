@@ -87,13 +87,20 @@ def _in_test(path: str) -> bool:
 
 def read_errors(message: str, text: str) -> list[Error]:
     """The failure's errors: the primary one, then those that wrap it or were being handled."""
-    message, text = _ANSI.sub("", message), _ANSI.sub("", text).replace("\r", "")
+    message, text = _plain(message), _plain(text)
     if "\nE   " in text or text.startswith("E   "):
         return _python_chain(text, pytest=True)
     if "Traceback (most recent call last)" in text or text.startswith('File "'):
         return _python_chain(text, pytest=False)
+    if text.endswith("DocTestFailure"):
+        return [_other("", text[text.rfind("\nExpected") + 1 :])]
     outer, *causes = text.split("\nCaused by: ")
     return [*(_other("", root) for root in causes[-1:]), _other(message, outer)]
+
+
+def _plain(text: str) -> str:
+    coloured = "\x1b" in text or "#x1B" in text or "\ufffd" in text
+    return (_ANSI.sub("", text) if coloured else text).replace("\r", "")
 
 
 def _python_chain(text: str, *, pytest: bool) -> list[Error]:
@@ -158,7 +165,7 @@ def _other(message: str, text: str) -> Error:
     if not said or (lines[0].endswith(said[0]) and len(said) == 1 and _KIND.match(lines[0])):
         start = _primary_line(lines)
         said = [line for line in lines[start : start + 12] if line] or [message[:_WIDTH]]
-        if said[0].startswith("panic"):
+        if said[0].startswith("panic") or _frame(said[0], ""):  # What was logged before has places too.
             lines = lines[start:]
     stack = next(
         (i for i, line in enumerate(said) if i and _frame(line, "") and _FRAME_LINE.match(line)), None

@@ -43,7 +43,8 @@ class _Run:
     def plain(self, line: str) -> Iterator[Case]:
         if failed := BUILD_FAILED.match(line):
             self.red.add(failed[1])
-            yield Case(failed[1], failed[2], Status.ERRORED, text=self._take("", ""))
+            yield Case(failed[1], failed[2], Status.ERRORED, text=self._text("", ""))
+            self.output["", ""].clear()
         else:
             self.output["", ""].append(line)
 
@@ -77,12 +78,9 @@ class _Run:
     def _end_package(self, package: str, status: Status, failed_build: str | None) -> Iterator[Case]:
         failed = status is Status.FAILED
         yield from self.abandon(package, Status.ERRORED if failed else Status.PASSED)
-        text = self._take(package, "")
         if failed and package not in self.red:
             name = "[build failed]" if failed_build else "[package failed]"
-            yield Case(
-                package, name, Status.ERRORED, text=self._text(failed_build, "") if failed_build else text
-            )
+            yield Case(package, name, Status.ERRORED, text=self._text(failed_build or package, ""))
         self.red.discard(package)
 
     def _case(self, package: str, test: str, status: Status, duration: float = 0.0) -> Case:
@@ -95,8 +93,3 @@ class _Run:
 
     def _text(self, package: str, test: str) -> str:
         return clip("".join(line for line in self.output[package, test] if not _FRAMING.match(line)).strip())
-
-    def _take(self, package: str, test: str) -> str:
-        text = self._text(package, test)
-        del self.output[package, test]
-        return text

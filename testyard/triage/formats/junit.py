@@ -16,6 +16,7 @@ _STATUS_ATTRIBUTE = {
     **dict.fromkeys(("fail", "failed", "failure"), Status.FAILED),
     "error": Status.ERRORED,
 }
+_PASSED = Status.PASSED
 _CHUNK = 1 << 16
 
 
@@ -28,6 +29,7 @@ def read_junit(stream: IO[bytes]) -> Iterator[Case]:
         huge_tree=True,  # One test's output may pass libxml2's limit of 10 MB for a text node.
         remove_comments=True,
         remove_pis=True,
+        collect_ids=False,
     )
     unexplained: list[Case] = []
     try:
@@ -44,14 +46,21 @@ def read_junit(stream: IO[bytes]) -> Iterator[Case]:
 def _cases(elements: list[Element], unexplained: list[Case]) -> list[Case]:
     cases = []
     for element in elements:
-        if element.tag.endswith("testcase"):
-            cases.append(case := _case(element))
-            if case.status is not Status.PASSED and case.red and not case.text:
-                unexplained.append(case)
-        else:
+        if element.tag.endswith("testsuite"):
             cases += _close_suite(element, unexplained)
+            continue
+        get = element.get
+        classname, name = get("classname") or _suite_name(element), get("name") or get("id") or ""
+        cases.append(case := Case(classname, name, _PASSED, seconds(get("time")), get("file")))
+        if status := get("status"):
+            case.status = _STATUS_ATTRIBUTE.get(status.lower(), _PASSED)
+        if len(element):
+            _read_children(element, case)
+            if not case.text and case.red:
+                unexplained.append(case)
     if elements:
-        _forget(elements[-1])
+        del elements[:-1]  # lxml frees a node at once only if nothing refers to it
+        _forget(elements[0])
     return cases
 
 
@@ -63,21 +72,6 @@ def _forget(element: Element) -> None:
             if parent.tag.endswith(("testsuite", "testsuites")):
                 del parent[: parent.index(node)]
                 parent[:0] = [child for child in kept if child.getparent() is None]
-
-
-def _case(element: Element) -> Case:
-    get = element.get
-    status = get("status")
-    case = Case(
-        get("classname") or _suite_name(element),
-        get("name") or get("id") or "",
-        _STATUS_ATTRIBUTE.get(status.lower(), Status.PASSED) if status else Status.PASSED,
-        seconds(get("time")),
-        get("file"),
-    )
-    if len(element):
-        _read_children(element, case)
-    return case
 
 
 def _suite_name(element: Element) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from textwrap import dedent
 
 from testyard.triage.cases import Case, Status, UnfinishedReport, clip, seconds
@@ -67,19 +67,18 @@ def _add(points: list[_Point], match: re.Match[str], depth: int, classname: str)
     subtests: list[_Point] = []
     while points and points[-1].depth > depth:
         subtests.append(points.pop())
-    name = match[3].strip()
-    case = Case(classname, "", Status.FAILED if match[1] else Status.PASSED)
+    name, status, duration, message = match[3].strip(), Status.FAILED if match[1] else Status.PASSED, 0.0, ""
     if time := _TIME.search(name):
-        name, case.duration = name[: time.start()], seconds(time[1]) / (1000 if time[2] else 1)
+        name, duration = name[: time.start()], seconds(time[1]) / (1000 if time[2] else 1)
     if directive := _DIRECTIVE.search(name):
-        name, case.status, case.message = name[: directive.start()], Status.SKIPPED, directive[1].strip()
-    case.name = name.strip().replace("\\#", "#") or f"test {match[2] or len(points) + 1}"
+        name, status, message = name[: directive.start()], Status.SKIPPED, directive[1].strip()
+    name = name.strip().replace("\\#", "#") or f"test {match[2] or len(points) + 1}"
+    case = Case(classname, name, status, duration, message=message)
     points.append(_Point(depth, case, subtests=subtests[::-1]))
 
 
 def _flatten(point: _Point, prefix: str) -> list[Case]:
-    case = point.case
-    case.name = prefix + case.name
+    case = replace(point.case, name=prefix + point.case.name)
     notes = dedent("\n".join(point.notes)).strip()
     if duration := _DURATION.search(notes):
         case.duration = seconds(duration[1]) / 1000
