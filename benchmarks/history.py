@@ -6,6 +6,7 @@ The URLs name two empty MySQL databases; by default both stores are SQLite.
 """
 
 import argparse
+import random
 import tempfile
 import time
 from collections.abc import Callable
@@ -88,15 +89,15 @@ def _follow_up(yard: Yard, batch_id: int) -> None:
     give_verdict(yard, SYSTEM, newest.id, newest.version, Verdict.PRODUCT_BUG)
 
 
-def best_times(*calls: Callable[[], object]) -> list[float]:
-    """Milliseconds. The calls take turns, so that a busy moment hurts each alike."""
+def best_times(calls: list[Callable[[], object]], clock: Callable[[], float]) -> list[float]:
+    """Milliseconds. The calls take turns in changing order, so that a busy moment hurts each alike."""
     best = [float("inf")] * len(calls)
     for _ in range(REPEATS):
-        for index, call in enumerate(calls):
-            call()  # warms the processor's caches, which the call before has filled with other things
-            began = time.perf_counter()
-            call()
-            best[index] = min(best[index], (time.perf_counter() - began) * 1000)
+        for index in random.sample(range(len(calls)), len(calls)):
+            calls[index]()  # warms the processor's caches
+            began = clock()
+            calls[index]()
+            best[index] = min(best[index], (clock() - began) * 1000)
     return best
 
 
@@ -109,6 +110,8 @@ def query_for(binding: Binding, things: dict[str, object]) -> dict[str, object] 
 
 
 def compare(yards: list[Yard], things: list[dict[str, object]]) -> None:
+    # With SQLite all the work is in this process, whose CPU time other programs cannot disturb.
+    clock = time.process_time if yards[0].store.engine.name == "sqlite" else time.perf_counter
     with serving(yards[0]) as small, serving(yards[1]) as large:
         clients = [http_client(url, new_token(yard)) for url, yard in zip((small, large), yards, strict=True)]
         print(f"{'ms, for 1 and 90 nights':40}{'through the API':>24}{'the use case alone':>24}")
@@ -125,7 +128,7 @@ def compare(yards: list[Yard], things: list[dict[str, object]]) -> None:
                     n: each[n] for n in binding.in_path
                 }
                 calls.append(partial(binding.use_case, yard, SYSTEM, **arguments))
-            times = best_times(*calls)
+            times = best_times(calls, clock)
             cells = (f"{one:9.1f}{ninety:8.1f}{ninety / one:6.1f}x" for one, ninety in (times[:2], times[2:]))
             print(f"{binding.path:40}{''.join(cells)}", flush=True)
 

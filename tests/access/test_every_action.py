@@ -7,7 +7,7 @@ unless it is listed here.
 import ast
 import re
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,7 +25,8 @@ from testyard.errors import BadInput, Conflict, Forbidden, NotFound
 from testyard.selection.diffs import ChangedFile, Diff
 from testyard.selection.importing import ListedTest
 from testyard.settings import Settings
-from testyard.triage.clusters import Seen
+from testyard.triage.curation import merge_clusters
+from testyard.triage.verdicts import give_verdicts
 from testyard.yard import open_yard
 
 # Each may do all that those before it may, in project `db`. The outsider maintains another project.
@@ -44,7 +45,7 @@ LEAST = {
     "administrator": "import_machines drain_machine return_machine remove_machine read_gauges",
 }
 # These answer the outsider too, with nothing of the project's.
-SHARED = {"list_pools", "machine_timeline", "list_machines", "get_machine", "who_am_i"}
+SHARED = {"list_pools", "machine_timeline", "list_machines", "get_machine", "who_am_i", "utilisation"}
 FILTERED = {
     "list_configured", "list_batches", "list_queue", "list_holds", "search_verdicts", "list_selection_checks",
     "list_merge_requests", "list_bisections", "list_tasks", "list_events", "list_entries", "read_news",
@@ -74,8 +75,7 @@ def special_arguments(things):
         **dict.fromkeys(("get_file", "read_log", "search_log"), log),
         **dict.fromkeys(("get_codemap", "save_codemap"), codemap),
         **dict.fromkeys(("get_hold", "hold_batch", "extend_hold", "release_hold", "cancel_batch"), held),
-        "merge_clusters": {"others": [Seen(things["other_cluster_id"], 1)]},
-        "give_verdicts": {"clusters": [Seen(things["cluster_id"], 1)]},
+        "merge_clusters": {"others": things["clusters"][1:]},
         "split_cluster": {"test_ids": [things["test_id"]]},
         "revoke_token": {"name": f"{MARK}-token"},
         "import_tests": {"tests": [ListedTest(TEST)]},
@@ -104,10 +104,12 @@ def lab(tmp_path_factory):
         yard.store.close()
 
 
-def arguments_for(binding, things):
+def arguments_for(binding, things, **more):
     special = special_arguments(things).get(binding.use_case.__name__, {})
     known = things | ARGUMENTS | special
     fields = binding.model.model_fields
+    if "cluster_id" in (*fields, *binding.in_path):
+        known["version"] = things["clusters"][0].version
     wanted = [
         n
         for n, field in fields.items()
@@ -115,7 +117,7 @@ def arguments_for(binding, things):
     ]
     if binding.use_case.__name__ in SHARED | FILTERED:
         wanted = [name for name in wanted if name not in ("project", "suite")]
-    given = binding.model.model_validate({name: known[name] for name in wanted})
+    given = binding.model.model_validate({name: known[name] for name in wanted} | more)
     return {name: known[name] for name in binding.in_path} | binding.gather(dict(given))
 
 
@@ -158,6 +160,24 @@ def test_what_the_outsider_gets_is_filtered_and_not_merely_empty(lab, name):
         for person in ("outsider", "maintainer")
     )
     assert outside != inside
+
+
+def test_naming_a_project_s_things_in_a_filter_or_beside_one_s_own_opens_nothing(lab):
+    outsider, things = lab.clients["outsider"], lab.things
+    own, foreign = things["outsider_s_cluster"], things["clusters"][0]
+    lab.restore()
+    for use_case, arguments in (
+        (merge_clusters, (own.id, own.version, [foreign])),
+        (give_verdicts, ([own, foreign],)),
+    ):
+        with pytest.raises(Forbidden):
+            outsider.call(use_case, *arguments)
+
+    for binding in [each for each in BINDINGS if each.method == "GET"]:
+        for name in binding.model.model_fields.keys() & things.keys():
+            arguments = arguments_for(binding, things | {"cluster_id": own.id}, **{name: things[name]})
+            with suppress(Forbidden, NotFound, BadInput):
+                assert MARK not in repr(outsider.call(binding.use_case, **arguments)), (binding.path, name)
 
 
 def test_the_routes_that_carry_files_and_streams_check_roles_too(lab):

@@ -8,7 +8,7 @@ import yaml
 from diagnosis_agent.report import Verdict
 from tests.support.git_project import GitProject
 from tests.support.nights import crashed, night, overflowed, passed
-from testyard.access.actor import Actor, Role
+from testyard.access.actor import SYSTEM, Actor, Role
 from testyard.access.tokens import create_token
 from testyard.attempts.tables import sessions
 from testyard.batches.advance import advance
@@ -24,6 +24,7 @@ from testyard.selection.tables import selection_checks
 from testyard.tasks.codemaps import CodeQuestion, start_codemap
 from testyard.tasks.start import CodeTask, start_code_task
 from testyard.tasks.tables import patches
+from testyard.triage.clusters import Seen
 from testyard.triage.details import show_cluster
 from testyard.triage.known_issues import save_known_issue
 
@@ -49,7 +50,7 @@ def furnish(yard):
         yard, crashed(f"test_{MARK}", f"KeyError: {MARK}"), commit=bad, log=f"error: {MARK}\n", **ran
     )
     [other] = night(yard, overflowed("test_dates"), commit=bad, **ran)
-    version = show_cluster(yard, OWNER, other.id).cluster.version
+    version = _seen(yard, other.id).version
     issue = save_known_issue(
         yard, OWNER, other.id, version, f"https://example.com/{MARK}", MARK, Verdict.TEST_BUG
     )
@@ -68,13 +69,20 @@ def furnish(yard):
         "batch_id": 2,
         "waiting_batch_id": waiting,
         "cluster_id": cluster.id,
-        "other_cluster_id": other.id,
+        "clusters": [_seen(yard, cluster.id), _seen(yard, other.id)],
+        "outsider_s_cluster": _seen(
+            yard, night(yard, crashed("test_page"), project="web", suite="pages")[0].id
+        ),
         "issue_id": issue.id,
         "test_id": 1,
         "bisection_id": start_bisection(yard, OWNER, cluster.id).id,
         **_tasks(yard, place, bad),
         **_rows(yard, bad),
     }
+
+
+def _seen(yard, cluster_id):
+    return Seen(cluster_id, show_cluster(yard, SYSTEM, cluster_id).cluster.version)
 
 
 def _tasks(yard, repository, commit):

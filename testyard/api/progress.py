@@ -18,6 +18,7 @@ from testyard.monitoring.trail import News, read_news
 
 POLL_SECONDS = 0.5
 SEND_SECONDS = 60
+ENDS_A_STREAM = (YardError, *STORE_DOWN)
 
 router = APIRouter(prefix=PREFIX, tags=["audit"])
 
@@ -50,7 +51,7 @@ def follow_events(
                 await anyio.sleep(POLL_SECONDS)
             try:
                 news = await run_in_threadpool(read_on, news.position)
-            except (YardError, *STORE_DOWN):
+            except ENDS_A_STREAM:
                 return  # the client reconnects, and then gets the reason as a status
 
     first = read_news(yard, actor, last_event_id, project, subject)

@@ -23,7 +23,8 @@ def call(
     **kwargs: Arguments.kwargs,
 ) -> Result:
     if is_remote():
-        return server().call(use_case, *args, **kwargs)
+        result: Result = server().call(use_case, *args, **kwargs)
+        return result
     return use_case(local_yard(), local_user(), *args, **kwargs)
 
 

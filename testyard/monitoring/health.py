@@ -4,7 +4,7 @@ from sqlalchemy import exc
 
 from testyard.yard import Yard
 
-STORE_DOWN: tuple[type[Exception], ...] = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+STORE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 VALUE_OUT_OF_RANGE: tuple[type[Exception], ...] = (exc.DataError, OverflowError)
 
 

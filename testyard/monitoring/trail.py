@@ -73,7 +73,7 @@ def read_news(
 
 def _present(conn: Connection) -> Position:
     """The gaps among the last entries are the transactions that are open now."""
-    latest = conn.execute(select(trail.c["id", "at"]).order_by(trail.c.id.desc()).limit(MAX_GAPS)).all()
+    latest = conn.execute(select(trail.c.id, trail.c.at).order_by(trail.c.id.desc()).limit(MAX_GAPS)).all()
     position = Position(latest[-1].id if len(latest) == MAX_GAPS else 0)
     for entry_id, at in reversed(latest):
         position = position.after(entry_id, at)

@@ -24,7 +24,7 @@ UnfinishedBatch = Row[*tuple[Any, ...]]
 def warn_of_late_plans(yard: Yard) -> None:
     """The event's key makes it once for each run."""
     own = batches.c["id", "submission_id", "suite", "title", "pool", "started_at"]
-    unfinished = select(own, submissions.c["project", "plan", "deadline"]).join_from(batches, submissions)
+    unfinished = select(*own, *submissions.c["project", "plan", "deadline"]).join_from(batches, submissions)
     with yard.store.read() as conn:
         now = clock(conn)
         rows = conn.execute(

@@ -31,7 +31,7 @@ def sent_file(path: Path) -> SentFile:
 
 def reports_in(paths: list[Path]) -> list[SentFile]:
     """The files named, and the reports among the files of the folders named, each once."""
-    found = {}
+    found: dict[Path, SentFile] = {}
     for path in paths:
         inside = (file for file in sorted(path.rglob("*")) if file.is_file() and is_report(file))
         if not (files := list(inside) if path.is_dir() else [path]):
