@@ -14,9 +14,9 @@ from diagnosis_agent.logs import features
 from diagnosis_agent.logs.columns import Column
 from diagnosis_agent.logs.ranker import WEIGHTS, WINDOWS, Network, Ranker, window_mean
 
-NETWORKS = 3
+NETWORKS = 6
 LINE_UNITS, SHARED_UNITS, CONTEXT_UNITS = 48, 12, 32
-STEPS, LOGS_PER_STEP = 1300, 6
+STEPS, LOGS_PER_STEP = 1000, 6
 RATE, DECAY = 0.004, 0.5
 HIDDEN_FEATURES = 0.2  # hidden for a whole log at once, so that no one tool's habit decides
 HIDDEN_VALUES = 0.1

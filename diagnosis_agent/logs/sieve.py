@@ -131,6 +131,7 @@ class _Sieve:
         self.counts: Counter[int] = Counter()
         self._usual = usual
         self._kept: list[tuple[int, int, tuple[int, bytes]]] = []  # gravity, kind, passage
+        self._crowds_in_a_row = 0
         self._crowded_for = 0  # blocks for which complaints are too many to read one by one
         self._swamped_for = 0  # blocks for which they all differ too, so that only signatures stand out
         self._seen = np.zeros(1 << 16, bool)
@@ -179,8 +180,9 @@ class _Sieve:
             offsets, sure = self._strangers(data)
         else:
             offsets, sure = [end - 1 for _, end in _complaints().scan(data, _CROWD)], False
-            if len(offsets) == _CROWD:
-                self._crowded_for = 64
+            self._crowds_in_a_row = self._crowds_in_a_row + 1 if len(offsets) == _CROWD else 0
+            if self._crowds_in_a_row:
+                self._crowded_for = 2 ** min(self._crowds_in_a_row - 1, 6) - 1
                 offsets += self._strangers(data)[0]
         if not sure:
             offsets += [end - 1 for _, end in signatures.scanner().scan(data)]

@@ -114,7 +114,9 @@ def _with_grave_lines(page: Page, scores: Column, leads: frozenset[int]) -> Colu
     if not len(firsts):
         return scores
     marks = np.isin(np.arange(page.size), np.sort(firsts)[-4:])
-    level = 0.7 if page.alarm[scores.argmax()] >= 3 and page.repeats[scores.argmax()] <= 20 else 1.5
+    best = scores.argmax()
+    convincing = page.alarm[best] >= 3 and page.repeats[best] <= 20 and (not leads or page.cue["sign"][best])
+    level = 0.7 if convincing else 1.5
     trail = 0.3 * 0.85 ** since(marks) * (since(marks) <= 12)
     return np.asarray(np.maximum(scores, level * np.where(marks, 1, trail)))
 
