@@ -27,7 +27,7 @@ with DAG(
     max_active_runs=10_000,  # the pool decides who runs; a waiting run costs Airflow no slot
     max_active_tasks=10_000,
     params={
-        "suite": Param(None, type=["null", "string"], enum=[None, *suites], title="Suite"),
+        "suite": Param("", enum=["", *suites], values_display={"": "Choose one"}, title="Suite"),
         "branch": Param(
             None, type=["null", "string"], title="Branch", description="By default, the suite's own"
         ),

@@ -20,4 +20,4 @@ PAGES: dict[Kind, str] = {
 
 
 def link(settings: Settings, kind: Kind, key: int | str) -> str:
-    return f"{settings.workbench_url.rstrip('/')}/{PAGES[kind]}?{urlencode({kind: key})}"
+    return f"{settings.workbench_url.rstrip('/')}/{PAGES[kind]}?{urlencode([(kind, key)])}"

@@ -58,6 +58,7 @@ def airflow(yard: Yard) -> Airflow | None:
 
 
 def run_link(settings: Settings, dag_id: str | None, run_id: str | None) -> str | None:
-    if not (settings.airflow.url and dag_id and run_id):
+    url = settings.airflow.public_url or settings.airflow.url
+    if not (url and dag_id and run_id):
         return None
-    return f"{settings.airflow.url.rstrip('/')}/dags/{quote(dag_id)}/runs/{quote(run_id, safe='')}"
+    return f"{url.rstrip('/')}/dags/{quote(dag_id)}/runs/{quote(run_id, safe='')}"

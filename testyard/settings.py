@@ -32,6 +32,7 @@ class ArchiveSettings(Section):
 
 class AirflowSettings(Section):
     url: str | None = Field(None, description="Airflow's API server; unset, the worker drives batches itself")
+    public_url: str | None = Field(None, description="Where people's links lead, if not to `url`")
     username: str = "testyard"
     password: SecretReference = Field("env:TESTYARD_AIRFLOW_PASSWORD", description="A secret reference")
 

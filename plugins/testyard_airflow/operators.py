@@ -66,7 +66,7 @@ class TakeBatchOperator(_Operator):
         params = context["params"]
         if not params["suite"]:
             raise BadInput("choose a suite")
-        chosen = {name: params[name] or None for name in ("branch", "commit", "tests")}
+        chosen: dict[str, Any] = {name: params[name] or None for name in ("branch", "commit", "tests")}
         request = Submission(
             params["suite"], **chosen, priority=params["priority"], key=self.run_key(context)
         )

@@ -32,7 +32,7 @@ class _Polling(BaseTrigger):
             except Exception:
                 self.log.exception("Still waiting: the store or a machine may be back in a moment")
             await asyncio.sleep(self.arguments["poll"])
-        yield TriggerEvent(self.arguments)
+        yield TriggerEvent(self.arguments)  # type: ignore[no-untyped-call]
 
 
 class BatchTrigger(_Polling):

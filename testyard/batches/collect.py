@@ -65,7 +65,8 @@ def keep_reports(crew: Crew, job: str) -> None:
     lease = crew.lease
     if job in lease.progress.get("reports", {}):
         return
-    rows, problems, unmatched = [], [], dict.fromkeys(lease.suite.reports)
+    rows: list[dict[str, Any]] = []
+    problems, unmatched = [], dict.fromkeys(lease.suite.reports)
     for member in [crew.driver, *(crew.servers if job == "test" else ())]:
         is_driver = member is crew.driver
         started = member.host.status(job if is_driver else "server").started or math.inf

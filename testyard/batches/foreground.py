@@ -37,7 +37,7 @@ class Foreground:
         self._moved = threading.Event()
         self.interrupted = False  # a signal handler may set this
 
-    def run(self, on_change: Callable[[], None]) -> None:
+    def run(self, on_change: Callable[[], object]) -> None:
         """Returns when every batch has ended and its machines are clean or preserved."""
         advancer, began = Advancer(self._advance), time.monotonic()
         with ExitStack() as beside:
@@ -61,7 +61,7 @@ class Foreground:
         if advance(self.yard, batch_id, patience=1).step != self._steps.get(batch_id):
             self._moved.set()
 
-    def _look(self, on_change: Callable[[], None]) -> bool:
+    def _look(self, on_change: Callable[[], object]) -> bool:
         mine = batches.c.submission_id == self.submission_id
         builds = select(batches.c.build_id).where(mine).scalar_subquery()
         due = select(batches.c.id, batches.c.step).where(or_(mine, batches.c.id.in_(builds)))

@@ -1,6 +1,6 @@
 pools:
   local:
-    machines: 4
+    machines: 5
     health: sh "@{lab}/health.sh"
 batches:
   poll: 1s

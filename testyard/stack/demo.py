@@ -52,7 +52,7 @@ def trigger_nightly(yard: Yard, stack: Stack) -> int:
 
     def submitted() -> int | None:
         with yard.store.read() as conn:
-            return conn.scalar(select(submissions.c.id).where(submissions.c.plan == PLAN))
+            return conn.execute(select(submissions.c.id).where(submissions.c.plan == PLAN)).scalar()
 
     stack.wait_until("the nightly's DAG", lambda: airflow.has_dag(dag_id))
     airflow.trigger(dag_id, "demo", {})

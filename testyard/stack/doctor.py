@@ -13,7 +13,7 @@ from typing import Literal
 from diagnosis_agent.errors import AgentError
 from machine_pool import access, machines, tables
 from machine_pool.errors import PoolError
-from machine_pool.pools import Pool
+from machine_pool.pools import LOCAL, Pool
 from testyard.batches.dispatch import DAG_ID
 from testyard.batches.submit import Submission, check_secrets, prepare
 from testyard.errors import BadInput, YardError
@@ -102,7 +102,9 @@ def _machines(yard: Yard, pool: Pool) -> Iterator[Finding]:
     subject = f"pool {pool.name}"
     with yard.store.read() as conn:
         found = machines.find(conn, tables.machines.c.pool == pool.name)
-    if not found:
+    if not found and pool.name == LOCAL:
+        yield Finding("ok", subject, "is turned off")
+    elif not found:
         yield Finding("problem", subject, "has no machines; list them, or use `testyard pool import`")
     elif pool.provider:
         yield Finding("ok", subject, f"borrows up to {len(found)} machines, each probed as it arrives")

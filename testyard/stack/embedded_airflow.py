@@ -37,7 +37,7 @@ def password(home: Path) -> str:
 def environment(home: Path, port: int) -> dict[str, str]:
     url = f"http://127.0.0.1:{port}"
     fernet_key = base64.urlsafe_b64encode(hashlib.sha256(generated(home, "airflow-fernet").encode()).digest())
-    options = {
+    options: dict[str, dict[str, object]] = {
         "core": {
             "dags_folder": package_folder("testyard_dags"),
             "load_examples": False,

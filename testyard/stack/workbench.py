@@ -28,6 +28,7 @@ def serve(settings: Settings, host: str, port: int) -> NoReturn:
         "server.port": port,
         "theme.base": folder / "assets/theme.toml",
     }
-    command = [sys.executable, "-m", "streamlit", "run", str(folder / "server.py")]
+    # -P: a module in the folder where the command was typed must not stand in for a library.
+    command = [sys.executable, "-P", "-m", "streamlit", "run", str(folder / "server.py")]
     flags = [f"--{name}={value}" for name, value in options.items()]
     os.execve(sys.executable, [*command, *flags], {**os.environ, **settings.environment()})

@@ -62,7 +62,7 @@ def configured_plans(settings: Settings) -> Shelf[Plan]:
 
 def _shelve(noun: str, places: list[Path], load: Callable[[Path], Kind]) -> Shelf[Kind]:
     shelf = Shelf[Kind](noun)
-    files = (path for place in places for path in ([place] if place.is_file() else sorted(place.rglob("*"))))
+    files = (path for place in places for path in _files(place))
     for path in dict.fromkeys(path for path in files if path.suffix.lower() in (".yaml", ".yml")):
         try:
             item = load(path)
@@ -75,3 +75,11 @@ def _shelve(noun: str, places: list[Path], load: Callable[[Path], Kind]) -> Shel
         else:
             shelf.items[item.name], shelf.paths[item.name] = item, path
     return shelf
+
+
+def _files(place: Path) -> list[Path]:
+    """Hidden ones are left out: a mounted ConfigMap, like git-sync, keeps a second copy of each there."""
+    if place.is_file():
+        return [place]
+    found = sorted(place.rglob("*"))
+    return [path for path in found if not any(part.startswith(".") for part in path.relative_to(place).parts)]
