@@ -25,7 +25,7 @@ def overflowed(name):
     )
 
 
-def add_batch(yard, *, log=None, submission_id=None, **columns):
+def add_batch(yard, *, log=None, machine="m1", submission_id=None, **columns):
     common = {"project": "db", "origin": "plan", "submitted_by": "dev", "submitted_at": yard.store.now()}
     common |= {name: columns[name] for name in common.keys() & columns.keys()}
     row = {"suite": "unit", "title": "unit", "branch": "main", "state": "done", "step": "finished"}
@@ -38,7 +38,13 @@ def add_batch(yard, *, log=None, submission_id=None, **columns):
             file = yard.settings.home / "test.log"
             file.write_text(log)
             stored = {"key": f"{batch_id}/test.log", "size": yard.archive.put(f"{batch_id}/test.log", file)}
-            named = {"machine": "m1", "role": "test", "kind": "log", "name": "m1/test.log", "is_main": True}
+            named = {
+                "machine": machine,
+                "role": "test",
+                "kind": "log",
+                "name": f"{machine}/test.log",
+                "is_main": True,
+            }
             conn.execute(artifacts.insert(), {"batch_id": batch_id, **stored, **named})
     return batch_id
 

@@ -61,7 +61,7 @@ PRIMARY = {
             cause="\nCaused by: java.io.IOException: disk full\n\tat db.Wal.append(Wal.java:9)\n\t... 3 more",
         ),
         "IOException: disk full",
-        "Wal.java:9 in db.Wal.append",
+        "Wal.java:9 in Wal.append",
     ),
     "junit, assertion": (
         java(
@@ -70,7 +70,7 @@ PRIMARY = {
             "org.junit.Assert.fail(Assert.java:89)",
         ),
         "AssertionError: expected:<3> but was:<4>",
-        "PagerTest.java:28 in db.PagerTest.sums",
+        "PagerTest.java:28 in PagerTest.sums",
     ),
     "jest": (
         jest("adds", "Error: \x1b[2mexpect(\x1b[22mreceived).toBe(expected)\n\nExpected: 3\nReceived: 4"),
@@ -80,7 +80,7 @@ PRIMARY = {
     "go, panic": (
         go_panic("TestGet", "runtime error: integer divide by zero", "Mean", "stats.go:12"),
         "panic: runtime error: integer divide by zero [recovered]",
-        "stats.go:12 in example.org/db.Mean",
+        "stats.go:12 in db.Mean",
     ),
     "go, logged": (
         failed("TestSum", "db_test.go:5: starting server\n    db_test.go:9: got 4, want 3"),
@@ -124,7 +124,7 @@ PRIMARY = {
             "Pays", "System.NullReferenceException: Not set.\n   at Shop.Till.Pay() in /ci/Till.cs:line 30"
         ),
         "NullReferenceException: Not set.",
-        "Till.cs:30 in Shop.Till.Pay",
+        "Till.cs:30 in Till.Pay",
     ),
 }
 

@@ -139,6 +139,22 @@ def test_flaky_means_both_results_on_one_commit_and_configuration(any_yard):
     assert clusters_of(any_yard, 1)[0].flaky
 
 
+def test_a_failure_that_follows_one_machine_is_put_down_to_it(any_yard):
+    for machine, case in (("m7", crashed("test_a")), ("m2", passed("test_a")), ("m7", crashed("test_a"))):
+        found = night(any_yard, case, commit="c1", machine=machine, log="running\n")
+    assert (found[0].diagnosis.verdict, "m7" in found[0].diagnosis.summary) == ("infrastructure", True)
+
+
+def test_titles_are_short(yard):
+    reason = (
+        f"m1 is unhealthy: tee: {'/volumes' * 9}/journal: No space left on device (the probe ended with 1)"
+    )
+    [fault] = night(yard, failure=BatchFailure(Outcome.INFRASTRUCTURE_ERROR, reason))
+    [hang] = night(yard, failure=BatchFailure(Outcome.TIMED_OUT, "timed out after 15 s"))
+    assert fault.title == "Infrastructure: m1 is unhealthy: tee: journal: No space left on device"
+    assert hang.title == "unit timed out after 15 s"
+
+
 def test_a_pass_on_rerun_is_diagnosed_flaky(yard):
     by_runner = replace(overflowed("test_b"), status=passed("").status, reran=True)
     found = night(yard, crashed("test_a"), by_runner, reruns=[passed("test_a")])

@@ -67,6 +67,12 @@ def test_the_inbox_puts_new_first_and_handled_last(any_yard):
     )
 
 
+def test_within_a_tier_the_larger_cluster_comes_first(yard):
+    [large] = night(yard, crashed("test_a"), crashed("test_b"), suite="one")
+    [small] = night(yard, overflowed("test_c"), suite="two")
+    assert inbox(yard) == [large.id, small.id]
+
+
 def test_another_projects_people_see_and_change_nothing(yard):
     [cluster] = night(yard, crashed("test_a"))
     give_verdict(yard, DEV, cluster.id, now(yard, cluster).version, Verdict.FLAKY)

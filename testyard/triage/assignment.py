@@ -13,6 +13,7 @@ from testyard.batches.tables import batches
 from testyard.store import clock
 from testyard.triage.bulk import insert_tuples, where_in
 from testyard.triage.cases import Case, Status
+from testyard.triage.clustering.explanation import JOINED
 from testyard.triage.clustering.grouping import Group, Settled, group
 from testyard.triage.clustering.signatures import Signature, digest, signature
 from testyard.triage.clusters import DECIDED, Tier
@@ -65,7 +66,7 @@ def _rules(conn: Connection, project: str) -> list[tuple[IssueRule, int]]:
 
 
 def _by_rule(rules: list[tuple[IssueRule, int]], failure: Signature) -> int | None:
-    return next((home for rule, home in rules if rule.matches(failure.title, failure.case.id)), None)
+    return next((home for rule, home in rules if rule.matches(failure.line, failure.case.id)), None)
 
 
 def _place(conn: Connection, run: Run, strangers: list[Signature]) -> dict[str, int]:
@@ -74,6 +75,9 @@ def _place(conn: Connection, run: Run, strangers: list[Signature]) -> dict[str, 
     groups = [Group([each]) for each in strangers if each.of_batch][:1]  # a batch ends in only one way
     groups += group(of_tests, _candidates(conn, run)) if of_tests else []
     founded = iter(_found(conn, run, [each for each in groups if not each.joins]))
+    if joined := {each.joins for each in groups if each.joins}:
+        unsaid = clusters.update().where(clusters.c.id.in_(joined), ~clusters.c.why.endswith(JOINED))
+        conn.execute(unsaid.values(why=clusters.c.why + JOINED))
     homes = [each.joins or next(founded) for each in groups]
     return {member.key: home for each, home in zip(groups, homes, strict=True) for member in each.members}
 

@@ -1,5 +1,6 @@
 """A failure of the batch as a whole (its build, a timeout, a crash, no report), known by its log."""
 
+import re
 from dataclasses import dataclass
 
 from diagnosis_agent.errors import AgentError
@@ -11,6 +12,9 @@ from testyard.triage.clustering.traces import Error
 from testyard.triage.logs import batch_logs, local_paths
 from testyard.triage.runs import Run
 from testyard.yard import Yard
+
+_HEADINGS = {Outcome.FAILED: "Stopped", Outcome.INFRASTRUCTURE_ERROR: "Infrastructure"}
+_OWN_MARKER = re.compile(r"(testyard: |.{0,40})timed out (?=after)")
 
 
 @dataclass(frozen=True)
@@ -26,13 +30,14 @@ def batch_signature(yard: Yard, run: Run, failure: BatchFailure, masker: Masker)
     # One broken build or machine stops many suites, but two suites seldom hang for one reason.
     shared = machine_fault or (cause and failure.outcome is not Outcome.TIMED_OUT)
     key = digest(failure.outcome, steady(cause or reason), "" if shared else run.suite)
-    heading = (
-        "Stopped" if failure.outcome is Outcome.FAILED else failure.outcome.replace("_", " ").capitalize()
-    )
+    heading = _HEADINGS.get(failure.outcome) or failure.outcome.replace("_", " ").capitalize()
+    told = cause or reason
     if failure.outcome is Outcome.TIMED_OUT:
         heading = f"{run.suite} timed out"
+        if marker := _OWN_MARKER.match(told):
+            heading, told = f"{heading} {told[marker.end() :]}", ""
     case = Case(run.suite, heading, Status.ERRORED, message=reason)
-    return Signature(case, Error(heading, cause or reason), None, False, key, key, of_batch=True)
+    return Signature(case, Error(heading, told[:400]), None, False, key, key, of_batch=True)
 
 
 def _cause(yard: Yard, run: Run) -> str:

@@ -1,14 +1,14 @@
 """What a report says of one test."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from diagnosis_agent.masking import Masker
 
 MAX_TEXT = 64_000
-_TEXTS = ("classname", "name", "message", "text")
+_SCANNED = 500
 
 
 class Status(StrEnum):
@@ -51,7 +51,8 @@ class Counts:
 
     @classmethod
     def of(cls, cases: Iterable[Case]) -> "Counts":
-        return cls(**Counter([case.status for case in cases]))
+        counts = Counter([case.status for case in cases])
+        return cls(*(counts[status] for status in Status))
 
     @property
     def red(self) -> int:
@@ -77,15 +78,18 @@ class NotAReport(BrokenReport):
 def masked(cases: Sequence[Case], masker: Masker) -> list[Case]:
     """The cases without secrets, which parameters can put even in a test's name."""
     clean = list(cases)
-    for start in range(0, len(clean), 500):
-        some = clean[start : start + 500]
+    for start in range(0, len(clean), _SCANNED):
+        some = clean[start : start + _SCANNED]
         # One scan clears hundreds of cases at once, as it nearly always does.
         joined = "\n".join([f"{case.classname}\n{case.name}\n{case.message}\n{case.text}" for case in some])
         if masker.mask(joined) != joined:
-            clean[start : start + 500] = [
-                replace(case, **{part: masker.mask(getattr(case, part)) for part in _TEXTS}) for case in some
-            ]
+            clean[start : start + _SCANNED] = [_masked(case, masker.mask) for case in some]
     return clean
+
+
+def _masked(case: Case, mask: Callable[[str], str]) -> Case:
+    case = replace(case, classname=mask(case.classname), name=mask(case.name))
+    return replace(case, message=mask(case.message), text=mask(case.text))
 
 
 def clip(text: str, limit: int = MAX_TEXT) -> str:

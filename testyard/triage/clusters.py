@@ -44,7 +44,7 @@ RECURRING = (Verdict.FLAKY, Verdict.INFRASTRUCTURE)  # coming and going is what 
 
 
 class Tier(IntEnum):
-    """The inbox's order. A cluster's rank is its tier and then its id, so that one index pages it."""
+    """The inbox's order. A cluster's rank packs its tier, size and id, so that one index pages it."""
 
     MERGED = 0
     OFF_BRANCH = 1
@@ -56,7 +56,7 @@ class Tier(IntEnum):
 
     @property
     def floor(self) -> int:
-        return self << 40
+        return self << 48
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,8 @@ class Cluster:
         for name, kind in (("mark", Mark), ("verdict", Verdict), ("source", Source)):
             values[name] = row[name] and kind(row[name])
         summary = row["report"]["summary"] if row["report"] else ""
-        return cls(**values | {"summary": summary, "needs_person": row["rank"] >= Tier.ONGOING.floor})
+        values.update({"summary": summary, "needs_person": row["rank"] >= Tier.ONGOING.floor})
+        return cls(**values)
 
 
 @dataclass(frozen=True)
@@ -182,6 +183,10 @@ _FLOOR = case(
     (clusters.c.mark == Mark.RETURNED, Tier.RETURNED.floor),
     else_=Tier.ONGOING.floor,
 )
+# Open clusters go by size, and closed ones by age.
+_SIZE = case(
+    (clusters.c.mark.in_(OPEN), case((clusters.c.tests > 4095, 4095), else_=clusters.c.tests)), else_=0
+)
 
 
 def rerank(conn: Connection, cluster_ids: Collection[int]) -> None:
@@ -189,4 +194,4 @@ def rerank(conn: Connection, cluster_ids: Collection[int]) -> None:
     for some in chunks(sorted(cluster_ids)):
         update = clusters.update().where(clusters.c.id.in_(some))
         conn.execute(update.values(mark=_MARK))
-        conn.execute(update.values(rank=_FLOOR + clusters.c.id))
+        conn.execute(update.values(rank=_FLOOR + _SIZE * (1 << 36) + clusters.c.id))

@@ -91,4 +91,5 @@ def select_failed_tests(cluster_id: int, batch_id: int) -> Select[*tuple[Any, ..
 
 def failed_test(row: RowMapping) -> FailedTest:
     values: dict[str, Any] = {field.name: row[field.name] for field in fields(FailedTest)}
-    return FailedTest(**values | {"rerun": row["rerun"] and Rerun(row["rerun"])})
+    values.update({"rerun": row["rerun"] and Rerun(row["rerun"])})
+    return FailedTest(**values)

@@ -10,7 +10,7 @@ from testyard.errors import BadInput
 from testyard.triage.arguments import one_line
 from testyard.triage.branches import count_tests
 from testyard.triage.bulk import chunks
-from testyard.triage.clustering.signatures import digest
+from testyard.triage.clustering.signatures import digest, headline
 from testyard.triage.clusters import (
     DECIDED,
     OPEN,
@@ -87,7 +87,7 @@ def split_cluster(
             "curated": True,
         }
         new |= {
-            "title": title or errors.most_common(1)[0][0],
+            "title": title or headline(errors.most_common(1)[0][0]),
             "why": f"{actor.name} split these from cluster {old.id}.",
         }
         new_id = conn.execute(clusters.insert(), new).lastrowid
@@ -200,4 +200,4 @@ def _title_after_split(conn: Connection, cluster: Cluster) -> str:
     errors = Counter(
         conn.execute(select(failures.c.error).where(failures.c.cluster_id == cluster.id)).scalars()
     )
-    return cluster.title if cluster.title in errors else errors.most_common(1)[0][0]
+    return cluster.title if cluster.title in map(headline, errors) else headline(errors.most_common(1)[0][0])

@@ -1,13 +1,15 @@
 """A test is flaky only if it passed and failed on one commit and configuration, on sound machines."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from enum import StrEnum
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
+from testyard.batches.tables import artifacts
 from testyard.store import clock
 from testyard.triage.bulk import chunks, where_in
-from testyard.triage.cases import Status
+from testyard.triage.cases import RED, Status
 from testyard.triage.runs import Run
 from testyard.triage.tables import failures, flaky_tests, intakes, results
 
@@ -56,6 +58,24 @@ def count_flakes(conn: Connection, run: Run, test_ids: set[int]) -> None:
         conn.execute(again.values(flakes=flaky_tests.c.flakes + 1, **latest))
     if new := [{"test_id": test, "project": run.project, "flakes": 1, **latest} for test in test_ids - known]:
         conn.execute(flaky_tests.insert(), new)
+
+
+def followed_machine(conn: Connection, run: Run, cluster_id: int) -> str:
+    """The one machine on which a cluster's test keeps failing, on a commit that passes elsewhere."""
+    mine = (failures.c.cluster_id == cluster_id, failures.c.batch_id == run.batch_id)
+    test_id = select(func.min(failures.c.test_id)).where(*mine).scalar_subquery()
+    query = select(results.c.batch_id, results.c.status, artifacts.c.machine).distinct()
+    query = query.join(artifacts, artifacts.c.batch_id == results.c.batch_id).where(
+        results.c.test_id == test_id
+    )
+    rows = conn.execute(query.where(results.c.batch_id.in_([run.batch_id, *_peers(conn, run)]))).all()
+    red: dict[int, set[str]] = defaultdict(set)
+    for row in rows:
+        if row.status in RED:
+            red[row.batch_id].add(row.machine)
+    green = {row.machine for row in rows if row.status == Status.PASSED}
+    suspects = set.intersection(*red.values()) - green if len(red) > 1 and green else set()
+    return suspects.pop() if len(suspects) == 1 else ""
 
 
 def _peers(conn: Connection, run: Run) -> list[int]:

@@ -69,7 +69,7 @@ class Glance:
 def list_clusters(
     yard: Yard, actor: Actor, where: Filter | None = None, cursor: int | None = None, limit: int = 50
 ) -> Page[Cluster]:
-    """Those that need a person come first: new, then returned, then ongoing."""
+    """Those that need a person come first: new, then returned, then ongoing, and each by size."""
     where = where or Filter()
     query = select_clusters.where(visible(actor, clusters.c.project, where.project), _in(View(where.view)))
     for name in ("suite", "mark", "verdict", "owner", "claimed_by"):
@@ -109,8 +109,9 @@ def night_at_a_glance(yard: Yard, actor: Actor, project: str | None = None, hour
     counts = Counts(
         *(sum(getattr(row, name) for row in rows) for name in ("passed", "failed", "errored", "skipped"))
     )
+    new, returned, ongoing = (marks[mark] for mark in OPEN)
     return Glance(
-        since, until, len(rows), counts, seen, *(marks[mark] for mark in OPEN), waiting, len(ranked) - waiting
+        since, until, len(rows), counts, seen, new, returned, ongoing, waiting, len(ranked) - waiting
     )
 
 

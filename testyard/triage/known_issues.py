@@ -54,7 +54,8 @@ class KnownIssue:
     @classmethod
     def of(cls, row: RowMapping) -> Self:
         values: dict[str, Any] = {field.name: row[field.name] for field in fields(cls)}
-        return cls(**values | {"verdict": Verdict(row["verdict"])})
+        values.update({"verdict": Verdict(row["verdict"])})
+        return cls(**values)
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ def _apply_quarantines(yard: Yard, conn: Connection, run: Run, found: list[Failu
         if not each.quarantined and run.mainline and not run.sick:
             title = f"The quarantined test {signature.case.id} fails in a new way"
             notice = Notice(
-                run.project, title, signature.title, link(yard.settings, "cluster", each.cluster_id)
+                run.project, title, signature.line, link(yard.settings, "cluster", each.cluster_id)
             )
             key = Key("test", quarantine.test_id, each.cluster_id, "test.new_signature")
             alert(yard, conn, key, notice, quarantine.owner)
@@ -93,7 +93,7 @@ def _store_failures(conn: Connection, run: Run, found: list[Failure]) -> None:
     rows = [
         (
             *(run.batch_id, each.position, each.test_id, each.cluster_id),
-            *(each.signature.key, each.signature.test_key, each.signature.title),
+            *(each.signature.key, each.signature.test_key, each.signature.line),
             *(each.rerun and each.rerun.value, each.quarantined),
         )
         for each in found

@@ -53,7 +53,8 @@ class Result:
     def of(cls, row: RowMapping) -> Self:
         values: dict[str, Any] = {field.name: row[field.name] for field in fields(cls)}
         values |= {"status": Status(row["status"]), "rerun": row["rerun"] and Rerun(row["rerun"])}
-        return cls(**values | {"quarantined": bool(row["quarantined"])})
+        values.update({"quarantined": bool(row["quarantined"])})
+        return cls(**values)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from testyard.triage.bulk import where_in
 from testyard.triage.catalogue import Transaction
 from testyard.triage.clusters import Cluster, select_clusters, take_turn
 from testyard.triage.diagnoses import record_by_rules
-from testyard.triage.flakes import Rerun
+from testyard.triage.flakes import Rerun, followed_machine
 from testyard.triage.logs import batch_logs, local_paths
 from testyard.triage.runs import Run, load_run
 from testyard.triage.tables import (
@@ -113,6 +113,7 @@ def _facts(
     ranges = {
         row.cluster_id: row for row in where_in(conn, on_branch, cluster_branches.c.cluster_id, members)
     }
+    wavering = {key for key, rows in members.items() if any(row.rerun for row in rows)}
     facts = {}
     for key, rows in sorted(members.items(), key=lambda item: (bool(item[1][0].name), -len(item[1]))):
         first, span = texts.get(rows[0].position), ranges.get(key)
@@ -126,6 +127,7 @@ def _facts(
             outcome=failure.outcome if failure and not first else "failed",
             passed_on_rerun=all(row.rerun == Rerun.PASSED for row in rows),
             failed_on_rerun=any(row.rerun == Rerun.FAILED for row in rows),
+            follows_machine=followed_machine(conn, run, key) if key in wavering else "",
             known_flaky=all(row.flakes for row in rows),
             last_good_commit=(span and span.last_good_commit) or "",
             first_bad_commit=(span and span.first_bad_commit) or "",

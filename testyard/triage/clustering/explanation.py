@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from testyard.triage.clustering.signatures import Signature, bare_name, steady, unquoted
 
+JOINED = " Failures of other batches that are much like these have joined it."
 _READ = 40
 
 
@@ -14,10 +15,8 @@ def explain(lead: Signature, members: Sequence[Signature]) -> str:
     if lead.of_batch:
         return "The batch failed as a whole. Others that end with the same cause join it."
     where = f" at {lead.place}" if lead.place else ""
-    if len(members) == 1:
-        return f"No other failure is like this one{where}."
     if all(member.key == lead.key for member in members):
-        return f"All {len(members)} have the same primary error{where}, numbers and addresses aside."
+        return f"Members have the same primary error{where}, numbers and addresses aside."
     traits: list[Callable[[Signature], Iterable[str]]] = [_place, _error, _stack, _test, _class]
     sample = members[:: math.ceil(len(members) / _READ)]
     facts = []
@@ -27,7 +26,7 @@ def explain(lead: Signature, members: Sequence[Signature]) -> str:
                 most = "most" if count * 2 > len(sample) else "several"
                 facts.append(f"{'all' if count == len(members) else most} {fact}")
     shared = "; ".join(facts[:3]) or "their names, messages and calls share rare words"
-    return f"These {len(members)} are judged alike by their primary errors: {shared}."
+    return f"Members are judged alike by their primary errors: {shared}."
 
 
 def _place(failure: Signature) -> list[str]:
@@ -35,7 +34,7 @@ def _place(failure: Signature) -> list[str]:
 
 
 def _error(failure: Signature) -> list[str]:
-    shape = re.sub(r"\b0\b", "N", unquoted(steady(failure.title))).replace("''", "…")
+    shape = re.sub(r"\b0\b", "N", unquoted(steady(failure.line))).replace("''", "…")
     return [f"say “{shape[:80]}”"]
 
 

@@ -192,10 +192,9 @@ def _same(values: Iterable[Hashable]) -> Matrix:
     """A missing value equals nothing."""
     codes: dict[Hashable, int] = {}
     coded = np.array([codes.setdefault(value, i) if value else -1 - i for i, value in enumerate(values)])
-    return np.equal.outer(coded, coded).astype(np.float32)
+    return np.asarray(np.equal.outer(coded, coded), np.float32)
 
 
 def _near(positions: Sequence[int], scale: float) -> Matrix:
     points = np.array(positions, np.float32)
-    near: Matrix = scale / (scale + np.abs(np.subtract.outer(points, points)))
-    return near
+    return np.asarray(scale / (scale + np.abs(np.subtract.outer(points, points))), np.float32)

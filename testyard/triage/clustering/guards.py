@@ -33,8 +33,9 @@ def _too_little_to_go_on(
 ) -> Pairs:
     stackless = _either(not each.site for each in failures)
     silent = _either(not each.site and (not each.error.message or each.is_vague) for each in failures)
-    other_test: Pairs = features["same test"] == 0
-    return other_test & (silent | (stackless & ~same_shape))
+    other_test = features["same test"] == 0
+    found: Pairs = other_test & (silent | (stackless & ~same_shape))
+    return found
 
 
 def _different_errors(failures: Sequence[Signature], features: dict[str, Matrix], same_shape: Pairs) -> Pairs:
@@ -45,9 +46,10 @@ def _different_errors(failures: Sequence[Signature], features: dict[str, Matrix]
     errors = (features["no checks"] > 0) & ~same_shape
     other_words = errors & (features["same kind"] > 0) & (features["message"] < 0.05)
     strangers = errors & (features["stack"] + features["same file"] == 0) & (features["message"] < 0.3)
+    untyped = errors & _either(not each.error.kind for each in failures) & (features["same line"] == 0)
     one_error = (features["same error"] > 0) & ~_either(not each.error.message for each in failures)
     elsewhere = (features["other crash"] > 0) & (features["same function"] == 0) & ~one_error
-    found: Pairs = other_code | other_words | strangers | elsewhere
+    found: Pairs = other_code | other_words | strangers | untyped | elsewhere
     return found
 
 
@@ -64,4 +66,5 @@ def _different_outbreaks(
 
 def _either(flags: Iterable[bool]) -> Pairs:
     column = np.array(list(flags))
-    return np.logical_or.outer(column, column)
+    either: Pairs = np.logical_or.outer(column, column)
+    return either

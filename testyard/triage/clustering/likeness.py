@@ -21,7 +21,8 @@ class Network:
     output: Matrix  # a weight for each hidden unit, then the bias
 
     def activations(self, pairs: Matrix) -> Matrix:
-        return np.maximum(pairs @ self.hidden[:-1] + self.hidden[-1], 0)
+        active: Matrix = np.maximum(pairs @ self.hidden[:-1] + self.hidden[-1], 0)
+        return active
 
     def chances(self, pairs: Matrix) -> Matrix:
         odds = self.activations(pairs) @ self.output[:-1] + self.output[-1]

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from testyard.triage.cases import Case
+from testyard.triage.cases import Case, Status
 from testyard.triage.clustering.traces import Error, Frame, read_errors
 
+_TITLE = 90
 _CODE = (
     r"(?i:\b(?:errno|status|code|http|signal|error|sqlstate)[ :=]{1,2}\d{1,5}\b(?![.:]\d))"
     r"|\b(?:TS|CS|E|ORA-)\d{4,5}\b"
@@ -23,7 +24,10 @@ _CHECK = re.compile(
     r"assert|Comparison|^Failed|\bexpect|\bwant|\bshould\b|\bgot\b|not equal|mismatch|^Value of|Failure\b",
     re.I,
 )
-_VAGUE = re.compile(r"exit(ed)? (with )?(error )?(status|code)|returned non-zero", re.IGNORECASE)
+_VAGUE = re.compile(
+    r"exit(ed)? (with )?(error )?(status|code)|returned non-zero|^(assertion |test )?failed\W*$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(slots=True)
@@ -52,17 +56,27 @@ class Signature:
         return bool(_VAGUE.search(self.error.message))
 
     @property
+    def line(self) -> str:
+        """The primary error in one line, which is what known issues' rules are matched against."""
+        return " ".join(str(self.error).split()) or f"{self.case.name} failed with no message"
+
+    @property
     def title(self) -> str:
-        text = " ".join(str(self.error).split()) or f"{self.case.name} failed with no message"
-        return text if len(text) <= 200 else text[:199] + "…"
+        return headline(self.line)
 
     @property
     def place(self) -> str:
         if self.site is None:
             return ""
-        return f"{self.site.file}:{self.site.line}" + (
-            f" in {self.site.function}" if self.site.function else ""
-        )
+        function = ".".join(self.site.function.rpartition("/")[2].split(".")[-2:])
+        return f"{self.site.file}:{self.site.line}" + (f" in {function}" if function else "")
+
+
+def headline(line: str) -> str:
+    """Shortens an error to a title. Folders go first, then a remark in brackets, then the end."""
+    for excess in (r"(?<![\w/.:-])(?:/[\w.@+-]++)+/", r" \([^()]*\)$"):
+        line = re.sub(excess, "", line) if len(line) > _TITLE else line
+    return line if len(line) <= _TITLE else line[: _TITLE - 1].rstrip() + "…"
 
 
 def digest(*parts: str) -> str:
@@ -92,7 +106,7 @@ def signature(case: Case) -> Signature:
     errors = read_errors(case.message, case.text)
     error = errors[0]
     site = _site(error)
-    is_check = _is_check(error, site)
+    is_check = _is_check(case, error, site)
     if site and not is_check and site.in_test and error.frames[0].in_library:
         site = error.frames[0]  # The test only called a library, such as a client that cannot connect.
     message = steady(error.message)
@@ -126,12 +140,12 @@ def signatures(cases: Sequence[Case]) -> list[Signature]:
     return found
 
 
-def _is_check(error: Error, site: Frame | None) -> bool:
+def _is_check(case: Case, error: Error, site: Frame | None) -> bool:
     """An assertion inside the product is a crash like any other."""
     untyped = error.kind in ("", "Error")
     reads_as_one = bool(_CHECK.search(error.message if untyped else error.kind))
     if site and site.in_test:
-        return reads_as_one or not error.kind
+        return reads_as_one or (not error.kind and case.status is not Status.ERRORED)
     return reads_as_one and len(error.frames) <= 1  # Rust's tests and doctests live in the product's files
 
 

@@ -1,7 +1,7 @@
 """JUnit XML in its dialects, streamed."""
 
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, cast
 
 from lxml import etree
 
@@ -35,15 +35,16 @@ def read_junit(stream: IO[bytes]) -> Iterator[Case]:
     try:
         while chunk := stream.read(_CHUNK):
             parser.feed(chunk)
-            yield from _cases([element for _, element in parser.read_events()], unexplained)
+            yield from _cases(parser, unexplained)
         root = parser.close()
     except etree.XMLSyntaxError as error:
         raise BrokenReport(f"truncated or malformed XML: {error.msg}") from None
-    yield from _cases([element for _, element in parser.read_events()], unexplained)
+    yield from _cases(parser, unexplained)
     _check_root(root)
 
 
-def _cases(elements: list[Element], unexplained: list[Case]) -> list[Case]:
+def _cases(parser: etree.XMLPullParser, unexplained: list[Case]) -> list[Case]:
+    elements = cast(list[Element], [element for _, element in parser.read_events()])
     cases = []
     for element in elements:
         if element.tag.endswith("testsuite"):

@@ -11,8 +11,8 @@ _POINT = re.compile(r"(not )?ok(?=\s|$)\s*(\d+\b)?\s*(?:-(?=\s|$))?(.*)")
 _DIRECTIVE = re.compile(r"(?<![^\s])#\s*(?:skip\S*|todo\b)(.*)", re.IGNORECASE)
 _TIME = re.compile(r"# time=([\d.]+)(m?)s$")
 _PLAN = re.compile(r"1\.\.(\d{1,9})\b")
-_MESSAGE = re.compile(r"^(?:message|error): *(?:[|>]-?\n\s*)?(.+)", re.MULTILINE)
-_DURATION = re.compile(r"^duration_ms: *([\d.]+)", re.MULTILINE)
+_FIELD = re.compile(r"^(\w+): *(?:[|>][+-]?$)?(.*(?:\n(?: .*)?$)*)", re.MULTILINE)
+_SUMMARY = re.compile(r"# (Subtest|(tests|suites|pass|fail|cancelled|skip\w*|todo|duration_ms) +\d)")
 _MAX_NOTES = 2_000
 
 
@@ -20,46 +20,42 @@ _MAX_NOTES = 2_000
 class _Point:
     depth: int
     case: Case
-    notes: list[str] = field(default_factory=list)
+    yaml: list[str] = field(default_factory=list)
+    comments: list[str] = field(default_factory=list)
     subtests: list["_Point"] = field(default_factory=list)
 
 
 def read_tap(lines: Iterable[str], classname: str) -> Iterator[Case]:
     points: list[_Point] = []
-    planned: int | None = None
+    plans: list[int] = []
     stopped, yaml_depth = "", None
     for line in lines:
-        text = line.strip()
-        depth = len(line) - len(line.lstrip())
+        text, depth = line.strip(), len(line) - len(line.lstrip())
         if yaml_depth is not None and (depth >= yaml_depth or not text):
             if text == "..." and depth == yaml_depth:
                 yaml_depth = None
             else:
-                _note(points, line)
+                _note(points[-1].yaml, line)
             continue
-        yaml_depth = None
-        if text == "---" and depth:
-            yaml_depth = depth
-        elif depth % 4 == 0 and (match := _POINT.match(text)):
+        yaml_depth = depth if text == "---" and depth and points else None
+        if depth % 4 == 0 and (match := _POINT.match(text)):
             _add(points, match, depth, classname)
         elif plan := _PLAN.match(text):
-            planned = planned if depth else (planned or 0) + int(plan[1])
-        elif text.lower().startswith("bail out!"):
+            plans += [] if depth else [int(plan[1])]
+        # After a YAML block, a comment is the next test's heading.
+        elif points and not (yaml_depth or points[-1].yaml or _SUMMARY.match(text)):
+            _note(points[-1].comments, text.removeprefix("#"))
+        if text.lower().startswith("bail out!"):
             stopped = text
-            _note(points, line)
             break
-        elif not re.match(
-            r"# (Subtest|(tests|suites|pass|fail|cancelled|skip\w*|todo|duration_ms) +\d)", text
-        ):
-            _note(points, text.removeprefix("#"))
     for point in points:
         yield from _flatten(point, "")
-    _check_end(sum(point.depth == 0 for point in points), planned, stopped)
+    _check_end(sum(point.depth == 0 for point in points), sum(plans) if plans else None, stopped)
 
 
-def _note(points: list[_Point], line: str) -> None:
-    if points and len(points[-1].notes) < _MAX_NOTES:
-        points[-1].notes.append(line.rstrip())
+def _note(notes: list[str], line: str) -> None:
+    if len(notes) < _MAX_NOTES:
+        notes.append(line.rstrip())
 
 
 def _add(points: list[_Point], match: re.Match[str], depth: int, classname: str) -> None:
@@ -79,17 +75,27 @@ def _add(points: list[_Point], match: re.Match[str], depth: int, classname: str)
 
 def _flatten(point: _Point, prefix: str) -> list[Case]:
     case = replace(point.case, name=prefix + point.case.name)
-    notes = dedent("\n".join(point.notes)).strip()
-    if duration := _DURATION.search(notes):
-        case.duration = seconds(duration[1]) / 1000
+    fields = {
+        key: dedent(value).strip().strip("'\"")
+        for key, value in _FIELD.findall(dedent("\n".join(point.yaml)))
+    }
+    case.duration = seconds(fields.get("duration_ms")) / 1000 or case.duration
     if case.red:
-        message = _MESSAGE.search(notes)
-        case.message, case.text = clip(message[1].strip("'\"")) if message else "", clip(notes)
+        case.message = clip(fields.get("message") or fields.get("error") or _comparison(fields))
+        # The stack leads, for the other fields name the test's own place and quote its source.
+        rest = dedent("\n".join(point.yaml)), dedent("\n".join(point.comments))
+        case.text = clip("\n".join([fields.get("stack", ""), *rest]).strip())
     subtests = [each for subtest in point.subtests for each in _flatten(subtest, f"{case.name} > ")]
     explained = subtests and case.red == any(each.red for each in subtests)
     if case.status is Status.SKIPPED:  # A TODO excuses its subtests too.
         return [case]
     return subtests if explained else [*subtests, case]
+
+
+def _comparison(fields: dict[str, str]) -> str:
+    values = [f"{key} {fields[key]}" for key in ("expected", "wanted", "actual", "found") if key in fields]
+    changes = re.findall(r"^[-+](?![-+]{2} ).*", fields.get("diff", ""), re.MULTILINE)
+    return ", ".join(values) or (f"expected another value: {' '.join(changes)}" if changes else "")
 
 
 def _check_end(ran: int, planned: int | None, stopped: str) -> None:
