@@ -35,7 +35,7 @@ PAGES = {
 
 
 def main() -> None:
-    st.set_page_config(page_icon=str(ASSETS / "icon.svg"), layout="wide")
+    st.set_page_config(page_icon=str(ASSETS / "icon.svg"), layout="wide", initial_sidebar_state=220)
     st.html(ASSETS / "style.css")
     try:
         person = session.actor()

@@ -63,9 +63,11 @@ class Form:
             st.text_area(label, value, key=key, placeholder=hint, height=30 + 24 * lines)
         return lambda: str(st.session_state[key]).strip()
 
-    def one_of(self, label: str, options: Mapping[Option, str]) -> Callable[[], Option]:
-        key = f"{self.key}-{label}"
-        st.selectbox(label, list(options), format_func=options.__getitem__, key=key)
+    def one_of(
+        self, label: str, options: Mapping[Option, str], chosen: Option | None = None
+    ) -> Callable[[], Option]:
+        key, listed = f"{self.key}-{label}", list(options)
+        st.selectbox(label, listed, listed.index(chosen) if chosen else 0, options.__getitem__, key)
         return lambda: st.session_state[key]
 
     def some_of(
@@ -94,6 +96,10 @@ def asking(label: str, subject: object, icon: str = "", style: Style = "secondar
     key = f"ask-{label}-{subject}-{turn()}"
     with st.popover(label, icon=_icon(icon), type=style, key=key), form(label, subject) as opened:
         yield opened
+
+
+def lines_of(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip()]
 
 
 def show_notice() -> None:

@@ -3,13 +3,14 @@
 import streamlit as st
 
 from streamlit_app.components import actions
+from streamlit_app.components.batch import submitted
 from streamlit_app.components.clusters import VERDICTS
 from streamlit_app.components.markup import link, show
 from streamlit_app.components.parts import muted, refusals_shown, section, side_by_side, table
+from streamlit_app.components.task import started
 from streamlit_app.components.words import count
 from streamlit_app.session import actor, call
 from testyard.attempts.actions import diagnose_again
-from testyard.attempts.tasks import Started
 from testyard.batches.rerun import rerun_batch
 from testyard.batches.submit import Submitted
 from testyard.bisection.actions import start_bisection
@@ -72,7 +73,7 @@ def _investigate(cluster: Cluster, batch_id: int) -> None:
         "Rerun",
         cluster.id,
         rerun,
-        lambda new: ("Rerunning as ", link("submission", new.id), "."),
+        submitted,
         icon="replay",
     )
     actions.button(
@@ -80,24 +81,18 @@ def _investigate(cluster: Cluster, batch_id: int) -> None:
     )
     with actions.asking("Diagnose again", cluster.id) as form:
         hint = form.text("A hint for the agent", hint="What should it look at?", lines=3)
-        form.submit("Diagnose", lambda: call(diagnose_again, cluster.id, hint()), _started)
+        form.submit("Diagnose", lambda: call(diagnose_again, cluster.id, hint()), started)
     with actions.asking("Propose a fix", cluster.id) as form:
         advice = form.text("Advice for the agent", hint="Optional", lines=3)
         show(muted("The tests must fail on the pool before its patch, and pass after."))
-        form.submit("Start", lambda: call(propose_fix, cluster.id, advice()), _started)
-
-
-def _started(started: Started) -> object:
-    return ("Started ", link("task", started.task_id), ".")
+        form.submit("Start", lambda: call(propose_fix, cluster.id, advice()), started)
 
 
 def _known_issue(cluster: Cluster) -> None:
     with actions.asking("Known issue", cluster.id) as form:
         ticket = form.text("Ticket", cluster.ticket or "")
         owner = form.text("Owner", cluster.owner or actor().name)
-        verdict = form.one_of(
-            "Verdict", dict(sorted(VERDICTS.items(), key=lambda pair: pair[0] != cluster.verdict))
-        )
+        verdict = form.one_of("Verdict", VERDICTS, cluster.verdict)
         error = form.text("Also cover errors that contain", hint="Optional; by default, only this cluster")
         tests = form.text("Only in tests like", hint="Optional, such as tests.storage.*")
 

@@ -9,7 +9,7 @@ from diagnosis_agent.logs.lines import Line
 from diagnosis_agent.report import Citation
 from streamlit_app.components.markup import address, h, inside, show
 from streamlit_app.components.parts import empty, muted, search_box, side_by_side
-from streamlit_app.components.words import count, size
+from streamlit_app.components.words import capital, count, size
 from streamlit_app.session import REFUSALS, call, linked
 from testyard.batches.files import read_log, search_log
 
@@ -40,7 +40,7 @@ def cited(batch_id: int, citation: Citation) -> Markup:
     except REFUSALS as refusal:
         return excerpt(muted(f"{citation.file}, {place}"), h("div.output", str(refusal)))
     title = (
-        h("b", citation.note) if citation.note else None,
+        h("b", capital(citation.note)) if citation.note else None,
         _to_line(batch_id, citation.file, first, f"{citation.file}, {place}"),
     )
     return excerpt(title, numbered(lines, lambda number: first <= number <= last))

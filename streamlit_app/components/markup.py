@@ -14,7 +14,7 @@ from testyard.links import PAGES, Kind
 
 
 def h(element: str, /, *children: object, **attributes: object) -> Markup:
-    """`h("p.muted", text)`. Children may be nested in iterables; None and False leave nothing."""
+    """`h("p.muted", text)`. Children may be nested in iterables. None, False and 0 leave nothing."""
     name, *classes = element.split(".")
     attributes = {"class": " ".join(filter(None, classes)) or None, **attributes}
     written = "".join(
@@ -26,7 +26,7 @@ def h(element: str, /, *children: object, **attributes: object) -> Markup:
 
 
 def _flat(child: object) -> str:
-    if child is None or child is False:
+    if not child:
         return ""
     if isinstance(child, Iterable) and not isinstance(child, str):
         return "".join(map(_flat, child))

@@ -68,7 +68,7 @@ def callout(tone: str, *children: object) -> None:
 
 
 def figure(label: str, value: object, note: object = None, tone: str = "") -> Markup:
-    return h(f"div.{tone}", h("div.muted", label), h("b", value), h("div.muted", note))
+    return h(f"div.{tone}", h("div.muted", label), h("b", str(value)), h("div.muted", note))
 
 
 def figures(*each: Markup) -> None:
@@ -110,6 +110,8 @@ def table(items: Iterable[Item], columns: Mapping[str, Callable[[Item], object]]
 
 def rows(name: str, items: Sequence[Item], key: Callable[[Item], object]) -> Iterator[Item]:
     """A list whose rows hold buttons. Whatever the loop's body draws goes into its item's row."""
+    if not items:
+        return
     with st.container(key=f"rows-{name}", gap=None):
         for item in items:
             with side_by_side(f"row-{name}-{key(item)}", wrap=False):
@@ -122,16 +124,39 @@ def side_by_side(key: str | None = None, wrap: bool = True) -> DeltaGenerator:
 
 def choice(name: str, options: Mapping[Item, str]) -> Item:
     """One of a few views, of which the first is the default. The address remembers it."""
-    return st.segmented_control(
+    chosen = _from_address(name, list(options))
+    st.segmented_control(
         spoken(name),
         list(options),
-        default=next(iter(options)),
         required=True,
         format_func=options.__getitem__,
-        key=name,
-        bind="query-params",
+        key=f"chosen-{name}",
+        on_change=_to_address,
+        args=(name,),
         label_visibility="collapsed",
+        size="medium",
     )
+    return chosen
+
+
+def tabs(drawn: Mapping[str, Callable[[], object]]) -> None:
+    """Only the open tab is drawn, and the address remembers which."""
+    labels = list(drawn)
+    chosen = _from_address("tab", labels)
+    containers = st.tabs(labels, key="chosen-tab", on_change=_to_address, args=("tab",))
+    with containers[labels.index(chosen)], refusals_shown():
+        drawn[chosen]()
+
+
+def _from_address(name: str, options: Sequence[Item]) -> Item:
+    # With Streamlit's own `bind`, what was chosen on an earlier visit wins over a link that is followed now.
+    chosen = next((each for each in options if str(each) == st.query_params.get(name)), options[0])
+    st.session_state[f"chosen-{name}"] = chosen
+    return chosen
+
+
+def _to_address(name: str) -> None:
+    st.query_params[name] = str(st.session_state[f"chosen-{name}"])
 
 
 def search_box(label: str, key: str) -> str | None:
@@ -139,14 +164,6 @@ def search_box(label: str, key: str) -> str | None:
         label, key=key, placeholder=label, icon=":material/search:", label_visibility="collapsed"
     )
     return typed.strip() or None
-
-
-def tabs(drawn: Mapping[str, Callable[[], object]]) -> None:
-    """Only the open tab is drawn, and the address remembers which."""
-    for tab, draw in zip(st.tabs(list(drawn), key="tab", bind="query-params"), drawn.values(), strict=True):
-        if tab.open:
-            with tab, refusals_shown():
-                draw()
 
 
 @contextmanager

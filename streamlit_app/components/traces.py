@@ -11,6 +11,7 @@ from testyard.attempts.queries import Trace, list_traces
 from testyard.paging import MAX_LIMIT
 
 LATEST = 200
+TONES = {"reply": "blue", "test": "green", "steering": "amber"}
 
 
 def show_traces(task_id: int) -> None:
@@ -22,7 +23,8 @@ def show_traces(task_id: int) -> None:
         f"Show {count(len(traces) - LATEST, 'earlier step')}", key="all-steps"
     ):
         traces = traces[-LATEST:]
-    show(map(_step, traces))
+    # A reply with no words only announces the tool calls that follow it.
+    show(_step(trace) for trace in traces if trace.body or trace.kind != "reply")
 
 
 def _so_far(task_id: int) -> list[Trace]:
@@ -38,6 +40,14 @@ def _so_far(task_id: int) -> list[Trace]:
 
 
 def _step(trace: Trace) -> Markup:
-    title = h("span.mono" if trace.kind == "tool" else "span", trace.title)
-    said = prose(trace.body or trace.title) if trace.kind == "reply" else folded(title, trace.body)
-    return h("div.step", muted(clock(trace.at, "%H:%M:%S")), h("div", badge(trace.kind)), said)
+    failed = trace.data.get("failed") or trace.data.get("passed") is False
+    tone = "red" if failed else TONES.get(trace.kind, "grey")
+    if trace.kind == "reply":
+        said = prose(trace.body)
+    elif trace.kind == "tool":
+        arguments = trace.data.get("arguments")
+        given = ", ".join(map(str, arguments.values())) if isinstance(arguments, dict) else ""
+        said = folded((h("b.mono", trace.title), " ", h("span.mono.muted", f"{given:.140}")), trace.body)
+    else:
+        said = folded(trace.title, trace.body)
+    return h("div.step", muted(clock(trace.at, "%H:%M:%S")), h("div", badge(trace.kind, tone)), said)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import cast
 
+from diagnosis_agent.report import Verdict
 from streamlit_app.components.markup import h, link
 from streamlit_app.components.parts import aside, table
 from streamlit_app.components.words import spoken, when
@@ -36,4 +37,6 @@ def _detail(entry: Entry) -> object:
 def _plain(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name} {_plain(each)}" for name, each in value.items())
-    return ", ".join(map(_plain, value)) if isinstance(value, list) else str(value)
+    if isinstance(value, list):
+        return ", ".join(map(_plain, value))
+    return Verdict(str(value)).label if value in list(Verdict) else str(value)

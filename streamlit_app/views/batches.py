@@ -1,1 +1,157 @@
-"""A page."""
+"""Batches: the list, a submission's, or one in full."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+
+from streamlit_app.components import actions
+from streamlit_app.components.batch import revision, show_batch, show_causes, submitted, tally, took
+from streamlit_app.components.markup import h, link
+from streamlit_app.components.paging import paged
+from streamlit_app.components.parts import (
+    aside,
+    badge,
+    callout,
+    choice,
+    empty,
+    heading,
+    muted,
+    refusals_shown,
+    section,
+    side_by_side,
+    table,
+)
+from streamlit_app.components.words import count, spoken, when
+from streamlit_app.session import call, linked, may
+from testyard.batches.batch import Batch
+from testyard.batches.cancel import cancel_submission
+from testyard.batches.findings import submission_causes
+from testyard.batches.queries import Configured, get_batch, get_submission, list_batches, list_configured
+from testyard.batches.states import State
+from testyard.batches.submit import Submission, submit, submit_plan
+
+STATES = {"all": "All", **{state.value: spoken(state) for state in State}}
+
+
+def main() -> None:
+    if batch_id := linked("batch"):
+        show_batch(call(get_batch, batch_id))
+    elif submission_id := linked("submission"):
+        _submission(submission_id)
+    else:
+        _all()
+
+
+def _all() -> None:
+    configured = call(list_configured)
+    with side_by_side():
+        heading("Batches", "Each is one shard of a suite, with sole use of its machines")
+        _submit(configured)
+    with st.container():
+        for problem in configured.problems:
+            callout("amber", h("div.prose", problem))
+        with side_by_side():
+            state = choice("state", STATES)
+            names = [suite.name for suite in configured.suites]
+            suite = st.selectbox(
+                "Suite",
+                names,
+                None,
+                placeholder="Any suite",
+                accept_new_options=True,
+                label_visibility="collapsed",
+                width=240,
+            )
+    _list(suite, None if state == "all" else State(state), bool(names))
+
+
+@st.fragment(run_every=10)
+def _list(suite: str | None, state: State | None, has_suites: bool) -> None:
+    with (
+        refusals_shown(),
+        paged(
+            "batches", lambda cursor: call(list_batches, None, suite, state, None, cursor, 30), suite, state
+        ) as batches,
+    ):
+        if batches:
+            _table(batches)
+        elif suite or state:
+            empty("No batch matches")
+        elif has_suites:
+            empty("Nothing has run yet", "Submit a suite, or wait for a plan's schedule.")
+        else:
+            empty("No suite is configured", h("span.mono", "testyard init"), " writes a first one.")
+
+
+def _submit(configured: Configured) -> None:
+    key = actions.turn()
+    if not (suites := {suite.name: suite.name for suite in configured.suites if may(suite.project)}):
+        return
+    if plans := {plan.name: plan.name for plan in configured.plans}:
+        with actions.asking("Run a plan", "") as form:
+            plan = form.one_of("Plan", plans)
+            form.submit("Run now", lambda: call(submit_plan, plan(), key), submitted)
+    with actions.asking("Submit a suite", "", "add", "primary") as form:
+        suite = form.one_of("Suite", suites)
+        branch = form.text("Branch", hint="The suite's own")
+        sha = form.text("Commit", hint="The branch's latest")
+        tests = form.text("Tests", hint="All of them, or one on each line", lines=3)
+
+        def request() -> Submission:
+            return Submission(
+                suite(), branch() or None, sha() or None, actions.lines_of(tests()) or None, key=key
+            )
+
+        form.submit("Submit", lambda: call(submit, request()), submitted)
+
+
+def _table(batches: Sequence[Batch]) -> None:
+    table(
+        batches,
+        {
+            "Batch": lambda batch: (
+                link("batch", batch.id, batch.title, style="name"),
+                muted(f" #{batch.id}"),
+                aside(
+                    link(
+                        "submission",
+                        batch.submission_id,
+                        f"{batch.origin.replace('_', ' ')} run {batch.submission_id}",
+                        style="quiet",
+                    ),
+                    batch.submitted_by,
+                ),
+            ),
+            "Status": lambda batch: (badge(batch.status), batch.retried_by and muted(" retried")),
+            "Tests": lambda batch: tally(batch.counts) or h("div.muted.wraps", batch.reason[:120]),
+            "Revision": revision,
+            "Submitted": lambda batch: when(batch.submitted_at),
+            "Took": took,
+        },
+    )
+
+
+def _submission(id: int) -> None:
+    run = call(get_submission, id)
+    with side_by_side():
+        about = aside(
+            count(len(run.batches), "batch", "batches"),
+            (f"submitted by {run.submitted_by} ", when(run.submitted_at)),
+        )
+        status = (run.outcome or "cancelled") if run.ended else "running"
+        heading(
+            f"{run.plan or spoken(run.origin)} run {id}", badge(status), about, back=("batches", "Batches")
+        )
+        if not run.ended and may(run.project):
+            with actions.asking("Cancel", id, "cancel") as form:
+                reason = form.text("Why?", hint="Optional")
+                form.submit(
+                    "Cancel all its batches", lambda: call(cancel_submission, id, reason()), "Cancelling."
+                )
+    _table(run.batches)
+    if causes := call(submission_causes, id):
+        section("What failed", "By cause")
+        show_causes(causes)
+
+
+main()

@@ -38,8 +38,6 @@ from testyard.triage.context import FailedTest
 from testyard.triage.details import ClusterDetail, list_cluster_tests, list_sightings, show_cluster
 from testyard.triage.diagnoses import StoredDiagnosis
 
-CITATIONS_OPEN = 2
-
 
 def main() -> None:
     if (cluster_id := linked("cluster")) is None:
@@ -107,7 +105,7 @@ def _diagnosis(diagnosis: StoredDiagnosis) -> list[object]:
     report = diagnosis.report
     guessed = diagnosis.source in (Source.RULES, Source.AGENT)
     source = (
-        f"{SOURCES[diagnosis.source]}, {report.confidence:.0%} sure"
+        SOURCES[diagnosis.source] + (f", {report.confidence:.0%} sure" if report.confidence else "")
         if guessed
         else f"✓ reviewed by {diagnosis.author}"
     )
@@ -139,10 +137,13 @@ def _diagnosis(diagnosis: StoredDiagnosis) -> list[object]:
 def _evidence(detail: ClusterDetail) -> None:
     if (diagnosis := detail.diagnosis) and diagnosis.report.evidence:
         cited = [logs.cited(diagnosis.batch_id, citation) for citation in diagnosis.report.evidence]
-        rest = cited[CITATIONS_OPEN:]
+        first, *rest = cited
         show(
-            cited[:CITATIONS_OPEN],
-            rest and h("details", h("summary.muted", count(len(rest), "more excerpt")), rest),
+            h(
+                "div.evidence",
+                first,
+                rest and h("details", h("summary.muted", count(len(rest), "more excerpt")), rest),
+            )
         )
     elif tests := detail.context.tests:
         show(logs.excerpt(h("b", tests[0].name), h("div.output", tests[0].text or tests[0].message)))
@@ -186,7 +187,7 @@ def _test(test: FailedTest) -> Markup:
     rerun = test.rerun and badge(f"rerun {test.rerun}", "amber" if test.rerun == "passed" else "grey")
     return h(
         "div.row",
-        link("test", test.test_id, test.name),
+        link("test", test.test_id, test.name, style="wraps"),
         rerun,
         test.quarantined and badge("quarantined", "grey"),
     )

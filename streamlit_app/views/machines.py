@@ -82,7 +82,7 @@ def _pools() -> None:
                 link("machine", machine.name, machine.name, style="name"),
                 muted(when(machine.since)),
             )
-            show(title, h("p.prose", sentence(machine.reason)))
+            show(title, h("p.prose", machine.reason))
             _upkeep(machine)
     _timeline(name, machines)
     _queue(name)
@@ -93,8 +93,9 @@ def _figures(pool: PoolView) -> None:
         return sum(pool.machines.get(state, 0) for state in states)
 
     usage = (
-        f"{use.project} {use.machines}" + (f" of {use.machine_quota}" if use.machine_quota else "")
+        f"{use.project} has {use.machines} of its {use.machine_quota}"
         for use in pool.usage
+        if use.machine_quota
     )
     figures(
         figure("Free", number("free"), f"of {sum(pool.machines.values())} in {pool.name}"),
@@ -136,7 +137,7 @@ def _queue(pool: str) -> None:
             "Waited": lambda wait: duration(max(0, time.time() - wait.first_wait)),
             "Why": lambda wait: (
                 sentence(wait.message),
-                aside(*(link("batch", id) for id in wait.behind[:5])),
+                aside(*(("behind ", link("batch", id)) for id in wait.behind[:5])),
             ),
             "Expected start": lambda wait: when(wait.expected_start),
             "Promised by": lambda wait: when(wait.promised_start),
@@ -151,7 +152,7 @@ def _machine(machine: MachineView) -> None:
             machine.name,
             badge(machine.state),
             when(machine.since),
-            h("span.prose", sentence(machine.reason)),
+            h("span.prose", machine.reason),
             back=BACK,
         )
         _upkeep(machine)

@@ -1,1 +1,75 @@
-"""A page."""
+"""Merge requests: what was selected and run for each, and forks that wait for approval."""
+
+from markupsafe import Markup
+
+from streamlit_app.components import actions
+from streamlit_app.components.markup import h, link, outside, show
+from streamlit_app.components.paging import paged
+from streamlit_app.components.parts import aside, badge, choice, commit, empty, folded, heading, muted, rows
+from streamlit_app.components.words import when
+from streamlit_app.session import call, may
+from testyard.access.actor import Role
+from testyard.merge_requests.record import Stage, SuiteChoice, TrackedRequest
+from testyard.merge_requests.review import approve_commit, list_merge_requests, retest_merge_request
+
+VIEWS = {"all": "All", "needs_approval": "Needs approval", "testing": "Testing", "failed": "Failed"}
+
+
+def main() -> None:
+    heading("Merge requests", "Each is tested with the tests that it is likeliest to break")
+    view = choice("view", VIEWS)
+    stage = None if view == "all" else Stage(view)
+    with paged(
+        "requests", lambda cursor: call(list_merge_requests, None, stage, cursor, 25), stage
+    ) as requests:
+        if not requests:
+            empty("No merge requests", "They arrive by the webhooks of a configured GitLab or GitHub.")
+        for request in rows("requests", requests, lambda request: request.id):
+            show(_described(request))
+            _buttons(request)
+
+
+def _described(request: TrackedRequest) -> list[object]:
+    about = aside(
+        f"{request.author}{', from a fork,' if request.from_fork else ''} into {request.target_branch}",
+        commit(request.head),
+        when(request.updated_at),
+        request.approved_commit == request.head and f"approved by {request.approved_by}",
+        request.submission_id and link("submission", request.submission_id, "its batches"),
+    )
+    return [
+        h("div.row", h("b", outside(request.url, request.title)), muted(f"#{request.number}")),
+        request.summary and h("div.prose", request.summary),
+        h("div.row", badge(request.stage), about),
+        map(_selected, request.selections),
+    ]
+
+
+def _selected(choice: SuiteChoice) -> Markup:
+    reasons = [*choice.notes, *(f"{test}: {reason}" for test, reason in choice.reasons.items())]
+    return folded(muted(f"{choice.suite}: {choice.summary}"), "\n".join(reasons))
+
+
+def _buttons(request: TrackedRequest) -> None:
+    id, head, version = request.id, request.head, request.version
+    if request.stage is Stage.NEEDS_APPROVAL:
+        if may(request.project, Role.MAINTAINER):
+            with actions.asking("Approve", (id, head), style="primary") as form:
+                show(
+                    h("p", "This lets a stranger's code run on the pool. Read this commit first:"),
+                    h("p.mono", head),
+                )
+                form.submit(
+                    "Run this commit", lambda: call(approve_commit, id, head), f"Approved {head[:8]}."
+                )
+    elif request.stage is not Stage.CLOSED and may(request.project):
+        actions.button(
+            "Retest",
+            (id, version),
+            lambda: call(retest_merge_request, id, version),
+            "Testing it afresh.",
+            icon="replay",
+        )
+
+
+main()

@@ -93,6 +93,14 @@ BINDINGS = [
     post("/codemaps/{task_id}/save", "tasks.codemaps.save_codemap"),
     post("/knowledge", "tasks.knowledge.find_knowledge"),
     get("/repositories", "tasks.start.list_repositories"),
+    # Insights
+    get("/insights/pass-rates", "insights.runs.pass_rates"),
+    get("/insights/waits", "insights.runs.queue_waits"),
+    get("/insights/utilisation", "insights.runs.utilisation"),
+    get("/insights/reviews", "insights.reviews.review_figures"),
+    get("/insights/selection", "insights.selection.recent_selection_checks"),
+    get("/insights/spend", "insights.agents.model_spend"),
+    get("/insights/code-tasks", "insights.agents.code_task_figures"),
     # The installation
     get("/outbox", "outbox.review.list_events"),
     post("/outbox/replay", "outbox.review.replay_destination"),

@@ -1,0 +1,116 @@
+"""What a code task has made: its patch, the proof, and the pull request."""
+
+from base64 import b64decode
+
+import streamlit as st
+from markupsafe import Markup
+
+from diagnosis_agent.code.contract import Ran
+from streamlit_app.components import actions
+from streamlit_app.components.logs import excerpt
+from streamlit_app.components.markup import h, link, outside, show
+from streamlit_app.components.parts import (
+    badge,
+    callout,
+    commit,
+    empty,
+    facts,
+    folded,
+    muted,
+    section,
+    side_by_side,
+)
+from streamlit_app.components.words import count
+from streamlit_app.session import call, may
+from testyard.access.actor import Role
+from testyard.attempts.queries import Task
+from testyard.tasks.changes import Change, SessionPatch, approve_secrets, export_patch
+from testyard.tasks.stages import Stage
+
+LONGEST_DIFF = 3000
+_TONES = {"+": "green", "-": "red", "@": "grey"}
+
+
+def show_change(task: Task, change: Change) -> None:
+    if not change.patches:
+        empty("No patch yet", "A session leaves one when it finishes, fails or is stopped.")
+        return
+    patch = change.patches[-1]
+    show(h("div.panel", _proof(change, patch)))
+    if patch.problem:
+        callout("red", h("div.prose", patch.problem))
+    for flag in patch.flags:
+        callout("amber", flag)
+    for title, ran in {
+        "The check before the patch": change.before,
+        "The check after it": patch.after,
+    }.items():
+        if ran and ran.output:
+            show(folded(title, ran.output))
+    if patch.diff:
+        with side_by_side():
+            section(patch.title or "Patch")
+            _buttons(task, patch)
+        show(_diff(patch.diff))
+
+
+def _proof(change: Change, patch: SessionPatch) -> Markup:
+    def outcome(ran: Ran | None) -> Markup:
+        return badge("not run" if ran is None else "passed" if ran.passed else "failed")
+
+    runs = {"before": patch.suite_before, "after": patch.suite_after}
+    return facts(
+        {
+            "Patch": (badge(patch.stage), " ", commit(patch.commit)),
+            "Branch": change.head
+            and (h("span.mono", change.branch), " into ", h("span.mono", change.target)),
+            "Pull request": change.pull_url
+            and (badge(change.pull_state or "open"), " ", outside(change.pull_url, "Review it")),
+            "Check": change.check
+            and (outcome(change.before), " → ", outcome(patch.after), " ", h("span.mono", change.check)),
+            "Suite": change.suite
+            and h("div.row", change.suite, (link("submission", id, name) for name, id in runs.items() if id)),
+        }
+    )
+
+
+def _buttons(task: Task, patch: SessionPatch) -> None:
+    sha = patch.commit
+    if (
+        sha
+        and patch.stage is Stage.REJECTED
+        and patch.suite_after
+        and not patch.approved_by
+        and may(task.project, Role.MAINTAINER)
+    ):
+        with actions.asking("Prove with secrets", sha) as form:
+            show(h("p", "Commit ", commit(sha), " will run with the suite's secrets. Read its patch first."))
+            form.submit(
+                "Approve this commit", lambda: call(approve_secrets, task.id, sha), "Proving it again."
+            )
+    exact = b64decode(call(export_patch, task.id))
+    st.download_button(
+        "Download patch",
+        exact,
+        f"task-{task.id}.patch",
+        "application/octet-stream",
+        on_click="ignore",
+        icon=":material/download:",
+    )
+
+
+def _diff(diff: str) -> list[Markup]:
+    lines = diff.split("\n")
+    files: list[tuple[str, list[Markup]]] = []
+    in_header = False
+    for line in lines[:LONGEST_DIFF]:
+        if line.startswith("diff --git ") or not files:
+            files.append((line.rpartition(" b/")[2], []))
+            in_header = True
+        elif not (in_header and line.startswith(("index ", "--- ", "+++ "))):
+            in_header &= not line.startswith("@@")
+            sign, text = (line[:1], line[1:]) if not in_header and line[:1] in "+- " else ("", line)
+            files[-1][1].append(h(f"div.{_TONES.get(line[:1], '')}", h("span", sign), h("span", text)))
+    shown = [excerpt(h("b.mono", path), h("div.lines", body)) for path, body in files]
+    rest = len(lines) - LONGEST_DIFF
+    return [*shown, muted(f"The download has {count(rest, 'more line')}.")] if rest > 0 else shown

@@ -1,0 +1,151 @@
+"""One agent task: what it is doing, what it made, and the means to direct it."""
+
+from collections.abc import Callable
+
+import streamlit as st
+from markupsafe import Markup
+
+from streamlit_app.components import actions
+from streamlit_app.components.code_change import show_change
+from streamlit_app.components.codemap import show_codemap
+from streamlit_app.components.markup import h, link, show
+from streamlit_app.components.parts import (
+    aside,
+    badge,
+    facts,
+    heading,
+    prose,
+    refusals_shown,
+    side_by_side,
+    tabs,
+    tone_of,
+)
+from streamlit_app.components.traces import show_traces
+from streamlit_app.components.words import dollars, duration, when
+from streamlit_app.session import call
+from testyard.attempts.actions import follow_up, share_task, steer_task, stop_task
+from testyard.attempts.queries import Session, Task, TaskDetail, get_task
+from testyard.attempts.states import State, Visibility
+from testyard.attempts.tasks import Started
+from testyard.tasks.changes import get_change
+from testyard.tasks.stages import UNDER_WAY, Stage
+
+KINDS = {"diagnose": "Diagnosis", "code": "Code task", "codemap": "Codemap"}
+VISIBILITIES = {
+    Visibility.PROJECT: "Everyone in the project",
+    Visibility.PRIVATE: "Only me, collaborators and maintainers",
+}
+LIVE = (State.PENDING, State.RUNNING)
+
+
+def show_task(detail: TaskDetail) -> None:
+    task, stage = detail.task, _stage(detail.task)
+    with side_by_side():
+        about = aside(
+            KINDS.get(task.kind, task.kind),
+            (f"started by {task.owner} ", when(task.created_at)),
+            task.cluster_id and link("cluster", task.cluster_id, "its cluster"),
+            task.visibility is Visibility.PRIVATE and "private",
+        )
+        heading(
+            task.title,
+            badge(task.state),
+            stage and badge(f"patch {stage}", tone_of(stage)),
+            about,
+            back=("tasks", "Agent tasks"),
+        )
+        if detail.may_direct:
+            _direct(detail)
+    if task.state in LIVE or stage in UNDER_WAY:
+        _follow(task, stage)
+        return
+    show(h("div.panel", _progress(detail)))
+    made: dict[str, Callable[[], object]] = {}
+    if task.kind == "code":
+        made["Patch"] = lambda: show_change(task, call(get_change, task.id))
+    elif task.kind == "codemap":
+        made["Map"] = lambda: show_codemap(task)
+    tabs(
+        {
+            **made,
+            "Trace": lambda: show_traces(task.id),
+            "Sessions": lambda: show(map(_session, detail.sessions)),
+        }
+    )
+
+
+def started(new: Started) -> object:
+    return ("Started ", link("task", new.task_id), ".")
+
+
+@st.fragment(run_every=2)
+def _follow(task: Task, stage: Stage | None) -> None:
+    with refusals_shown():
+        detail = call(get_task, task.id)
+        if (detail.task.version, _stage(task)) != (task.version, stage):
+            st.rerun()
+        show(h("div.panel", _progress(detail)))
+        show_traces(task.id)
+
+
+def _stage(task: Task) -> Stage | None:
+    patches = call(get_change, task.id).patches if task.kind == "code" else []
+    return patches[-1].stage if patches else None
+
+
+def _progress(detail: TaskDetail) -> list[Markup]:
+    session, usage = detail.sessions[-1], detail.usage
+    attempt = session.attempts[-1]
+    running = attempt.state is State.RUNNING
+    known = facts(
+        {
+            "Now": running and ("stopping" if attempt.stop_requested_at else attempt.tool or attempt.status),
+            "Heard from": running and when(attempt.heartbeat),
+            "Waiting": attempt.state is State.PENDING and "for its turn to run",
+            "Ended": session.state is not State.SUCCEEDED and session.reason,
+            "Steps": attempt.step,
+            "Model": attempt.model,
+            "Tokens": usage.tokens and f"{usage.tokens:,}",
+            "Cost": usage.cost_usd and dollars(usage.cost_usd),
+            "Time": usage.seconds and duration(usage.seconds),
+        }
+    )
+    return [known, h("p.prose.summary", session.summary.strip())] if session.summary else [known]
+
+
+def _direct(detail: TaskDetail) -> None:
+    id, version = detail.task.id, detail.task.version
+    if detail.task.state in LIVE:
+        with actions.asking("Steer", id, "navigation") as form:
+            message = form.text("The agent reads this before its next turn", lines=3)
+            form.submit("Send", lambda: call(steer_task, id, message(), version), "Sent.")
+        actions.button(
+            "Stop",
+            (id, version),
+            lambda: call(stop_task, id, version),
+            "Stopping. Its work is saved.",
+            icon="stop",
+        )
+    else:
+        with actions.asking("Follow up", id, "reply") as form:
+            request = form.text("What should it do next?", lines=3)
+            form.submit(
+                "Continue", lambda: call(follow_up, id, request(), version), "A new session has begun."
+            )
+    with actions.asking("Share", id, "group") as form:
+        seen_by = form.one_of("Who sees it?", VISIBILITIES, detail.task.visibility)
+        people = form.text("Collaborators", "\n".join(detail.collaborators), "One name on each line", lines=3)
+        form.submit(
+            "Save", lambda: call(share_task, id, seen_by(), actions.lines_of(people()), version), "Saved."
+        )
+
+
+def _session(session: Session) -> Markup:
+    title = (
+        h("b", f"Session {session.number}"),
+        badge(session.state),
+        aside(session.started_by, when(session.created_at), session.reason),
+    )
+    told = {"Request": [session.request], "Steering": session.steering, "Summary": [session.summary]}
+    parts = ((h("h3", name), map(prose, texts)) for name, texts in told.items() if any(texts))
+    return h("div.panel.stacked", h("div.row", title), parts)

@@ -1,0 +1,237 @@
+"""Every page, empty and full, and what its buttons do."""
+
+import pytest
+from lxml import html
+
+from streamlit_app.components.markup import h, outside
+from tests.support.api import new_token
+from tests.support.furnished import MARK, SUITE, furnish
+from tests.support.nights import add_batch, crashed, night, overflowed
+from tests.support.pages import drawn, fill, markup, press, signed_in, text, visit
+from testyard.access.actor import SYSTEM, Role
+from testyard.access.tokens import create_token, revoke_token
+from testyard.attempts.queries import get_task, list_tasks
+from testyard.batches.queries import get_batch, list_batches
+from testyard.links import link
+from testyard.machines.overview import get_machine
+from testyard.merge_requests.review import list_merge_requests
+from testyard.merge_requests.tables import merge_requests
+from testyard.outbox.review import list_events
+from testyard.settings import Settings
+from testyard.triage.details import show_cluster
+from testyard.triage.results import show_test
+from testyard.triage.verdicts import link_ticket
+from testyard.yard import open_yard
+
+EMPTY = {
+    "": "No results yet",
+    "cluster": "No cluster is chosen",
+    "known_issues": "No open known issues",
+    "tests": "No tests yet",
+    "batches": "No suite is configured",
+    "machines": "Nothing is waiting",
+    "merge_requests": "No merge requests",
+    "tasks": "No tasks yet",
+    "insights": "No batch has ended",
+    "insights?tab=Triage": "No verdicts",
+    "insights?tab=Agents": "No model was asked",
+    "insights?tab=Test selection": "Nothing to compare",
+    "notifications": "Nothing is stuck",
+    "audit": "Nothing is on record",
+}
+FULL = [
+    "?view=all",
+    *(f"cluster?cluster=1&tab={tab}" for tab in ("Tests", "Logs", "History", "Agent", "Split or merge")),
+    *(f"batches?batch=2&tab={tab}" for tab in ("Results", "Logs", "Files", "History")),
+    *("batches", "batches?batch=4", "batches?submission=2", "machines", "machines?hold=4"),
+    *("known_issues", "tests", "tests?test=1", "merge_requests", "notifications", "audit"),
+    *("tasks", "tasks?task=1", "tasks?task=2"),
+]
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    """For tests that only look."""
+    yard = open_yard(Settings(home=tmp_path_factory.mktemp("full"), model="never-called"))
+    furnish(yard)
+    yield yard
+    yard.store.close()
+
+
+@pytest.fixture
+def furnished(make_yard, monkeypatch):
+    monkeypatch.setenv("TESTYARD_MODEL", "never-called")
+    yard = make_yard()
+    furnish(yard)
+    with signed_in(yard):
+        yield yard
+
+
+def test_an_empty_page_says_what_will_be_there(yard):
+    with signed_in(yard):
+        for address, advice in EMPTY.items():
+            assert advice in text(visit(address))
+
+
+@pytest.mark.parametrize("address", FULL)
+def test_a_page_shows_a_project_only_to_its_people_and_offers_a_viewer_no_action(full, address):
+    with signed_in(full):
+        page = visit(address)
+        assert MARK in text(page)
+        assert "callout red" not in markup(page)
+    with signed_in(full, new_token(full, Role.VIEWER, "db")):
+        page = visit(address)
+        assert MARK in text(page)
+        assert [button.key for button in page.button if "act-" in str(button.key)] == []
+    with signed_in(full, new_token(full, Role.MAINTAINER, "web")):
+        assert MARK not in text(visit(address))
+    with signed_in(full, "wrong"):
+        assert text(visit(address)).startswith("Sign in to Testyard")
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "shown"),
+    [
+        ("batch", 2, f"{SUITE} #2"),
+        ("submission", 2, "run 2"),
+        ("cluster", 1, "KeyError"),
+        ("hold", 4, "To look at"),
+        ("machine", "local-2", "local-2 Free"),
+        ("test", 1, "tests.test_db::"),
+        ("task", 1, "Mend"),
+    ],
+)
+def test_a_link_opens_its_thing_and_a_broken_one_says_why(full, kind, key, shown):
+    def follow(key):
+        return visit(link(full.settings, kind, key).rpartition("/")[2])
+
+    with signed_in(full):
+        assert shown in text(follow(key))
+        for wrong in (999, "12abc", "9" * 30):
+            assert "callout red" in markup(page := follow(wrong)) or "has no hold" in text(page)
+
+
+def test_a_revoked_token_stops_a_page_that_is_already_open(yard):
+    [cluster] = night(yard, crashed("test_a"))
+    with signed_in(yard, create_token(yard, SYSTEM, "brief", Role.DEVELOPER, ["db"]).secret):
+        inbox = visit("")
+        revoke_token(yard, SYSTEM, "brief")
+        assert "revoked" in text(press(inbox, "Confirm"))
+    assert show_cluster(yard, SYSTEM, cluster.id).cluster.needs_person
+
+
+def test_a_click_on_a_stale_row_changes_nothing(yard):
+    [cluster] = night(yard, crashed("test_a"))
+    with signed_in(yard):
+        inbox = visit("")
+        link_ticket(yard, SYSTEM, cluster.id, show_cluster(yard, SYSTEM, cluster.id).cluster.version, "DB-1")
+        assert "Nothing was changed" in text(press(inbox, "Confirm"))
+        assert "Nothing needs you" in text(press(inbox, "Confirm"))
+
+
+def test_a_click_acts_on_the_row_that_was_seen_though_another_has_taken_its_place(yard):
+    [seen] = night(yard, crashed("test_a"))
+    with signed_in(yard):
+        inbox = visit("")
+        [newer] = night(yard, overflowed("test_b"), overflowed("test_c"), suite="other")
+        press(inbox, "Confirm")
+    assert [show_cluster(yard, SYSTEM, each.id).cluster.needs_person for each in (seen, newer)] == [
+        False,
+        True,
+    ]
+
+
+def test_a_long_list_is_paged(yard):
+    for number in range(31):
+        add_batch(yard, title=f"suite{number}.")
+    with signed_in(yard):
+        page = visit("batches")
+        assert "suite0." not in text(page)
+        assert "suite0." in text(press(page, "Next"))
+        assert "suite30." in text(press(page, "Previous"))
+
+
+def test_a_log_is_paged_and_searched_and_opens_at_a_linked_line(yard):
+    batch_id = add_batch(yard, log="".join(f"  step {number}.\n" for number in range(1, 5001)))
+    with signed_in(yard):
+        page = visit(f"batches?batch={batch_id}&tab=Logs&log=m1/test.log&line=3000")
+        assert '<div class="amber"><span>3000</span><span>  step 3000.</span>' in markup(page)
+        assert "Lines 4,801 to 5,000 of 5,000 lines" in text(press(page, "End"))
+        assert "Lines 4,601 to 4,800" in text(press(page, "Earlier"))
+        assert "1 matching line" in text(drawn(fill(page, Search="STEP 77.")))
+        page.checkbox[0].check()
+        assert "callout red" in markup(drawn(fill(page, Search="(")))
+
+
+def test_a_cluster_is_split_and_merged_again(yard):
+    [cluster] = night(yard, crashed("test_a"), crashed("test_b"))
+    with signed_in(yard):
+        page = visit(f"cluster?cluster={cluster.id}&tab=Split or merge")
+        assert "Moved to cluster 2" in text(press(fill(page, Tests=[1]), "Split off"))
+        assert show_cluster(yard, SYSTEM, 2).cluster.tests == 1
+        press(fill(page, Clusters=[2]), "Merge")
+    assert show_cluster(yard, SYSTEM, 2).cluster.id == cluster.id
+
+
+def test_a_cluster_is_investigated(furnished):
+    page = visit("cluster?cluster=1")
+    press(page, "Rerun")
+    assert list_batches(furnished, SYSTEM).items[0].origin == "rerun"
+    assert "Stopped Bisection" in text(press(page, "Stop bisecting"))
+    assert "Running Bisection" in text(press(page, "Bisect"))
+    press(fill(page, **{"A hint": "Look at the pager"}), "Diagnose")
+    assert "Started task" in text(press(page, "Start"))
+    fix, diagnosis = list_tasks(furnished, SYSTEM, cluster_id=1).items
+    assert fix.kind == "code"
+    assert "Look at the pager" in get_task(furnished, SYSTEM, diagnosis.id).sessions[0].request
+
+
+def test_a_task_is_started_steered_stopped_and_followed_up(furnished):
+    assert "Nothing was changed" in text(press(visit("tasks"), "Start"))
+    assert "Started task 3" in text(
+        press(fill(visit("tasks"), **{"What should": "Tidy up", "A command": "true"}), "Start")
+    )
+    assert "Started task 4" in text(press(fill(visit("tasks"), **{"What do": "Where?"}), "Explore"))
+    page = visit("tasks?task=3")
+    press(fill(page, The="Gently"), "Send")
+    assert "No patch yet" in text(press(page, "Stop"))
+    press(fill(page, What="Go on"), "Continue")
+    press(fill(page, Collaborators="one\n\n two "), "Save")
+    detail = get_task(furnished, SYSTEM, 3)
+    assert [(each.request, each.steering) for each in detail.sessions] == [
+        ("Tidy up", ["Gently"]),
+        ("Go on", []),
+    ]
+    assert detail.collaborators == ["one", "two"]
+
+
+def test_only_the_commit_that_was_shown_is_approved(furnished):
+    page = visit("merge_requests")
+    with furnished.store.write() as conn:
+        conn.execute(merge_requests.update().values(head="f" * 40))
+    assert "Nothing was changed" in text(press(page, "Run this commit"))
+    press(page, "Run this commit")
+    assert list_merge_requests(furnished, SYSTEM).items[0].approved_commit == "f" * 40
+
+
+def test_the_smaller_actions_take_effect(furnished):
+    press(visit("notifications"), "Replay")
+    assert list_events(furnished, SYSTEM).items == []
+    assert "No open known issues" in text(press(visit("known_issues"), "Close"))
+    page = press(fill(visit("tests?test=1"), Why="It wobbles"), "Quarantine")
+    assert show_test(furnished, SYSTEM, 1).test.quarantine_reason == "It wobbles"
+    assert "In quarantine" not in text(press(page, "End quarantine"))
+    page = press(visit("machines?machine=local-4"), "Drain")
+    assert get_machine(furnished, SYSTEM, "local-4").state == "offline"
+    press(page, "Clean and return")
+    assert get_machine(furnished, SYSTEM, "local-4").state != "offline"
+    press(visit("batches?batch=4"), "Cancel the batch")
+    assert get_batch(furnished, SYSTEM, 4).cancelled_by
+    assert "Submitted 1 batch" in text(press(visit("batches"), "Run now"))
+
+
+def test_markup_escapes_text_and_attributes_and_links_only_to_the_web():
+    written = '"><b>bold</b> & more'
+    element = html.fromstring(h("p", [[written]], title=written))
+    assert (element.text, element.get("title"), len(element)) == (written, written, 0)
+    assert outside("mailto:someone@example.com") == "mailto:someone@example.com"
