@@ -111,6 +111,8 @@ def main(folders: list[str]) -> None:
     packages = dict.fromkeys(night.package for night in nights)
     unseen = {name: fit([each for each in taught if name not in each.packages]) for name in packages}
     report("cross-validated", nights, lambda night: group(night.failures, network=unseen[night.package]))
+    bare = [replace(night, failures=[*map(without_source, night.failures)]) for night in nights]
+    report("with no source", bare, lambda night: group(night.failures, network=unseen[night.package]))
     save(fit(taught), list(pair_features(nights[0].failures)))
 
 

@@ -95,6 +95,10 @@ def test_tap_with_subtests_and_directives(read):
     assert (found.cases[2].message, found.problems) == ("the page is torn", [])
 
 
+def test_coloured_tap(read):
+    assert read(TAP.replace("not ok 2", "\x1b[31mnot ok\x1b[0m 2"), "t.tap") == read(TAP, "t.tap")
+
+
 def test_go_tests_cut_short_and_packages_that_do_not_build(read):
     build = [("build-output", {"Package": "", "ImportPath": "wal", "Output": "wal.go:3: undefined: x\n"})]
     found = read(GO + events(*build, ("fail", {"Package": "wal", "FailedBuild": "wal"})), "go.json")

@@ -14,7 +14,7 @@ from testyard.triage.runs import Run
 from testyard.yard import Yard
 
 _HEADINGS = {Outcome.FAILED: "Stopped", Outcome.INFRASTRUCTURE_ERROR: "Infrastructure"}
-_OWN_MARKER = re.compile(r"(testyard: |.{0,40})timed out (?=after)")
+_OWN_MARKER = re.compile(r".{0,40}timed out (?=after)")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
-from testyard.triage.cases import BrokenReport, Case, Counts, NotAReport, UnfinishedReport
+from testyard.triage.cases import BrokenReport, Case, Counts, NotAReport, UnfinishedReport, uncoloured
 from testyard.triage.collection import without_collection
 from testyard.triage.formats.go import BUILD_FAILED, read_go
 from testyard.triage.formats.junit import read_junit
@@ -106,7 +106,7 @@ def _cases(file: Path) -> Iterator[Case]:
         lines = iter(lambda: text.readline(_MAX_LINE), "")
         if _GO.search(head) or ("json" in name.name and BUILD_FAILED.search(head)):
             yield from read_go(lines)
-        elif _TAP.search(head):
+        elif _TAP.search(uncoloured(head)):
             yield from read_tap(lines, name.stem)
         else:
             reason = "not JUnit XML, TAP or `go test -json`" if head.strip() else "the file is empty"

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from testyard.triage.cases import uncoloured
+
 _WIDTH = 400
-_ANSI = re.compile(r"(?:\x1b|#x1B|\ufffd)\[[0-9;]*[A-Za-z]")
 _KIND = re.compile(
     r"(?:[\w$]+\.)*+([A-Z][\w$]*(?=: |:$)|\w*(?:Error|Exception|Failure)\b|panic(?=:))(?: \[\w+\])?:?\s*(.*)"
 )
@@ -87,7 +88,7 @@ def _in_test(path: str) -> bool:
 
 def read_errors(message: str, text: str) -> list[Error]:
     """The failure's errors: the primary one, then those that wrap it or were being handled."""
-    message, text = _plain(message), _plain(text)
+    message, text = uncoloured(message), uncoloured(text)
     if "\nE   " in text or text.startswith("E   "):
         return _python_chain(text, pytest=True)
     if "Traceback (most recent call last)" in text or text.startswith('File "'):
@@ -96,11 +97,6 @@ def read_errors(message: str, text: str) -> list[Error]:
         return [_other("", text[text.rfind("\nExpected") + 1 :])]
     outer, *causes = text.split("\nCaused by: ")
     return [*(_other("", root) for root in causes[-1:]), _other(message, outer)]
-
-
-def _plain(text: str) -> str:
-    coloured = "\x1b" in text or "#x1B" in text or "\ufffd" in text
-    return (_ANSI.sub("", text) if coloured else text).replace("\r", "")
 
 
 def _python_chain(text: str, *, pytest: bool) -> list[Error]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from textwrap import dedent
 
-from testyard.triage.cases import Case, Status, UnfinishedReport, clip, seconds
+from testyard.triage.cases import Case, Status, UnfinishedReport, clip, seconds, uncoloured
 
 _POINT = re.compile(r"(not )?ok(?=\s|$)\s*(\d+\b)?\s*(?:-(?=\s|$))?(.*)")
 _DIRECTIVE = re.compile(r"(?<![^\s])#\s*(?:skip\S*|todo\b)(.*)", re.IGNORECASE)
@@ -13,6 +13,7 @@ _TIME = re.compile(r"# time=([\d.]+)(m?)s$")
 _PLAN = re.compile(r"1\.\.(\d{1,9})\b")
 _FIELD = re.compile(r"^(\w+): *(?:[|>][+-]?$)?(.*(?:\n(?: .*)?$)*)", re.MULTILINE)
 _SUMMARY = re.compile(r"# (Subtest|(tests|suites|pass|fail|cancelled|skip\w*|todo|duration_ms) +\d)")
+_DEPTHS = range(0, 200, 4)
 _MAX_NOTES = 2_000
 
 
@@ -29,7 +30,7 @@ def read_tap(lines: Iterable[str], classname: str) -> Iterator[Case]:
     points: list[_Point] = []
     plans: list[int] = []
     stopped, yaml_depth = "", None
-    for line in lines:
+    for line in map(uncoloured, lines):
         text, depth = line.strip(), len(line) - len(line.lstrip())
         if yaml_depth is not None and (depth >= yaml_depth or not text):
             if text == "..." and depth == yaml_depth:
@@ -38,7 +39,7 @@ def read_tap(lines: Iterable[str], classname: str) -> Iterator[Case]:
                 _note(points[-1].yaml, line)
             continue
         yaml_depth = depth if text == "---" and depth and points else None
-        if depth % 4 == 0 and (match := _POINT.match(text)):
+        if depth in _DEPTHS and (match := _POINT.match(text)):
             _add(points, match, depth, classname)
         elif plan := _PLAN.match(text):
             plans += [] if depth else [int(plan[1])]
