@@ -169,7 +169,8 @@ def _facts(batch: Batch) -> Markup:
 @st.fragment(run_every=3)
 def _live(batch: Batch) -> None:
     with refusals_shown():
-        if call(get_batch, batch.id).version != batch.version:
+        now = call(get_batch, batch.id)
+        if (now.state, now.version) != (batch.state, batch.version):
             st.rerun()
         if batch.state is State.WAITING:
             _waiting(batch)

@@ -88,6 +88,17 @@ def _investigate(cluster: Cluster, batch_id: int) -> None:
         form.submit("Start", lambda: call(propose_fix, cluster.id, advice()), started)
 
 
+def note_button(cluster: Cluster) -> None:
+    with actions.asking("Give a verdict in your own words", cluster.id, "edit_note", "tertiary") as form:
+        verdict = form.one_of("Your verdict", VERDICTS, cluster.verdict)
+        note = form.text("What was the cause?", hint="It is shown with similar failures from now on", lines=3)
+        form.submit(
+            "Save verdict",
+            lambda: call(verdicts.give_verdict, cluster.id, cluster.version, verdict(), note()),
+            "Verdict saved.",
+        )
+
+
 def _known_issue(cluster: Cluster) -> None:
     with actions.asking("Known issue", cluster.id) as form:
         ticket = form.text("Ticket", cluster.ticket or "")

@@ -55,13 +55,13 @@ def reader(batch_id: int, sizes: Mapping[str, int], citations: Sequence[Citation
         )
         return
     names = list(sizes)
-    wanted = st.query_params.get("log") or (citations[0].file if citations else None)
+    wanted = st.query_params.get("log") or (citations[0].file if citations else "")
     with side_by_side():
         name = st.selectbox(
             "Log",
             names,
             names.index(wanted) if wanted in sizes else 0,
-            lambda name: f"{name} ({size(sizes[name])})",
+            format_func=lambda each: f"{each} ({size(sizes[each])})",
             key=f"log-{batch_id}-{wanted}",
             label_visibility="collapsed",
         )

@@ -35,7 +35,8 @@ def _flat(child: object) -> str:
 
 def show(*children: object) -> None:
     # st.html strips the indentation that lines have in common, so it is given one line.
-    st.html(h("div", children).replace("\n", Markup("&#10;")))
+    line = str(h("div", children)).replace("\n", "&#10;")
+    st.html(line.encode(errors="replace").decode())  # a model's JSON can hold half of a surrogate pair
 
 
 def joined(parts: Iterable[object], separator: str = " · ") -> Markup:

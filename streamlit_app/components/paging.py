@@ -16,10 +16,10 @@ Item = TypeVar("Item")
 @contextmanager
 def paged(name: str, fetch: Callable[[int | None], Page[Item]], *filters: object) -> Iterator[list[Item]]:
     """The present page's items, with buttons after whatever shows them. Other `filters` start at page 1."""
-    kept = st.session_state.get(f"pages-{name}")
-    if not kept or kept[0] != filters:
-        kept = st.session_state[f"pages-{name}"] = (filters, [None])
-    cursors: list[int | None] = kept[1]
+    key = f"pages-{name}"
+    if key not in st.session_state or st.session_state[key][0] != filters:
+        st.session_state[key] = (filters, [None])
+    cursors: list[int | None] = st.session_state[key][1]
     page = fetch(cursors[-1])
     while not page.items and len(cursors) > 1:  # its last row has been dealt with
         cursors.pop()

@@ -49,9 +49,9 @@ def commit(sha: str | None) -> Markup | None:
     return h("span.mono", sha[:8], title=sha) if sha else None
 
 
-def heading(title: str, *below: object, back: tuple[str, str] | None = None) -> None:
+def heading(title: str, *below: object, back: tuple[str, str] | None = None, onward: object = None) -> None:
     """`back` is the address and name of the list that this page belongs to."""
-    above = back and h("div.muted", inside(back[0], f"← {back[1]}"))
+    above = back and h("div.muted.spread", h("div", inside(back[0], f"← {back[1]}")), onward)
     show(h("div.heading", above, h("h1", title), h("div.row.muted", below)))
 
 

@@ -1,14 +1,13 @@
 """The audit trail, as sentences."""
 
 from collections.abc import Sequence
-from typing import cast
 
 from diagnosis_agent.report import Verdict
 from streamlit_app.components.markup import h, link
 from streamlit_app.components.parts import aside, table
 from streamlit_app.components.words import spoken, when
 from testyard.audit import Entry
-from testyard.links import PAGES, Kind
+from testyard.links import PAGES
 
 
 def show_trail(entries: Sequence[Entry], subjects: bool = False) -> None:
@@ -26,7 +25,7 @@ def show_trail(entries: Sequence[Entry], subjects: bool = False) -> None:
 
 def _subject(entry: Entry) -> object:
     kind, _, key = entry.subject.partition(":")
-    return link(cast(Kind, kind), key) if kind in PAGES else f"{kind.replace('_', ' ')} {key}"
+    return link(kind, key) if kind in PAGES else f"{kind.replace('_', ' ')} {key}"
 
 
 def _detail(entry: Entry) -> object:

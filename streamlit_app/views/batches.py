@@ -148,10 +148,18 @@ def _submission(id: int) -> None:
                 form.submit(
                     "Cancel all its batches", lambda: call(cancel_submission, id, reason()), "Cancelling."
                 )
-    _table(run.batches)
-    if causes := call(submission_causes, id):
-        section("What failed", "By cause")
-        show_causes(causes)
+    st.fragment(_progress, run_every=None if run.ended else 5)(id, run.ended)
+
+
+def _progress(id: int, had_ended: bool) -> None:
+    with refusals_shown():
+        run = call(get_submission, id)
+        if run.ended != had_ended:
+            st.rerun()
+        _table(run.batches)
+        if causes := call(submission_causes, id):
+            section("What failed", "By cause")
+            show_causes(causes)
 
 
 main()

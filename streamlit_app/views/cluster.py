@@ -1,10 +1,12 @@
 """One cluster: its diagnosis beside the evidence, and all that can be done about it."""
 
+from functools import partial
+
 import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components import actions, logs
-from streamlit_app.components.cluster_actions import action_bar, regroup
+from streamlit_app.components.cluster_actions import action_bar, note_button, regroup
 from streamlit_app.components.clusters import SOURCES, VERDICTS
 from streamlit_app.components.holds import batch_hold
 from streamlit_app.components.markup import address, h, inside, joined, link, outside, show
@@ -37,6 +39,7 @@ from testyard.triage.clusters import Source
 from testyard.triage.context import FailedTest
 from testyard.triage.details import ClusterDetail, list_cluster_tests, list_sightings, show_cluster
 from testyard.triage.diagnoses import StoredDiagnosis
+from testyard.triage.inbox import Filter, View, list_clusters
 
 
 def main() -> None:
@@ -64,6 +67,8 @@ def main() -> None:
                     _diagnosis(detail.diagnosis) if detail.diagnosis else muted("No diagnosis yet."),
                 )
             )
+            if may(cluster.project):
+                note_button(cluster)
         with right:
             _evidence(detail)
     here = detail.diagnosis and detail.diagnosis.batch_id == context.batch_id
@@ -98,7 +103,21 @@ def _heading(detail: ClusterDetail) -> None:
         cluster.claimed_by and h("span.toned.blue", f"claimed by {cluster.claimed_by}"),
         cluster.ticket and outside(cluster.ticket),
     )
-    heading(cluster.title, badge(cluster.mark or "off branch"), about, back=("", "Inbox"))
+    heading(
+        cluster.title,
+        badge(cluster.mark or "off branch"),
+        about,
+        back=("", "Inbox"),
+        onward=_next(cluster.id),
+    )
+
+
+def _next(cluster_id: int) -> Markup | None:
+    """The cluster that the inbox lists after this one or, once this one has left it, the first."""
+    waiting = [each.id for each in call(list_clusters, Filter(View.NEEDS_PERSON), limit=25).items]
+    after = waiting.index(cluster_id) + 1 if cluster_id in waiting else 0
+    others = [id for id in waiting[after:] + waiting if id != cluster_id]
+    return link("cluster", others[0], "Next that needs a person →") if others else None
 
 
 def _diagnosis(diagnosis: StoredDiagnosis) -> list[object]:
@@ -166,7 +185,7 @@ def _bisection(bisection: Bisection) -> None:
         )
         if bisection.state is Progress.RUNNING and may(bisection.project):
             seen = (bisection.id, bisection.version)
-            actions.button("Stop bisecting", seen, lambda seen=seen: call(stop_bisection, *seen), "Stopped.")
+            actions.button("Stop bisecting", seen, partial(call, stop_bisection, *seen), "Stopped.")
 
 
 def _tests(detail: ClusterDetail) -> None:

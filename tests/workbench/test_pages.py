@@ -141,6 +141,16 @@ def test_a_click_acts_on_the_row_that_was_seen_though_another_has_taken_its_plac
     ]
 
 
+def test_a_verdict_is_given_in_words_and_the_next_cluster_is_offered(yard):
+    night(yard, crashed("test_a"), overflowed("test_b"))
+    with signed_in(yard):
+        page = press(fill(visit("cluster?cluster=1"), Your="flaky", **{"What was": "A race"}), "Save verdict")
+        assert "Flaky ✓ reviewed by" in text(page)
+        assert 'href="./cluster?cluster=2"' in markup(page)
+        assert "Next that needs" not in text(visit("cluster?cluster=2"))
+    assert show_cluster(yard, SYSTEM, 1).cluster.summary == "A race"
+
+
 def test_a_long_list_is_paged(yard):
     for number in range(31):
         add_batch(yard, title=f"suite{number}.")

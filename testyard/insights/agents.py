@@ -18,6 +18,8 @@ from testyard.tasks.tables import changes, patches
 from testyard.triage.arguments import visible
 from testyard.yard import Yard
 
+KINDS = ("diagnose", "code", "codemap")  # and not the runs of an evaluation
+
 
 @dataclass(frozen=True)
 class Spend:
@@ -103,7 +105,10 @@ def code_task_figures(
 
 def _counted(actor: Actor, project: str | None, calendar: Calendar) -> ColumnElement[bool]:
     return (
-        visible(actor, tasks.c.project, project) & visible_to(actor) & (tasks.c.created_at >= calendar.start)
+        visible(actor, tasks.c.project, project)
+        & visible_to(actor)
+        & tasks.c.kind.in_(KINDS)
+        & (tasks.c.created_at >= calendar.start)
     )
 
 
