@@ -81,20 +81,24 @@ def _store(
     """Writes the results, which nobody sees yet. Returns the tests that passed, and the failures."""
     ids = register(transaction, run.project, run.suite, cases, runner_id, current=run.mainline)
     _clear(transaction, run.batch_id)
-    rows: dict[Status, list[tuple[int, int, float, str, str]]] = {}
+    tests: dict[Status, set[int]] = {status: set() for status in ORDER}
     failed: list[tuple[int, Case]] = []
+    stored = 0
     for status in ORDER:
-        start = 1 + sum(map(len, rows.values()))
-        numbered = list(enumerate([case for case in cases if case.status is status], start))
-        rows[status] = [(at, ids[case.id], case.duration, case.message, case.text) for at, case in numbered]
-        if status is not Status.SKIPPED:
-            failed += numbered if status in RED else [pair for pair in numbered if pair[1].reran]
-        for some in chunks(rows[status]):
+        for some in chunks([case for case in cases if case.status is status]):
+            numbered = list(enumerate(some, stored + 1))
+            rows = [(at, ids[case.id], case.duration, case.message, case.text) for at, case in numbered]
             with transaction() as conn:
                 columns = "position test_id duration message text"
-                insert_tuples(conn, results, columns, some, batch_id=run.batch_id, status=status.value)
-    passed = {row[1] for row in rows[Status.PASSED]} - {row[1] for status in RED for row in rows[status]}
-    return passed, _failures(run, failed, ids, reruns)
+                insert_tuples(conn, results, columns, rows, batch_id=run.batch_id, status=status.value)
+            stored += len(rows)
+            tests[status].update([row[1] for row in rows])
+            failed += numbered if status in RED else [pair for pair in numbered if pair[1].reran]
+    passed = tests[Status.PASSED]
+    passed.difference_update(*(tests[status] for status in RED))
+    return passed, _failures(
+        run, [pair for pair in failed if pair[1].status is not Status.SKIPPED], ids, reruns
+    )
 
 
 def _clear(transaction: Transaction, batch_id: int) -> None:

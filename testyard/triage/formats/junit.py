@@ -1,6 +1,7 @@
 """JUnit XML in its dialects, streamed."""
 
 from collections.abc import Iterator
+from sys import intern
 from typing import IO, cast
 
 from lxml import etree
@@ -52,7 +53,7 @@ def _cases(parser: etree.XMLPullParser, unexplained: list[Case]) -> list[Case]:
             continue
         get = element.get
         classname, name = get("classname") or _suite_name(element), get("name") or get("id") or ""
-        cases.append(case := Case(classname, name, _PASSED, seconds(get("time")), get("file")))
+        cases.append(case := Case(intern(classname), name, _PASSED, seconds(get("time")), get("file")))
         if status := get("status"):
             case.status = _STATUS_ATTRIBUTE.get(status.lower(), _PASSED)
         if len(element):
