@@ -1,8 +1,8 @@
 """Times the API's reads with 90 nights and a million results stored, against the same calls with one night.
 
-    python -m benchmarks.history [--stores URL URL]
+    python -m benchmarks.history [--stores URL URL --server-pid PID]
 
-The URLs name two empty MySQL databases; by default both stores are SQLite.
+The URLs name two empty databases of a MySQL server on this host. By default both are SQLite.
 """
 
 import argparse
@@ -36,7 +36,7 @@ from testyard.yard import Yard, open_yard
 
 NIGHTS, SUITES, TESTS = 90, 10, 1112
 PAGE = 10  # so that one night fills a page of batches or clusters too
-REPEATS = 15
+ROUNDS, CALLS = 5, 8
 
 
 def fill(yard: Yard, nights: int) -> dict[str, object]:
@@ -89,15 +89,21 @@ def _follow_up(yard: Yard, batch_id: int) -> None:
     give_verdict(yard, SYSTEM, newest.id, newest.version, Verdict.PRODUCT_BUG)
 
 
-def best_times(calls: list[Callable[[], object]], clock: Callable[[], float]) -> list[float]:
-    """Milliseconds. The calls take turns in changing order, so that a busy moment hurts each alike."""
+def cpu_seconds(server_pid: int | None) -> float:
+    """Of this process and of MySQL's: a clock that other programs on the machine hardly disturb."""
+    server = time.clock_gettime(~server_pid << 3 | 2) if server_pid else 0  # Linux's clock_getcpuclockid
+    return time.process_time() + server
+
+
+def best_times(calls: list[Callable[[], object]], server_pid: int | None) -> list[float]:
+    """Milliseconds of CPU for each call. They take turns, so that a busy moment hurts each alike."""
     best = [float("inf")] * len(calls)
-    for _ in range(REPEATS):
+    for _ in range(ROUNDS):
         for index in random.sample(range(len(calls)), len(calls)):
-            calls[index]()  # warms the processor's caches
-            began = clock()
-            calls[index]()
-            best[index] = min(best[index], (clock() - began) * 1000)
+            began = cpu_seconds(server_pid)
+            for _ in range(CALLS):
+                calls[index]()
+            best[index] = min(best[index], (cpu_seconds(server_pid) - began) * 1000 / CALLS)
     return best
 
 
@@ -109,9 +115,7 @@ def query_for(binding: Binding, things: dict[str, object]) -> dict[str, object] 
     return {name: things[name] for name in needed}
 
 
-def compare(yards: list[Yard], things: list[dict[str, object]]) -> None:
-    # With SQLite all the work is in this process, whose CPU time other programs cannot disturb.
-    clock = time.process_time if yards[0].store.engine.name == "sqlite" else time.perf_counter
+def compare(yards: list[Yard], things: list[dict[str, object]], server_pid: int | None) -> None:
     with serving(yards[0]) as small, serving(yards[1]) as large:
         clients = [http_client(url, new_token(yard)) for url, yard in zip((small, large), yards, strict=True)]
         print(f"{'ms, for 1 and 90 nights':40}{'through the API':>24}{'the use case alone':>24}")
@@ -128,7 +132,7 @@ def compare(yards: list[Yard], things: list[dict[str, object]]) -> None:
                     n: each[n] for n in binding.in_path
                 }
                 calls.append(partial(binding.use_case, yard, SYSTEM, **arguments))
-            times = best_times(calls, clock)
+            times = best_times(calls, server_pid)
             cells = (f"{one:9.1f}{ninety:8.1f}{ninety / one:6.1f}x" for one, ninety in (times[:2], times[2:]))
             print(f"{binding.path:40}{''.join(cells)}", flush=True)
 
@@ -136,12 +140,18 @@ def compare(yards: list[Yard], things: list[dict[str, object]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stores", nargs=2, default=[None, None])
+    parser.add_argument("--server-pid", type=int)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         yards = [
             open_yard(Settings(home=Path(folder, str(n)), store=url, access={"requests_per_minute": 10**6}))
-            for n, url in enumerate(parser.parse_args().stores)
+            for n, url in enumerate(options.stores)
         ]
-        compare(yards, [fill(yard, nights) for yard, nights in zip(yards, (1, NIGHTS), strict=True)])
+        compare(
+            yards,
+            [fill(yard, nights) for yard, nights in zip(yards, (1, NIGHTS), strict=True)],
+            options.server_pid,
+        )
 
 
 if __name__ == "__main__":
