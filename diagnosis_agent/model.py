@@ -58,14 +58,16 @@ class Model:
         settings = ModelSettings.from_env()
         return cls(settings) if settings else None
 
-    def ask(self, system: str, prompt: str, shape: type[Answer]) -> Answer:
-        """A reply of the given shape. One that does not fit is sent back once."""
+    def ask(self, system: str, prompt: str, shape: type[Answer], replies: list[str] | None = None) -> Answer:
+        """A reply of the given shape. One that does not fit is sent back once. `replies` gets each raw."""
         schema = shape.model_json_schema()
         # Servers that enforce the schema by grammar never show it to the model.
         system += f"\n\nReply with one JSON object of this schema:\n{json.dumps(schema)}"
         messages = [wire.system(system), wire.user(prompt)]
         for _ in range(2):
             text = self._complete(messages, response_format=wire.response_format(shape.__name__, schema)).text
+            if replies is not None:
+                replies.append(text)
             try:
                 return shape.model_validate_json(wire.unfenced(text))
             except ValidationError as error:

@@ -28,6 +28,7 @@ PAGES = {
     ],
     "Review": [
         st.Page("views/insights.py", title="Insights", icon=":material/monitoring:"),
+        st.Page("views/evaluation.py", title="Evaluation", icon=":material/science:"),
         st.Page("views/notifications.py", title="Notifications", icon=":material/notifications:"),
         st.Page("views/audit.py", title="Audit trail", icon=":material/history:"),
     ],

@@ -11,6 +11,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from testyard.access.settings import AccessSettings
 from testyard.attempts.settings import AgentSettings
 from testyard.errors import BadInput
+from testyard.evaluation.settings import EvaluationSettings
 from testyard.fields import Duration, Section, Strings
 from testyard.forges.settings import ForgeSettings
 from testyard.machines.settings import PoolSettings
@@ -78,6 +79,7 @@ class Settings(BaseSettings, Section):
     agent: AgentSettings = Field(default_factory=AgentSettings)
     code: CodeSettings = Field(default_factory=CodeSettings)
     selection: SelectionSettings = Field(default_factory=SelectionSettings)
+    evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
     forges: dict[str, ForgeSettings] = {}
     access: AccessSettings = Field(default_factory=AccessSettings)
     notifications: NotificationSettings = Field(default_factory=NotificationSettings)

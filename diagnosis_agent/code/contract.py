@@ -44,6 +44,8 @@ class Briefing(BaseModel, frozen=True):
     knowledge: str = ""
     contents: str = ""
     """A table of contents to choose from, when no knowledge was chosen beforehand."""
+    workspace: str | None = None
+    """For a codemap: a checkout that is already where the agent runs, in place of the tar file."""
 
 
 class CodeInput(Briefing):

@@ -1,5 +1,6 @@
 """One exploration of a repository. It runs none of the code, so it needs no sandbox."""
 
+import subprocess
 import time
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +11,7 @@ from diagnosis_agent.code.reading import reading_tools
 from diagnosis_agent.code.workspace import unpack
 from diagnosis_agent.codemap.codemap import Link
 from diagnosis_agent.codemap.draft import Conclude, Draft, PutLocation, PutTrace, Remove
+from diagnosis_agent.errors import AgentError
 from diagnosis_agent.folder import RunFolder
 from diagnosis_agent.loop import run_loop
 from diagnosis_agent.protocol import Ending, Job, Reason
@@ -39,7 +41,7 @@ class WrapUp(Hook):
 
 def perform(job: Job, run: Run) -> Ending:
     briefing, started = Briefing.model_validate(job.input), time.monotonic()
-    tree = unpack(run.folder.inputs / CHECKOUT)
+    tree = _tree(briefing, run.folder)
     draft = Draft(tree, run.folder, briefing)
     ending = run_loop(_profile(briefing, tree, draft, run), run)
     codemap = draft.map
@@ -52,11 +54,22 @@ def perform(job: Job, run: Run) -> Ending:
 
 
 def without_a_model(job: Job, folder: RunFolder) -> Ending:
-    started = time.monotonic()
-    draft = Draft(unpack(folder.inputs / CHECKOUT), folder, Briefing.model_validate(job.input))
+    briefing, started = Briefing.model_validate(job.input), time.monotonic()
+    draft = Draft(_tree(briefing, folder), folder, briefing)
     draft.fill_from_locate()
     draft.map.seconds = time.monotonic() - started
     return Ending(reason=Reason.FINISHED, summary=draft.map.summary, result=draft.map.model_dump(mode="json"))
+
+
+def _tree(briefing: Briefing, folder: RunFolder) -> Path:
+    if not briefing.workspace:
+        return unpack(folder.inputs / CHECKOUT)
+    # Naming the git folder lets git read a checkout that another user owns, as an image's is.
+    ask = ["git", f"--git-dir={briefing.workspace}/.git", "rev-parse", "HEAD"]
+    head = subprocess.run(ask, capture_output=True, text=True).stdout.strip()
+    if head != briefing.commit:
+        raise AgentError(f"{briefing.workspace} is at {head or 'no commit'}, and not at {briefing.commit}.")
+    return Path(briefing.workspace)
 
 
 def _profile(briefing: Briefing, tree: Path, draft: Draft, run: Run) -> Profile:

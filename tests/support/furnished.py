@@ -15,6 +15,8 @@ from testyard.batches.advance import advance
 from testyard.batches.states import Step
 from testyard.batches.submit import Submission, submit
 from testyard.bisection.actions import start_bisection
+from testyard.evaluation.planning import Plan, plan_run
+from testyard.evaluation.running import Driver
 from testyard.machines.overview import list_pools
 from testyard.machines.preserving import hold_batch
 from testyard.merge_requests.tables import merge_requests
@@ -78,6 +80,7 @@ def furnish(yard):
         "bisection_id": start_bisection(yard, OWNER, cluster.id).id,
         **_tasks(yard, place, bad),
         **_rows(yard, bad),
+        **_evaluation(yard, place, bad),
     }
 
 
@@ -97,6 +100,15 @@ def _tasks(yard, repository, commit):
             conn.execute(sessions.update().filter_by(id=session_id).values(result=result))
         conn.execute(patches.insert(), {**vars(code), "stage": "draft", "start": commit, "created_at": 0})
     return {"task_id": code.task_id, "codemap_id": codemap.task_id}
+
+
+def _evaluation(yard, repository, commit):
+    truth = {"core_regions": [{"path": "db.py", "start": 1, "end": 1}]}
+    case = {"repository": repository, "commit": commit, "question": "version", "ground_truth": truth}
+    _write(file := yard.settings.home / f"cases/{MARK}.yaml", case | {"rubrics": [{"requirement": MARK}]})
+    run = plan_run(yard, Plan([file], without_a_model=True, project="db"))
+    Driver(yard, OWNER, run).finish()
+    return {"run_id": 1, "baseline_id": 1, "case_id": MARK, "leaf": "1", "met": True}
 
 
 def _rows(yard, commit):

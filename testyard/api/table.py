@@ -101,6 +101,12 @@ BINDINGS = [
     get("/insights/selection", "insights.selection.recent_selection_checks"),
     get("/insights/spend", "insights.agents.model_spend"),
     get("/insights/code-tasks", "insights.agents.code_task_figures"),
+    # Evaluation
+    get("/evaluations", "evaluation.review.list_evaluations"),
+    get("/evaluations/{run_id}", "evaluation.review.get_evaluation"),
+    get("/evaluations/{run_id}/comparison", "evaluation.review.compare_evaluations"),
+    get("/evaluations/{run_id}/cases/{case_id}", "evaluation.review.get_trial"),
+    post("/evaluations/{run_id}/cases/{case_id}/scores", "evaluation.review.score_leaf"),
     # The installation
     get("/outbox", "outbox.review.list_events"),
     post("/outbox/replay", "outbox.review.replay_destination"),

@@ -17,6 +17,8 @@ MODULES = {
     "diagnosis": "testyard.attempts.diagnosis_kind",
     "code": "testyard.tasks.code_kind",
     "codemap": "testyard.tasks.codemap_kind",
+    "eval-codemap": "testyard.evaluation.codemap_kind",
+    "eval-diagnosis": "testyard.evaluation.replay_kind",
 }
 
 

@@ -33,7 +33,7 @@ def manifest(yard: Yard, cluster: ClusterSettings, attempt: Attempt, claim: Clai
     resources = {"cpu": profile.cpu, "memory": profile.memory, "ephemeral-storage": profile.disk}
     container = {
         "name": "base",  # the container that KubernetesPodOperator follows
-        "image": profile.image,
+        "image": attempt.spec.get("image") or profile.image,  # only an evaluation's case names one
         "env": _environment(yard, cluster, claim),
         "resources": {"requests": resources, "limits": resources},
         "volumeMounts": [{"name": "scratch", "mountPath": "/tmp"}],

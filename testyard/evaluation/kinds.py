@@ -1,0 +1,17 @@
+"""What an evaluation's tasks have in common: they leave nothing behind but their answer."""
+
+from sqlalchemy import Connection
+
+from diagnosis_agent.protocol import Ending
+from testyard.attempts.attempt import Attempt
+from testyard.attempts.kinds import Kind
+from testyard.errors import Conflict
+from testyard.yard import Yard
+
+
+class EvaluationKind(Kind):
+    def finish(self, yard: Yard, conn: Connection, attempt: Attempt, ending: Ending) -> None:
+        """The run reads the session's result."""
+
+    def check_follow_up(self, yard: Yard, conn: Connection, task_id: int) -> None:
+        raise Conflict(f"task {task_id} is a part of an evaluation, which takes no follow-up")
