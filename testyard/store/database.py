@@ -10,6 +10,11 @@ from sqlalchemy.exc import ArgumentError
 
 from testyard.errors import BadInput
 
+# MySQL then drops the connection and its locks. Otherwise one frozen process, or one whose host has
+# vanished, would stop a whole pool for hours. Those who wait for the locks give up after 50 seconds.
+SILENT_WRITER_SECONDS = 40
+SILENT_READER_SECONDS = 8 * 3600
+
 _NOW = {
     "sqlite": "SELECT (julianday('now') - 2440587.5) * 86400.0",
     "mysql": "SELECT UNIX_TIMESTAMP(NOW(6))",
@@ -28,13 +33,13 @@ class Store:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that commits unless it raises. Keep it short: on SQLite it stops other writers."""
-        with self._transaction("BEGIN IMMEDIATE") as conn:
+        with self._transaction("BEGIN IMMEDIATE", SILENT_WRITER_SECONDS) as conn:
             yield conn
             conn.commit()
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._transaction("BEGIN") as conn:
+        with self._transaction("BEGIN", SILENT_READER_SECONDS) as conn:
             yield conn
 
     def now(self) -> float:
@@ -45,10 +50,13 @@ class Store:
         self.engine.dispose()
 
     @contextmanager
-    def _transaction(self, sqlite_begin: str) -> Iterator[Connection]:
+    def _transaction(self, sqlite_begin: str, silence: int) -> Iterator[Connection]:
         with self.engine.connect() as conn:
             if conn.dialect.name == "sqlite":
                 conn.exec_driver_sql(sqlite_begin)
+            elif conn.info.get("silence") != silence:
+                conn.exec_driver_sql(f"SET wait_timeout = {silence}")
+                conn.info["silence"] = silence
             yield conn
 
 
