@@ -76,7 +76,7 @@ class Bridge:
         inherited = {k: v for k, v in os.environ.items() if k in INHERITED or k.upper() in PROXIES}
         with self._folder.log.open("wb") as log:
             agent = subprocess.Popen(
-                [sys.executable, "-P", "-m", "diagnosis_agent", self._folder.root],
+                [sys.executable, "-P", "-m", "diagnosis_agent", f"--bridge={os.getpid()}", self._folder.root],
                 env={**inherited, **model},
                 stdin=subprocess.DEVNULL,
                 stdout=log,

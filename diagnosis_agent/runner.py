@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 import time
+from contextlib import suppress
 from types import ModuleType
 
 from diagnosis_agent import folder as files
@@ -33,13 +34,13 @@ def perform(job: Job, run: Run) -> Ending:
     return ending
 
 
-def main(folder: RunFolder) -> None:
+def main(folder: RunFolder, bridge: int) -> None:
     job = Job.model_validate_json(folder.job.read_bytes())
     if (model := Model.from_env()) is None:
         files.replace(folder.ending, _without_a_model(job, folder))
         return
     run = Run(model, job.limits, folder)
-    threading.Thread(target=_beat, args=(run, os.getppid()), daemon=True).start()
+    threading.Thread(target=_beat, args=(run, bridge), daemon=True).start()
     ending = perform(job, run)
     run.report(ending.reason)
     files.replace(folder.ending, ending)
@@ -60,7 +61,8 @@ def _without_a_model(job: Job, folder: RunFolder) -> Ending:
 def _beat(run: Run, bridge: int) -> None:
     """Without its bridge nobody hears the agent, so it must not go on spending."""
     while os.getppid() == bridge:
-        run.beat()
+        with suppress(OSError):  # a full disk must not end the watch
+            run.beat()
         time.sleep(HEARTBEAT_SECONDS)
     if os.getpgrp() == os.getpid():
         os.killpg(0, signal.SIGKILL)

@@ -1,5 +1,7 @@
 """The agent as a real child process, with a scripted model behind the real client."""
 
+import sys
+
 import psutil
 import pytest
 
@@ -134,6 +136,17 @@ def test_a_killed_agent_is_tried_again(script, make_yard, home):
         assert [attempt.reason for attempt in ended(yard, task_id).attempts] == ["lost", "finished"]
         assert (cluster(yard).verdict, cluster(yard).source) == ("product_bug", "agent")
         wait_for(lambda: not list(home.glob("attempts/*")))
+
+
+def test_an_agent_whose_supervisor_dies_while_it_starts_does_not_run_on(script, yard):
+    script(HANG)
+    supervise = "from testyard.attempts.local import run_here; from testyard.yard import open_yard; "
+    supervise += f"run_here(open_yard(), {queue_diagnosis(yard).attempt_id})"
+    with psutil.Popen([sys.executable, "-c", supervise]) as supervisor:
+        (agent,) = wait_for(lambda: [c for c in supervisor.children() if "diagnosis_agent" in c.cmdline()])
+        supervisor.kill()
+    _, alive = psutil.wait_procs([agent], timeout=60)
+    assert [each.kill() for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
 
 
 class UnsteadyLink(ApiLink):
