@@ -9,6 +9,10 @@ class Unreachable(PoolError):
     """A machine did not answer in time, or could not do what it was asked."""
 
 
+class Failed(Unreachable):
+    """The machine did answer, to say that it could not."""
+
+
 class Fenced(PoolError):
     """The caller's token is stale: the machine has moved on to other work."""
 

@@ -20,7 +20,7 @@ from machine_pool.drivers.files import Fetched
 from machine_pool.drivers.link import PATIENCE, Link, message, script
 from machine_pool.drivers.local import Sandbox
 from machine_pool.drivers.shell import Shell
-from machine_pool.errors import PoolError, Unreachable
+from machine_pool.errors import Failed, PoolError, Unreachable
 
 TRANSFER_TIME = 1800.0
 FOREVER = 2**31 - 1
@@ -60,6 +60,7 @@ class Probe(NamedTuple):
     ok: bool
     reason: str
     boot_id: str
+    answered: bool = True
 
 
 class Ran(NamedTuple):
@@ -95,7 +96,7 @@ class Host:
         try:
             boot_id = self._link.ask("probe", _whole(timeout), send=check, timeout=timeout + 5)
         except Unreachable as error:
-            return Probe(False, str(error).removeprefix(f"{self.name}: "), "")
+            return Probe(False, str(error).removeprefix(f"{self.name}: "), "", isinstance(error, Failed))
         return Probe(True, "", boot_id.decode().strip())
 
     def put(self, content: Mapping[str, bytes | Path], *, private: bool = False) -> None:

@@ -23,9 +23,17 @@ class Archive:
         """Stores a file and returns its size. Raises OSError unless all of it arrived."""
         target, size = self._locate(key), source.stat().st_size
         self._files.makedirs(target.rpartition("/")[0], exist_ok=True)
-        self._files.put_file(str(source), target)
-        if (stored := self._files.size(target)) != size:
-            raise OSError(f"the archive holds {stored} of the {size} bytes of {key}")
+        # A repeat must not tear a file that is being read. Object stores replace whole objects anyway.
+        draft = f"{target.rpartition('/')[0]}/.{uuid.uuid4().hex}" if self._is_local else target
+        try:
+            self._files.put_file(str(source), draft)
+            if (stored := self._files.size(draft)) != size:
+                raise OSError(f"the archive holds {stored} of the {size} bytes of {key}")
+            if self._is_local:
+                Path(draft).replace(target)
+        finally:
+            if self._is_local:
+                Path(draft).unlink(missing_ok=True)
         (self._cache / key).unlink(missing_ok=True)
         return size
 

@@ -11,7 +11,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from machine_pool.drivers.shell import Shell
-from machine_pool.errors import Fenced, NoSandbox, PoolError, Unreachable
+from machine_pool.errors import Failed, Fenced, NoSandbox, PoolError, Unreachable
 
 PATIENCE = 60.0
 """Seconds allowed for a call that should take none."""
@@ -75,7 +75,7 @@ class Link:
         if status == NO_SANDBOX:
             raise NoSandbox(f"Untrusted code was refused, because bubblewrap does not work here: {errors}")
         if status:
-            raise Unreachable(f"{self.machine}: {errors or f'{verb} ended with status {status}'}")
+            raise Failed(f"{self.machine}: {errors or f'{verb} ended with status {status}'}")
 
     def _install(self, path: str) -> None:
         text = _program()[1]
@@ -84,7 +84,7 @@ class Link:
             argv = ["sh", "-c", INSTALL, path, self.root, str(len(text))]
             status, errors = self._execute(argv, stdin, stdout, PATIENCE)
         if status:
-            raise Unreachable(f"{self.machine}: {errors}")
+            raise Failed(f"{self.machine}: {errors}")
 
     def _execute(
         self, argv: list[str], stdin: IO[bytes], stdout: IO[bytes], timeout: float

@@ -1,6 +1,7 @@
 """Copies logs, reports and artifacts from a batch's machines to the archive, with secrets masked."""
 
 import math
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,18 +10,22 @@ from typing import Any
 
 from sqlalchemy import select
 
+from diagnosis_agent.errors import AgentError
 from machine_pool.drivers.files import Fetched, RemoteFile
+from machine_pool.errors import Fenced
 from testyard.batches.crew import Crew, Member
 from testyard.batches.ending import Ending
 from testyard.batches.lease import Lease
-from testyard.batches.states import Outcome
-from testyard.batches.tables import artifacts
+from testyard.batches.states import LIVE, Outcome
+from testyard.batches.tables import artifacts, batches
 from testyard.triage.reports import Reports, read_reports
+from testyard.yard import Yard
 
 MAX_LOG_BYTES = 8_000_000_000
 MAX_REPORT_BYTES = 2_000_000_000
 # One machine's artifacts together may be this many times the size limit of one.
 ARTIFACTS_PER_MACHINE = 10
+SCRATCH = "collecting"
 
 
 class _Shelf:
@@ -35,7 +40,11 @@ class _Shelf:
             return
         if kind in ("log", "report") or (kind == "artifact" and _is_text(source)):
             masked = self.scratch / f"masked{source.suffix}"
-            self.lease.masker.copy(source, masked)
+            try:
+                self.lease.masker.copy(source, masked)
+            except AgentError:  # damaged gzip cannot be masked, and is no fault of the machine's
+                self._note(kind, name, None, source.stat().st_size, is_main)
+                return
             source = masked
         key = f"batches/{self.lease.batch.id}/{self.member.host.name}/{name}"
         self._note(kind, name, key, self.lease.yard.archive.put(key, source), is_main)
@@ -56,8 +65,19 @@ class _Shelf:
 @contextmanager
 def _shelf(lease: Lease, member: Member) -> Iterator[_Shelf]:
     # Under the home, because a core file can be larger than a /tmp that lives in memory.
-    with TemporaryDirectory(dir=lease.yard.settings.home, prefix="collecting-") as scratch:
+    (folder := lease.yard.settings.home / SCRATCH).mkdir(exist_ok=True)
+    with TemporaryDirectory(dir=folder, prefix=f"{lease.batch.id}-") as scratch:
         yield _Shelf(lease, member, Path(scratch))
+
+
+def remove_scratch(yard: Yard) -> None:
+    """Removes the copies that killed processes were making for batches that have since ended."""
+    if folders := list(yard.settings.home.glob(f"{SCRATCH}/*-*")):
+        with yard.store.read() as conn:
+            live = set(map(str, conn.scalars(select(batches.c.id).where(batches.c.state.in_(LIVE)))))
+        for folder in folders:
+            if folder.name.partition("-")[0] not in live:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def keep_reports(crew: Crew, job: str) -> None:
@@ -75,6 +95,7 @@ def keep_reports(crew: Crew, job: str) -> None:
                 if pattern.startswith("/") and not is_driver:
                     continue  # machines may share that path, and its results would count twice
                 fetched = member.host.fetch([pattern], shelf.scratch / "reports", MAX_REPORT_BYTES)
+                lease.confirm()  # a successor's rerun may have rewritten these
                 for path, file in fetched.copied.items():
                     if file.mtime < started:
                         problems.append(f"{file.path} is stale: it is older than this run")
@@ -110,7 +131,11 @@ def keep_files(crew: Crew, ending: Ending) -> None:
 
     def collect(member: Member) -> None:
         with _shelf(lease, member) as shelf:
-            _collect(shelf, ending)
+            try:
+                _collect(shelf, ending)
+            except Fenced:  # the machine has moved on, as after a restore, so it has no files to protect
+                if ending.outcome is not Outcome.INFRASTRUCTURE_ERROR:
+                    raise
         rows[member.host.name] = list(shelf.rows.values())
 
     try:

@@ -6,7 +6,9 @@ from functools import cache
 from sqlalchemy import or_, select
 
 from testyard.batches.advance import Advancer, advance
+from testyard.batches.collect import remove_scratch
 from testyard.batches.dispatch import check_run, dispatch
+from testyard.batches.lease import is_unattended
 from testyard.batches.live import copy_watched
 from testyard.batches.queueing import is_queued
 from testyard.batches.retention import expire
@@ -31,12 +33,13 @@ def dispatch_runs(yard: Yard) -> None:
 def reconcile(yard: Yard) -> None:
     """Advances the batches that nobody else will: without a driver, with a silent one, or being cancelled."""
     with yard.store.read() as conn:
-        silent = batches.c.driven_at < clock(conn) - yard.settings.batches.abandoned_after
+        now = clock(conn)
+        silent = batches.c.driven_at < now - yard.settings.batches.abandoned_after
         ours = [silent, batches.c.cancelled_by.is_not(None), batches.c.step == Step.CLEAN]
         if not yard.settings.airflow.url:
             ours.append(batches.c.driver == Driver.WORKER)
         due = select(batches.c.id).where(batches.c.step.in_(UNFINISHED), or_(*ours), ~is_queued())
-        ids = list(conn.scalars(due.order_by(batches.c.id)))
+        ids = list(conn.scalars(due.where(is_unattended(now)).order_by(batches.c.id)))
     _advancer(yard).start(ids)
 
 
@@ -71,5 +74,6 @@ DUTIES = [
     Duty("reconcile batches", 0.5, reconcile),
     Duty("check silent runs", 10, check_silent_runs),
     Duty("copy live logs", 1, copy_watched),
+    Duty("remove scratch copies", 10, remove_scratch),
     Duty("expire files", 3600, expire_files),
 ]

@@ -25,7 +25,9 @@ def triage(lease: Lease) -> bool:
 
     if lease.ending.is_clean and judge(lease.ending, *facts)[0] is not Outcome.PASSED:
         # The command hid its failure from its exit status, so the machines have not been looked at yet.
-        lease.remember(ending=blame_machines(crew_of(lease), lease.ending).model_dump())
+        if (examined := blame_machines(crew_of(lease), lease.ending)) is None:
+            return False
+        lease.remember(ending=examined.model_dump())
     ending = lease.ending
     outcome, reason = judge(ending, *facts)
     # Red tests explain a red batch, unless something else went wrong as well.

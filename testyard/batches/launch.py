@@ -62,6 +62,7 @@ def _deliver(crew: Crew) -> None:
         if role.teardown or role.data or role.services:
             host.on_clean(role.teardown, crew.env(member), role.data, role.services)
         for path in tars:
+            crew.lease.confirm()
             with path.open("rb") as tar:
                 host.put_tar(tar)
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Connection, Update, or_, select
+from sqlalchemy import ColumnElement, Connection, Update, or_, select
 from sqlalchemy.exc import DBAPIError
 
 from diagnosis_agent.masking import Masker
@@ -65,6 +65,11 @@ class Lease:
         """Renews the lease inside a transaction, which then commits only for the rightful holder."""
         self._update(conn, lease_until=clock(conn) + self.yard.settings.batches.lease)
 
+    def confirm(self) -> None:
+        """For what a paused holder must not do on waking: a machine's token outlives a lease."""
+        with self.yard.store.write() as conn:
+            self.guard(conn)
+
     def remember(self, **facts: Any) -> None:
         with self.yard.store.write() as conn:
             self.change(conn, progress={**self.progress, **facts})
@@ -105,7 +110,7 @@ def leased(yard: Yard, batch_id: int, patience: float = 0) -> Iterator[Lease | N
     with yard.store.write() as conn:
         now = clock(conn)
         this = batches.update().where(batches.c.id == batch_id)
-        free = this.where(or_(batches.c.lease_until.is_(None), batches.c.lease_until < now))
+        free = this.where(or_(batches.c.lease_token.is_(None), batches.c.lease_until < now))
         taken = conn.execute(free.values(lease_token=token, lease_until=now + yard.settings.batches.lease))
         lease = Lease(yard, conn, batch_id, token, patience) if taken.rowcount else None
     if lease is None:
@@ -118,7 +123,19 @@ def leased(yard: Yard, batch_id: int, patience: float = 0) -> Iterator[Lease | N
     finally:
         done.set()
         with yard.store.write() as conn:
-            conn.execute(_held(batch_id, token).values(lease_token=None, lease_until=None))
+            rested = _next_look(lease, clock(conn))
+            conn.execute(_held(batch_id, token).values(lease_token=None, lease_until=rested))
+
+
+def is_unattended(now: float) -> ColumnElement[bool]:
+    """Nobody holds the batch or has just looked at it, so more workers do not mean more polling."""
+    return or_(batches.c.lease_until.is_(None), batches.c.lease_until < now)
+
+
+def _next_look(lease: Lease, now: float) -> float:
+    """Soon at first, so that a short test is not kept waiting."""
+    running_for = now - (lease.batch.started_at or now)
+    return now + min(running_for / 4, lease.yard.settings.batches.poll)
 
 
 def _held(batch_id: int, token: str) -> Update:

@@ -59,22 +59,34 @@ def collect(lease: Lease) -> bool:
     crew = crew_of(lease)
     if not lease.progress.get("examined"):
         ending = lease.ending if lease.ending.is_clean else blame_machines(crew, lease.ending)
+        if ending is None:
+            return False
         with suppress(Unreachable):  # copying the files finds that out too, and knows what to do
             watching.capture_stacks(crew, ending)
-            if ending.outcome and lease.progress.get("launched") and not lease.batch.is_build:
-                collecting.keep_reports(crew, "test")  # what it had written so far
+            _keep_partial_reports(crew, ending)
         lease.remember(examined=True, ending=ending.model_dump())
     if not lease.ending.final or lease.progress.get("delivered"):
         collecting.keep_files(crew, lease.ending)
+        _keep_partial_reports(crew, lease.ending)  # if a machine was away a moment ago
     lease.go(Step.TRIAGE, State.TRIAGING)
     return True
 
 
-def blame_machines(crew: Crew, ending: Ending) -> Ending:
-    """A machine that is unhealthy or has rebooted takes the blame for a run that went wrong."""
+def _keep_partial_reports(crew: Crew, ending: Ending) -> None:
+    if ending.outcome and crew.lease.progress.get("launched") and not crew.lease.batch.is_build:
+        collecting.keep_reports(crew, "test")
+
+
+def blame_machines(crew: Crew, ending: Ending) -> Ending | None:
+    """A machine that is unhealthy or has rebooted takes the blame for a run that went wrong.
+
+    None while one that does not answer may yet come back: blaming it would hide a real failure.
+    """
     if ending.final:
         return ending
     probes = reserving.check_health(crew.lease.yard, crew.lease.batch.id)
+    if not all(probe.answered for probe in probes.values()) and _has_grace(crew, ending):
+        return None
     rebooted = [name for name, probe in probes.items() if probe.ok and probe.boot_id != crew.boots[name]]
     faults = {name: f"{name} rebooted" for name in rebooted}
     faults |= {name: f"{name} is unhealthy: {probe.reason}" for name, probe in probes.items() if not probe.ok}
@@ -82,6 +94,15 @@ def blame_machines(crew: Crew, ending: Ending) -> Ending:
         return ending
     blame = {"reason": "; ".join(faults.values())[:2000], "suspects": list(faults), "rebooted": rebooted}
     return ending.model_copy(update={"outcome": Outcome.INFRASTRUCTURE_ERROR, **blame})
+
+
+def _has_grace(crew: Crew, ending: Ending) -> bool:
+    if ending.outcome is Outcome.INFRASTRUCTURE_ERROR:
+        return False
+    lease, now = crew.lease, crew.lease.yard.store.now()
+    if "grace_until" not in lease.progress:
+        lease.remember(grace_until=min(now + lease.yard.settings.batches.unreachable_grace, crew.work_until))
+    return bool(now < lease.progress["grace_until"])
 
 
 def stop(lease: Lease) -> None:
