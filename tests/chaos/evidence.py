@@ -1,0 +1,84 @@
+"""All that the checks look at, read with SQL of its own and from outside the product."""
+
+import json
+import time
+from dataclasses import dataclass
+
+QUERIES = {
+    "batches": "SELECT id, submission_id, project, is_build, state, step, outcome, reason, retry_of,"
+    " retried_by, started_at, finished_at FROM batches ORDER BY id",
+    "audit": "SELECT action, subject FROM audit_trail ORDER BY id",
+    "events": "SELECT machine, at, state, holder FROM machine_events ORDER BY id",
+    "machines": "SELECT name, state, holder, reason FROM machines",
+    "reservations": "SELECT id, state FROM reservations",
+    "attempts": "SELECT id, task_id, state, reason FROM attempts",
+    "tasks": "SELECT id, state FROM tasks",
+    "results": "SELECT batch_id, status, duration FROM results JOIN intakes USING (batch_id)",
+    "files": "SELECT batch_id, name, `key`, size FROM artifacts WHERE `key` IS NOT NULL",
+    "outbox": "SELECT event_key, state FROM outbox_events",
+}
+
+
+@dataclass
+class Evidence:
+    batches: list
+    audit: list
+    events: list
+    machines: list
+    reservations: list
+    attempts: list
+    tasks: list
+    results: list
+    files: list
+    outbox: list
+    quota: int
+    orders: dict  # by submission
+    cancels: dict  # by batch: whether the API confirmed it
+    blows: list
+    marks: list  # what the commands themselves wrote
+    archived: dict  # each file's size, by key
+    received: list  # the webhooks' bodies
+    processes: list  # the command lines of jobs and agents that are still alive
+    folders: list  # working and scratch folders that are still there
+
+
+def query(lab, statement):
+    import MySQLdb.cursors
+
+    where = {"host": lab.mysql.address, "port": lab.mysql.port, "database": lab.store.rpartition("/")[2]}
+    with MySQLdb.connect(user="root", cursorclass=MySQLdb.cursors.DictCursor, **where) as connection:
+        cursor = connection.cursor()
+        cursor.execute(statement)
+        return list(cursor.fetchall())
+
+
+def gather(lab, people, blows):
+    (lab.marks / "marks").touch()
+    marks = map(str.split, (lab.marks / "marks").read_text().splitlines())
+    files = [path for path in lab.archive.rglob("[!.]*") if path.is_file()]  # a dot starts a copy under way
+    folders = [
+        *lab.ssh.folder.glob("root/*/[0-9]*"),
+        *lab.home.glob("attempts/*"),
+        *lab.home.glob("collecting*/*"),
+    ]
+    return Evidence(
+        **{name: query(lab, statement) for name, statement in QUERIES.items()},
+        quota=lab.quota,
+        orders=people.placed,
+        cancels=people.cancels,
+        blows=blows,
+        marks=[
+            {"what": what, "batch": int(batch), "machine": machine, "job": job, "at": float(at)}
+            for what, batch, machine, job, at in marks
+        ],
+        archived={str(path.relative_to(lab.archive)): path.stat().st_size for path in files},
+        received=[json.loads(request.body) for request in lab.receiver.accepted],
+        processes=[" ".join(each.info["cmdline"] or ()) for each in [*_lasting(lab.jobs()), *lab.agents()]],
+        folders=list(map(str, folders)),
+    )
+
+
+def _lasting(processes):
+    """Leaves out the health checks of free machines, which come and go."""
+    time.sleep(2 if processes else 0)
+    return [each for each in processes if each.is_running()]

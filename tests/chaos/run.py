@@ -1,0 +1,83 @@
+"""One run: work and faults together, then time to recover, then the evidence."""
+
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+
+from tests.chaos.checks import violations
+from tests.chaos.evidence import gather, query
+from tests.chaos.faults import Saboteur
+from tests.chaos.lab import Lab
+from tests.chaos.people import People
+from tests.chaos.workload import draw_orders
+
+RECOVERY_SECONDS = 90
+
+LIVE = "SELECT id, submission_id, is_build, state FROM batches WHERE state NOT IN ('done', 'cancelled')"
+BUSY = "SELECT name FROM machines WHERE state = 'busy' ORDER BY name"
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int = 1
+    batches: int = 500
+    machines: int = 40
+    workers: int = 3
+    airflow: bool = False
+    minutes: float = 30
+
+
+def run(folder, options, say=print):
+    """Returns the evidence. It takes at most `options.minutes`, beside starting, recovering and stopping."""
+    with Lab(folder, options) as lab:
+        people, saboteur = (
+            People(lab, draw_orders(options.seed, options.batches)),
+            Saboteur(lab, options.seed),
+        )
+        try:
+            _work(lab, people, saboteur, say)
+        finally:
+            saboteur.stop()
+        deadline = time.monotonic() + RECOVERY_SECONDS
+        while violations(seen := gather(lab, people, saboteur.blows)) and time.monotonic() < deadline:
+            lab.revive()
+            people.act([])
+            time.sleep(1)
+        return seen
+
+
+def _work(lab, people, saboteur, say):
+    from MySQLdb import OperationalError
+
+    total, began, said_at = lab.options.batches, time.monotonic(), 0
+    while (elapsed := time.monotonic() - began) < lab.options.minutes * 60:
+        time.sleep(0.5)
+        lab.revive()
+        with suppress(OperationalError):  # MySQL is being restarted
+            live, saboteur.busy_machines = query(lab, LIVE), [row["name"] for row in query(lab, BUSY)]
+            ended = len(people.placed.keys() - {batch["submission_id"] for batch in live})
+            if saboteur.busy_machines or ended:
+                saboteur.keep_up(ended / total)
+            people.act(live)
+            if saboteur.needs_agent():
+                people.ask_for_a_diagnosis()
+            if ended == total and saboteur.is_done():
+                return
+            if elapsed > said_at + 30:
+                said_at = elapsed
+                say(f"{elapsed:4.0f} s: {ended} of {total} ended, {len(saboteur.blows)} faults")
+
+
+def summary(seen):
+    counts = {
+        "faults": (blow.fault for blow in seen.blows),
+        "batches": (each["outcome"] if each["state"] == "done" else each["state"] for each in seen.batches),
+        "attempts": (each["reason"] or each["state"] for each in seen.attempts),
+        "machine events": (each["state"] for each in seen.events),
+        "notifications": {each["key"]: each["kind"] for each in seen.received}.values(),
+    }
+    for title, names in counts.items():
+        tally = Counter(names)
+        parts = (f"{count} {name}" for name, count in tally.most_common())
+        yield f"{tally.total()} {title}: {', '.join(parts)}"
