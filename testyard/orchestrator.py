@@ -21,10 +21,10 @@ class Airflow:
         self._client = httpx.Client(base_url=url.rstrip("/"), timeout=60)
         self._login = {"username": username, "password": password}
 
-    def trigger(self, dag_id: str, run_id: str, conf: dict[str, Any]) -> None:
-        """Starts the run unless one with this id exists, so a repeat is harmless."""
+    def trigger(self, dag_id: str, run_id: str, conf: dict[str, Any]) -> bool:
+        """Starts the run, or returns False if one with this id exists, so a repeat is harmless."""
         body = {"dag_run_id": run_id, "logical_date": None, "conf": conf}
-        self._call("POST", f"dags/{quote(dag_id)}/dagRuns", body, tolerate=409)
+        return self._call("POST", f"dags/{quote(dag_id)}/dagRuns", body, tolerate=409) is not None
 
     def run_state(self, dag_id: str, run_id: str) -> str | None:
         """`queued`, `running`, `success` or `failed`; None if there is no such run."""

@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from testyard.duty import Duty
@@ -12,6 +13,8 @@ from testyard.yard import Yard
 log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 5
+# Above the longest time limit of anything that a duty waits for, which is git's.
+STUCK_SECONDS = 3600
 
 
 def all_duties() -> list[Duty]:
@@ -19,27 +22,33 @@ def all_duties() -> list[Duty]:
 
 
 @contextmanager
-def working(yard: Yard, duties: list[Duty] | None = None) -> Iterator[None]:
-    """Runs the duties while the block does. Work cut short at the end is picked up when its lease lapses."""
+def working(yard: Yard, duties: list[Duty] | None = None) -> Iterator[Callable[[], list[str]]]:
+    """Runs the duties while the block does, and gives a function that names those that are stuck.
+
+    Work cut short at the end is picked up when its lease lapses.
+    """
     stop = threading.Event()
+    began: dict[str, float] = {}  # of the duties that are running now
     threads = [
-        threading.Thread(target=_repeat, args=(yard, duty, stop), name=duty.name, daemon=True)
+        threading.Thread(target=_repeat, args=(yard, duty, stop, began), name=duty.name, daemon=True)
         for duty in (all_duties() if duties is None else duties)
     ]
     for thread in threads:
         thread.start()
     try:
-        yield
+        yield lambda: [name for name, at in began.copy().items() if time.monotonic() > at + STUCK_SECONDS]
     finally:
         stop.set()
         for thread in threads:
             thread.join(SHUTDOWN_SECONDS)
 
 
-def _repeat(yard: Yard, duty: Duty, stop: threading.Event) -> None:
+def _repeat(yard: Yard, duty: Duty, stop: threading.Event, began: dict[str, float]) -> None:
     while not stop.is_set():
+        began[duty.name] = time.monotonic()
         try:
             duty.run(yard)
         except Exception:
             log.exception("duty %r failed, and runs again in %g s", duty.name, duty.every_seconds)
+        del began[duty.name]
         stop.wait(duty.every_seconds)

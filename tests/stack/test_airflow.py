@@ -134,6 +134,16 @@ class TestOnSQLite:
         (plugin,) = [each for each in airflow.api("GET", "plugins")["plugins"] if each["name"] == "testyard"]
         assert plugin["external_views"][0]["href"] == site.yard.settings.workbench_url
 
+    def test_a_run_left_from_before_a_restore_does_not_end_the_batch_that_gets_its_id(self, site):
+        coming = max((batch.id for batch in list_batches(site.yard, SYSTEM).items), default=0) + 1
+        site.airflow.client.trigger("regression", f"batch_{coming}_0", {"batch_id": coming})
+        wait_for(lambda: site.airflow.ended("regression", f"batch_{coming}_0"), **PATIENT)
+
+        assert submit(site.yard, SYSTEM, Submission("green")).batch_ids == [coming]
+
+        batch = site.finished(coming)
+        assert (batch.outcome, batch.dag_run_id) == ("passed", f"batch_{coming}_1")
+
     @pytest.mark.parametrize("side", ["airflow", "testyard"])
     def test_cancelling_from_either_side_stops_the_tests_and_frees_the_machine(self, site, side):
         batch_id, run = site.start_waiting_suite()

@@ -121,6 +121,16 @@ def test_a_broken_file_spoils_only_itself(home):
         configured_plans(load_settings()).get("night")
 
 
+def test_a_mounted_config_map_shows_each_suite_once(home):
+    write_suite(home / "suites/..2030_01_01", "unit")
+    (home / "suites/..data").symlink_to("..2030_01_01")
+    (home / "suites/unit.yaml").symlink_to("..data/unit.yaml")
+
+    suites = configured_suites(load_settings())
+
+    assert (list(suites.items), suites.problems) == (["unit"], {})
+
+
 def test_variables_override_the_configuration(home, monkeypatch):
     (home / "testyard.yaml").write_text("Archive: {Retention: 7d, url: logs}\nWorkbench_URL: http://a\n")
     monkeypatch.setenv("TESTYARD_ARCHIVE__URL", "elsewhere")

@@ -27,8 +27,14 @@ def dispatch(yard: Yard, airflow: Airflow) -> None:
         rows = conn.execute(unsent.order_by(batches.c.id).limit(200)).all()
     for row in rows:
         run_id = f"batch_{row.id}_{row.generation}"
-        airflow.trigger(DAG_ID, run_id, {"batch_id": row.id})
-        adopt(yard, row.id, DAG_ID, run_id)
+        is_new = airflow.trigger(DAG_ID, run_id, {"batch_id": row.id})
+        if is_new or airflow.run_state(DAG_ID, run_id) not in ("success", "failed"):
+            adopt(yard, row.id, DAG_ID, run_id)
+            continue
+        # That run was another batch's: a restored store gives out ids again.
+        same = (batches.c.id == row.id, batches.c.generation == row.generation)
+        with yard.store.write() as conn:
+            conn.execute(batches.update().where(*same).values(generation=row.generation + 1))
 
 
 def adopt(yard: Yard, batch_id: int, dag_id: str, run_id: str) -> None:

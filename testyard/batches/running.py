@@ -74,7 +74,8 @@ def collect(lease: Lease) -> bool:
 
 def _keep_partial_reports(crew: Crew, ending: Ending) -> None:
     if ending.outcome and crew.lease.progress.get("launched") and not crew.lease.batch.is_build:
-        collecting.keep_reports(crew, "test")
+        with suppress(Fenced):  # they went with the reservation
+            collecting.keep_reports(crew, "test")
 
 
 def blame_machines(crew: Crew, ending: Ending) -> Ending | None:

@@ -83,19 +83,27 @@ def doctor(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def worker() -> None:
+def worker(
+    heartbeat: Annotated[
+        Path | None, typer.Option(help="A file to touch every 5 s while no duty is stuck, for a probe.")
+    ] = None,
+) -> None:
     """Run admission, dispatch, the reconciler and delivery."""
     import logging
-    import signal
+    import time
 
     from testyard.worker import working
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     for chatty in ("httpx", "paramiko"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
-    with _until_stopped(), working(session.local_yard()):
+    with _until_stopped(), working(session.local_yard()) as stuck:
         while True:
-            signal.pause()
+            if names := stuck():
+                logging.error("stuck duties: %s", ", ".join(names))
+            elif heartbeat:
+                heartbeat.touch()
+            time.sleep(5)
 
 
 @app.command()
@@ -119,6 +127,14 @@ def workbench(host: Host = "127.0.0.1", port: Port = None) -> None:
 
     settings = session.local_yard().settings
     serve(settings, host, port or settings.ports.workbench)
+
+
+@app.command("sign-in")
+def sign_in() -> None:
+    """Print the link that signs you in to the workbench."""
+    from testyard.access.sign_in import sign_in_link
+
+    say(sign_in_link(session.local_yard().settings))
 
 
 @app.command()
