@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cluster import running_cluster
+from tests.support.cluster import ROOT, running_cluster
 
 
 @pytest.mark.kubernetes
@@ -10,4 +10,6 @@ from tests.support.cluster import running_cluster
 @pytest.mark.timeout(3600)
 def test_real_airflow_runs_the_real_image_on_a_real_cluster():
     with running_cluster() as cluster:
-        cluster.run_tests(Path(__file__).with_name("inside_pods.py"))
+        cluster.run_tests(
+            Path(__file__).with_name("inside_pods.py"), ROOT / "tests/deploy/inside_manifests.py"
+        )

@@ -32,7 +32,7 @@ def make_key(path):
 
 class SshMachine:
     def __init__(self, lab, number):
-        self.name, self.ip, self.port = f"lab-{number}", f"127.0.0.{number + 1}", free_port()
+        self.name, self.ip, self.port = f"lab-{number}", lab.ip or f"127.0.0.{number + 1}", free_port()
         self.address = f"{self.ip}:{self.port}"
         self.folder = lab.folder / self.name
         self.home = self.folder / "home"
@@ -116,7 +116,8 @@ def _kill(processes):
 
 
 class SshLab:
-    def __init__(self, folder):
+    def __init__(self, folder, ip=None):
+        self.ip = ip  # one address for all, where pods must reach them
         self.sshd = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
         if not (self.sshd and shutil.which("bwrap")):
             pytest.skip("needs sshd (openssh-server) and bubblewrap")
