@@ -1,23 +1,25 @@
-"""Read a failure's text and logs for signs of a cause, and settle which sign to believe."""
+"""The lines of a log, or of a failure's text, that report a cause."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
-from diagnosis_agent.frames import in_test_code
-from diagnosis_agent.logs.evidence import excerpts, headline
-from diagnosis_agent.logs.page import Page
-from diagnosis_agent.logs.signatures import CRASHES, GRAVE, MACHINE_FAULTS, Sign
-from diagnosis_agent.logs.study import Study, study
+from diagnosis_agent.frames import Trace, ends_trace, heading_at, own_frames, trace_at
+from diagnosis_agent.hangs import Thread, crashed_thread, find_hang
+from diagnosis_agent.hints import hinted, runs_a_checker
+from diagnosis_agent.logs.columns import Column
+from diagnosis_agent.logs.evidence import headline
+from diagnosis_agent.logs.page import WIDTH, Page
+from diagnosis_agent.logs.signatures import Sign
+from diagnosis_agent.logs.study import GAP, Study
 from diagnosis_agent.report import Citation
+from diagnosis_agent.traces import Error
 
-_CITED_LINES, _CITED_RANGES = 30, 4
-_CREDIBLE = 0.12  # a line's score, as a share of the best in its log
-_NEARBY = 40  # lines
-_CODE_FAULTS = frozenset({Sign.COMPILER, Sign.ASSERTION, Sign.LINT, Sign.FIXTURE})
+CITED_LINES = 30
+NEARBY = 40  # lines
+_CREDIBLE, _CREDIBLE_HINT = 0.12, 0.25  # a line's score, as a share of the best in its log
 # How much a sign says, against the 2 of most. Nearly every failure ends in some exception.
 _SAYS = {Sign.EXCEPTION: 0.3, Sign.ASSERTION: 1.2, Sign.TIMEOUT: 1.5, Sign.COMPILER: 3, Sign.FIXTURE: 4}
 
@@ -25,12 +27,13 @@ _ECHOED_SOURCE = re.compile(r">  +\w|\s*[\w.\[\]]+ = \S|\s+[\w.]+\(.*\)$|\s*(?:r
 _COMPARES = re.compile(r"(?i)expect| [=!]= | in ['\"]")
 _SHRUGGED_OFF = re.compile(
     r"(?i)^\W*warn|\bWARN|retrying|will retry|\(ignored\)|ignoring|falling back|simulat|inject"
+    r"|\.\.\. (?:ignored|skipped)|(?:^|: |\s\s)(?:note|warning): "
 )
 _THIS_HOST = re.compile(r"localhost|127\.0\.0\.1|\[::1\]")
-_PASSED = re.compile(
-    r"\d (?:passed|passing)\b|BUILD SUCCESS|^OK\b|^ok\s|^PASS$|test result: ok|(?i:all (?:\d+ )?tests passed)"
-    r"|100% tests passed|exited with 0|Job succeeded|Finished: SUCCESS|\b0 failures|\[  PASSED  \]"
-)
+_WHAT_WENT_WRONG = "* What went wrong:"
+_ANNOUNCES = re.compile(r"(?:[:!]| for| of)$|^Execution failed for task")
+_FILE = re.compile(r"[\s*-]*(?:\[warn\] )?((?:[\w.@-]*/)+[\w.@-]+\.\w+)$")
+_LABEL = re.compile(r"^(?:\s+|E  |##\[error\]|\[(?:info|error|ERROR)\]|==\d+== ?(?:ERROR: )?|> )+")
 
 
 @dataclass(frozen=True)
@@ -38,79 +41,98 @@ class Finding:
     sign: Sign
     text: str
     weight: float
-    in_test_code: bool | None  # None when no source file is named
-    in_setup: bool
-    citation: Citation | None  # None for a line of the failure's text that no log holds
+    error: Error  # what the stack trace around the line says
+    test: str = ""  # under whose heading it stands
+    in_setup: bool = False
+    hang: Thread | None = None
+    citation: Citation | None = None  # None for a line of the failure's text that no log holds
+
+    @property
+    def in_test_code(self) -> bool | None:
+        """Whether the innermost frame outside libraries is a test's. None when there is no such frame."""
+        return next((frame.in_test for frame in own_frames(self.error.frames)), None)
 
 
-@dataclass(frozen=True)
-class Reading:
-    cause: Finding | None
-    rival: Finding | None  # as believable as the cause, but it blames someone else
-    citations: list[Citation]
-    headline: str  # the likeliest line, for when there is no cause to name
-    quiet: bool  # no log shows that anything failed
-
-
-def read_failure(
-    logs: Mapping[str, Path], baselines: Mapping[str, Path], tests: Sequence[str], failure_text: str
-) -> Reading:
-    focus = [*tests[:3], failure_text]
-    studies = {name: one for name, path in logs.items() if (one := study(path, baselines.get(name), focus))}
-    failed = {name: one for name, one in studies.items() if _shows_failure(one.page)}
-    found = [finding for name, one in failed.items() for finding in _in_log(name, one)]
-    cause, rival = _of_one_test(failure_text, found) if failure_text.strip() else _settle(found)
-    cited = failed or studies
-    citations = [
-        Citation(file=name, first=excerpt.first, last=excerpt.last)
-        for name, one in cited.items()
-        for excerpt in excerpts(one, _CITED_LINES)[: max(_CITED_RANGES // len(cited), 1)]
-    ]
-    likeliest = next((line.text for one in failed.values() if (line := headline(one))), "")
-    return Reading(cause, rival, citations, likeliest, quiet=not failed)
-
-
-def _shows_failure(page: Page) -> bool:
-    """Errors on the way to a passing summary were expected, or were overcome."""
-    if page.cue["stop"].any() or (page.any_of("verdict some_failed") & ~page.excused).any():
-        return True
-    ending = range(max(page.size - 15, 0), page.size)
-    summary = max((index for index in ending if _PASSED.search(page.texts[index])), default=-1)
-    trouble = (page.alarm >= 1) | ((page.cue["sign"] | page.cue["wrapper"]) & ~page.cue["tick"] & ~page.usual)
-    unsafe = any(Sign.SANITIZER in shown for shown in page.signs)
-    return unsafe or bool(trouble[summary + 1 :].any())
-
-
-def _in_log(name: str, found: Study) -> Iterator[Finding]:
-    for index, finding in _findings(found.page):
+def in_log(name: str, found: Study) -> Iterator[Finding]:
+    """The findings that the evidence points at, weighted by how strongly it does."""
+    page, scores, likeliest = found.page, found.scores.copy(), likeliest_line(found)
+    if likeliest is not None:
+        scores[likeliest] = max(scores[likeliest], _CREDIBLE_HINT)
+    for index, sign, trust in _signs(page, scores >= _CREDIBLE, scores >= _CREDIBLE_HINT):
         # A test's captured output, where a network error shows, follows its assertion and scores less.
-        reach = _NEARBY if finding.sign is Sign.NETWORK else 2
-        score = float(found.scores[max(index - reach, 0) : index + 3].max() + found.scores[index]) / 2
-        if score >= _CREDIBLE or (finding.sign is Sign.TIMEOUT and found.page.cue["stop"][index]):
-            number = int(found.numbers[index])
-            citation = Citation(file=name, first=number, last=number, note=finding.sign.value)
-            yield replace(
-                finding,
-                weight=finding.weight * max(score, 0.5 * found.page.cue["stop"][index]),
-                citation=citation,
-            )
+        reach = NEARBY if sign is Sign.NETWORK else 2
+        score = float(scores[max(index - reach, 0) : index + 3].max() + scores[index]) / 2
+        score = max(score, 0.5 * (sign is Sign.TIMEOUT and page.cue["stop"][index]))
+        if score >= _CREDIBLE:
+            finding = at_line(name, found, index, sign)
+            # Inside a test, a refusal or a missing package may be the very thing under test.
+            if not (finding.test and sign in (Sign.ACCESS, Sign.CHECKOUT, Sign.DEPENDENCY)):
+                yield replace(finding, weight=finding.weight * score * trust)
+    if hang := find_hang(page):
+        yield replace(_hung(page, hang), citation=cite(name, found, hang.first, hang.last, str(hang)))
+    if likeliest is not None and _checker_failed(page, likeliest):
+        yield replace(at_line(name, found, likeliest, Sign.LINT), weight=0.1)
 
 
-def _findings(page: Page) -> Iterator[tuple[int, Finding]]:
-    mute = page.any_of("tick gutter") | page.usual | page.in_passed_step | page.any_of("step step_passed")
-    for index in np.flatnonzero(page.cue["sign"] & ~mute).tolist():
-        if sign := _sign(page.texts[index], page.signs[index], bool(page.cue["comparison"][index])):
-            yield index, _finding(page, index, sign)
+def in_text(failure_text: str) -> list[Finding]:
+    page = Page(failure_text.encode(errors="replace").split(b"\n")[-2000:])
+    everywhere = np.ones(page.size, bool)
+    found = [_finding(page, index, sign)[0] for index, sign, _ in _signs(page, everywhere, ~everywhere)]
+    return [*found, _hung(page, hang)] if (hang := find_hang(page)) else found
 
 
-def _finding(page: Page, index: int, sign: Sign) -> Finding:
-    placed = sign in (Sign.COMPILER, Sign.IMPORT, Sign.EXCEPTION)
-    in_test, in_setup = in_test_code(page.texts, index) if placed else (None, False)
-    weight = _SAYS.get(sign, 2) * (1.5 if in_test is not None else 1)
-    return Finding(sign, page.texts[index].strip(), weight, in_test, in_setup, None)
+def at_line(name: str, found: Study, index: int, sign: Sign) -> Finding:
+    finding, first, last = _finding(found.page, index, sign)
+    first = max(first, min(last, index + 5) - CITED_LINES + 1)
+    return replace(finding, citation=cite(name, found, first, last, sign.value))
 
 
-def _sign(text: str, shown: list[Sign], compared: bool) -> Sign | None:
+def cite(name: str, found: Study, first: int, last: int, note: str = "") -> Citation:
+    numbers = found.numbers[first : last + 1]
+    numbers = numbers[numbers != GAP]
+    numbers = numbers[numbers > numbers[-1] - 10 * CITED_LINES]  # not across what a large log left out
+    start = int(numbers[0])
+    return Citation(file=name, first=start, last=min(int(numbers[-1]), start + CITED_LINES - 1), note=note)
+
+
+def likeliest_line(found: Study) -> int | None:
+    page = found.page
+    if line := headline(found):
+        index = int(np.argmax(found.numbers == line.number))
+        gradle = (at + 1 for at in range(index, page.size - 1)[:NEARBY] if page.texts[at] == _WHAT_WENT_WRONG)
+        return next(gradle, index) if page.cue["verdict"][index] else index
+    scores = found.scores * ~(page.excused | page.cue["blank"])
+    return int(scores.argmax()) if page.cue["stop"].any() and scores.max() >= _CREDIBLE else None
+
+
+def quote(page: Page, index: int) -> str:
+    """The line without its label and, if it only announces something, with what follows."""
+    text = _LABEL.sub("", page.texts[index]) + "…" * (len(page.texts[index]) >= WIDTH)
+    if _ANNOUNCES.search(text) or len(text) < 20:
+        rest = (at for at in range(index + 1, min(index + 4, page.size)) if not page.cue["blank"][at])
+        if (following := next(rest, None)) and not (page.excused | page.cue["frame"])[following]:
+            text += " " + _LABEL.sub("", page.texts[following])
+    return " ".join(text.split())
+
+
+def _signs(page: Page, traced: Column, pointed: Column) -> Iterator[tuple[int, Sign, float]]:
+    """Each line's sign, and how far to trust it. Bare exceptions and hints count only in the given lines."""
+    mute = page.any_of("tick gutter step step_passed") | page.usual | page.in_passed_step
+    for index in np.flatnonzero((page.cue["sign"] | traced) & ~mute).tolist():
+        text, shown, trust = page.texts[index], page.signs[index], 1.0
+        if shown in ([], [Sign.EXCEPTION]) and pointed[index] and (hint := _hint(text)):
+            shown, trust = [hint], 0.6
+        elif not shown and ends_trace(page.texts, index):
+            shown = [Sign.EXCEPTION]
+        if shown and (sign := _reported(text, shown, bool(page.cue["comparison"][index]))):
+            yield index, sign, trust
+
+
+def _hint(text: str) -> Sign | None:
+    return None if _SHRUGGED_OFF.search(text) else hinted(text)
+
+
+def _reported(text: str, shown: list[Sign], compared: bool) -> Sign | None:
     """What the line reports, as opposed to what it only quotes."""
     if Sign.ASSERTION in shown and (_COMPARES.search(text) or Sign.TIMEOUT in shown):
         return Sign.ASSERTION
@@ -126,48 +148,39 @@ def _sign(text: str, shown: list[Sign], compared: bool) -> Sign | None:
     return shown[0]
 
 
-def _settle(found: list[Finding]) -> tuple[Finding | None, Finding | None]:
-    """The cause and its rival. A fault of the machine explains a crash, and a crash explains the rest."""
-    found = sorted(found, key=lambda finding: -finding.weight)
-    order = list(Sign)
-    grave = sorted((f for f in found if f.sign in GRAVE), key=lambda finding: order.index(finding.sign))
-    cause = next(iter(grave or found), None)
-    if cause is None:
-        return None, None
-    if cause.sign in CRASHES and (hang := _first(found, {Sign.TIMEOUT})) and "SIGABRT" in cause.text:
-        return hang, None
-    if cause.sign in (Sign.DISK_FULL, Sign.NETWORK, Sign.COMMAND):
-        # Tests provoke these on purpose, and scripts survive them.
-        other = _first(found, _CODE_FAULTS)
-        if other and other.weight > 0.25 * cause.weight and not _follows_closely(other, cause):
-            return cause, other
-    if cause.sign is Sign.ASSERTION and (other := _first(found, {Sign.NETWORK})):
-        return cause, other if other.weight > 0.5 * cause.weight else None
-    return cause, None
+def _finding(page: Page, index: int, sign: Sign) -> tuple[Finding, int, int]:
+    """With the first and last line of its trace."""
+    trace = trace_at(page.texts, index)
+    if sign is Sign.CRASH and (thread := crashed_thread(page.texts, index)):
+        trace = Trace(index, thread.last, Error(frames=thread.own))
+    # A trace says more than the one-line summary that repeats it.
+    weight = _SAYS.get(sign, 2) * (1.5 if trace.error.frames and trace.last > trace.first else 1)
+    weight *= 0.5 if "\\n" in page.texts[index] and not trace.error.frames else 1  # an escaped copy
+    test = heading_at(page.texts, index)
+    text = quote(page, index)
+    if sign is Sign.LINT and (files := _files_checked(page, index)):
+        text = f"{text.rstrip('.')} ({files})"
+    finding = Finding(sign, text, weight, trace.error, test, trace.in_setup)
+    return finding, trace.first, trace.last
 
 
-def _first(found: list[Finding], signs: frozenset[Sign] | set[Sign]) -> Finding | None:
-    return next((finding for finding in found if finding.sign in signs), None)
+def _files_checked(page: Page, index: int) -> str:
+    """Linters and formatters name a file on a line of its own, above or below the complaint."""
+    if re.search(r"\.\w+:\d", page.texts[index]):
+        return ""
+    listed = page.texts[index].startswith(" ") and page.texts[index].lstrip()[:1].isdigit()
+    near = range(index, max(index - NEARBY, -1), -1) if listed else range(max(index - 3, 0), index + 12)
+    files = [match[1] for at in near if at < page.size and (match := _FILE.match(page.texts[at]))]
+    files = [file for file in files[: 1 if listed else 3] if file not in quote(page, index)]
+    return ", ".join(file.rpartition("/")[2] for file in files)
 
 
-def _follows_closely(effect: Finding, cause: Finding) -> bool:
-    if not (effect.citation and cause.citation):
-        return True  # both are in the text of one failure
-    apart = abs(effect.citation.first - cause.citation.first)
-    return cause.sign is Sign.DISK_FULL and effect.citation.file == cause.citation.file and apart <= _NEARBY
+def _hung(page: Page, hang: Thread) -> Finding:
+    sign = Sign.DEADLOCK if any(Sign.DEADLOCK in shown for shown in page.signs) else Sign.TIMEOUT
+    return Finding(sign, str(hang), 10, Error(frames=hang.own), hang=hang)
 
 
-def _of_one_test(failure_text: str, in_logs: list[Finding]) -> tuple[Finding | None, Finding | None]:
-    """A test's own text decides where it can: the logs tell of the batch's other failures too."""
-    page = Page(failure_text.encode(errors="replace").split(b"\n")[-2000:])
-    # Of equal findings the last is taken, as the end of a chain of exceptions.
-    own, _ = _settle([finding for _, finding in _findings(page)][::-1])
-    grave, _ = _settle([finding for finding in in_logs if finding.sign in GRAVE])
-    if own is None:
-        return grave or _settle(in_logs)[0], None
-    if grave and own.sign in (Sign.LOCAL_SERVICE, Sign.KILLED, Sign.TIMEOUT, Sign.EXHAUSTED):
-        return grave, None
-    message = own.text.removeprefix("E ").strip()
-    own = replace(own, citation=next((f.citation for f in in_logs if message in f.text), None))
-    doubtful = own.sign in (Sign.ASSERTION, Sign.EXCEPTION, Sign.CRASH)
-    return own, grave if grave and doubtful and grave.sign in MACHINE_FAULTS else None
+def _checker_failed(page: Page, index: int) -> bool:
+    in_step = page.step == page.step[index]
+    commands = np.flatnonzero(in_step & page.any_of("step stop")) if page.cue["stop"][in_step].any() else []
+    return any(runs_a_checker(page.texts[at]) for at in commands)

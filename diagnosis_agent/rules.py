@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from diagnosis_agent.findings import Finding, Reading, read_failure
+from diagnosis_agent.causes import Reading, read_failure
+from diagnosis_agent.findings import Finding
 from diagnosis_agent.logs.signatures import CRASHES, MACHINE_FAULTS, Sign
 from diagnosis_agent.masking import Masker
-from diagnosis_agent.report import Citation, Diagnosis, MachineAdvice, Verdict
+from diagnosis_agent.report import Diagnosis, MachineAdvice, Verdict
+from diagnosis_agent.summaries import closed, describe, shortened
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,11 @@ _BY_SIGN = {
     Sign.KILLED: _Ruling(_OPEN, 0, "The kernel log, which would show a kill for lack of memory"),
     Sign.TIMEOUT: _Ruling(
         _OPEN, 0, "The machine's load and the stuck process's stacks, to tell slow from hung"
+    ),
+    Sign.ACCESS: _Ruling(_INFRASTRUCTURE, 0.7, "Check the job's credentials and what they may do"),
+    Sign.CHECKOUT: _Ruling(_INFRASTRUCTURE, 0.7, "Check that the branch or commit still exists, and rerun"),
+    Sign.DEPENDENCY: _Ruling(
+        _INFRASTRUCTURE, 0.55, "Check that the package can still be had, and whether its version was changed"
     ),
     Sign.COMMAND: _Ruling(_INFRASTRUCTURE, 0.55, "Install the command on the machine, or correct its name"),
     Sign.IMPORT: _Ruling(_OPEN, 0, "Whether the module belongs to the project or should have been installed"),
@@ -121,7 +128,7 @@ def _by_finding(facts: Facts, reading: Reading) -> _Ruling:
             return _Ruling(_OPEN, 0, _BY_SIGN[Sign.TIMEOUT].advice, "The run hit its time limit")
         if facts.outcome == "infrastructure_error":
             return _Ruling(_INFRASTRUCTURE, 0.7, "Check the machines", "The run could not be carried out")
-        return _Ruling(_OPEN, 0, _RERUN, "No line names a known kind of cause")
+        return _Ruling(_OPEN, 0, _RERUN, "" if reading.headline else "No line names a cause")
     ruling = _by_place(cause) or _BY_SIGN[cause.sign]
     if reading.rival and ruling.verdict is not _OPEN:
         return _Ruling(_OPEN, 0, _RERUN, f"The signs conflict, since {reading.rival.sign.value} too")
@@ -135,13 +142,19 @@ def _by_place(cause: Finding) -> _Ruling | None:
     in_test, sign = cause.in_test_code, cause.sign
     if in_test is None:
         return None
+    if cause.hang and sign is Sign.TIMEOUT:
+        if cause.hang.waits_outside:
+            return _Ruling(_OPEN, 0, "The state of the process or service that it was waiting for")
+        if in_test:
+            return _Ruling(_OPEN, 0, "What the test was waiting for, and why that did not happen")
+        return _Ruling(_PRODUCT, 0.55, "Find what that line waits for; a second dump tells hung from slow")
     if in_test and sign in (Sign.COMPILER, Sign.IMPORT):
         return _Ruling(_TEST, 0.6, "Update the test, unless the product dropped what it uses by mistake")
     if sign is Sign.IMPORT and "cannot import name" in cause.text:
         return _Ruling(_PRODUCT, 0.7, "Restore the name or update the import")
     if sign is not Sign.EXCEPTION:
         return None
-    if _SURROUNDINGS.search(cause.text):
+    if _SURROUNDINGS.search(f"{cause.text} {cause.error}"):
         return _Ruling(_OPEN, 0, "Whether the file, command or service is in order on another machine")
     if not in_test:
         return _Ruling(_PRODUCT, 0.65, "Start at the innermost frame of the stack trace")
@@ -152,12 +165,7 @@ def _by_place(cause: Finding) -> _Ruling | None:
 
 def _report(ruling: _Ruling, reading: Reading, facts: Facts) -> Diagnosis:
     cause, verdict = reading.cause, ruling.verdict
-    sentences = [f"{ruling.reason}."] if ruling.reason else []
-    if cause:
-        sentences.append(f"{cause.sign.value.capitalize()}: {cause.text}")
-    elif reading.headline and not facts.failure_text:
-        sentences.append(f"The likeliest line: {reading.headline}")
-    summary = Masker().mask(" ".join(sentences))
+    reason, told = map(Masker().mask, (ruling.reason, _told(reading, facts)))
     steps = [] if verdict is _OPEN else [ruling.advice]
     if facts.last_good_commit and verdict in (_PRODUCT, _TEST, _OPEN):
         until = f" up to {facts.first_bad_commit[:12]}" if facts.first_bad_commit else ""
@@ -165,9 +173,9 @@ def _report(ruling: _Ruling, reading: Reading, facts: Facts) -> Diagnosis:
     return Diagnosis(
         verdict=verdict,
         confidence=round(ruling.confidence, 2),
-        summary=summary,
-        root_cause="" if verdict is _OPEN else ruling.reason or Masker().mask(cause.text if cause else ""),
-        evidence=_cited(reading),
+        summary=f"{reason}. {told}".strip() if reason else told,
+        root_cause="" if verdict is _OPEN else reason or told,
+        evidence=reading.citations,
         missing_evidence=[ruling.advice] if verdict is _OPEN else [],
         next_steps=steps,
         machine=_machine_advice(verdict, cause),
@@ -176,18 +184,17 @@ def _report(ruling: _Ruling, reading: Reading, facts: Facts) -> Diagnosis:
     )
 
 
-def _cited(reading: Reading) -> list[Citation]:
-    """The deciding lines first, each within its passage where the evidence has one."""
-    rest, deciding = list(reading.citations), []
-    for line in (found.citation for found in (reading.cause, reading.rival) if found and found.citation):
-        around = (cite for cite in rest if cite.file == line.file and cite.first <= line.first <= cite.last)
-        passage = next(around, line)
-        rest = [cite for cite in rest if cite is not passage]
-        deciding.append(passage.model_copy(update={"note": line.note}))
-    return deciding + rest
+def _told(reading: Reading, facts: Facts) -> str:
+    if (cause := reading.cause) is None:
+        return reading.headline and closed(f"The likeliest cause: {shortened(reading.headline)}")
+    sentence = describe(cause)
+    unnamed = cause.test and not facts.tests and cause.test not in sentence
+    return f"{sentence} The failing test is {cause.test}." if unnamed else sentence
 
 
 def _machine_advice(verdict: Verdict, cause: Finding | None) -> MachineAdvice:
+    if cause and cause.hang and verdict is not Verdict.FLAKY:
+        return MachineAdvice(action="preserve", reason="What it was waiting for may still be on the machine.")
     if cause and verdict is not _OPEN:
         if cause.sign in (Sign.HARDWARE, Sign.KERNEL):
             return MachineAdvice(action="preserve", reason="The fault can be examined only on this machine.")

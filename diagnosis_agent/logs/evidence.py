@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from diagnosis_agent.errors import AgentError
+from diagnosis_agent.hangs import find_hang
 from diagnosis_agent.logs.columns import Column, above, below
 from diagnosis_agent.logs.lines import Line, clean
 from diagnosis_agent.logs.signatures import Sign
@@ -38,8 +39,10 @@ def find_evidence(
 
 
 def cause_line(path: Path, *, baseline: Path | None = None) -> Line | None:
-    """The one line that best names the cause, without its time stamp; None if no line names one."""
+    """The line that best names the cause, without its time stamp, or for a hang where it is stuck."""
     found = study(path, baseline)
+    if found and (hang := find_hang(found.page)):
+        return Line(int(found.numbers[hang.first]), str(hang))
     return headline(found) if found else None
 
 
@@ -48,6 +51,7 @@ def headline(found: Study) -> Line | None:
     named = np.array([bool(shown) + (bool(shown) and shown != [Sign.EXCEPTION]) for shown in page.signs])
     weight = (0.1 + np.minimum(page.alarm, 4) / 4 + 2 * named + 3 * page.cue["grave"]) * np.sqrt(found.scores)
     weight[page.any_of("frame code some_failed banner heading gutter") & ~page.any_of("grave checked")] *= 0.2
+    weight[page.cue["traced"] & page.cue["diff"]] *= 0.2  # a command that the shell echoed
     weight[page.excused | page.any_of("blank job") | (found.scores < 0.02)] = 0
     if not page.cue["stop"].any():  # without a notice of failure, a calm line may be just the last one
         weight[(page.alarm == 0) & (named == 0)] = 0

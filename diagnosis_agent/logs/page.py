@@ -11,7 +11,7 @@ from diagnosis_agent.logs.columns import Column, group_max, shifted
 from diagnosis_agent.logs.lines import clean, without_stamp
 from diagnosis_agent.logs.signatures import GRAVE, Sign, scanner, signs
 
-_WIDTH = 240
+WIDTH = 240
 _RED = re.compile(rb"\[(?:\d+;)*(?:31|91|41)(?:;\d+)*m")
 _TAG = re.compile(r"\[\w+\] ?|#1 1\.[01] ")
 _FAMILIES = {"grave": GRAVE, "checked": {Sign.COMPILER, Sign.ASSERTION, Sign.LINT}}
@@ -20,9 +20,9 @@ _FAMILIES = {"grave": GRAVE, "checked": {Sign.COMPILER, Sign.ASSERTION, Sign.LIN
 def gist(raw: bytes) -> str:
     """The start of a line as it is shown, without its time stamp. Of a very long line, the telling part."""
     text = without_stamp(clean(raw, len(raw))).rstrip()
-    if len(text) > _WIDTH and (found := scanner().scan(data := text.encode(), 1)) and found[0][1] > _WIDTH:
-        return data[found[0][1] - _WIDTH // 2 :][:_WIDTH].decode(errors="ignore")
-    return text[:_WIDTH]
+    if len(text) > WIDTH and (found := scanner().scan(data := text.encode(), 1)) and found[0][1] > WIDTH:
+        return data[found[0][1] - WIDTH // 2 :][:WIDTH].decode(errors="ignore")
+    return text[:WIDTH]
 
 
 class Page:

@@ -19,11 +19,14 @@ class Sign(Enum):
     CRASH = "a process crashed"
     DATABASE = "the database server failed"
     FIXTURE = "a test's fixture or set-up is broken"
-    LOCAL_SERVICE = "a service did not answer"
+    LOCAL_SERVICE = "a service or its port was not available"
     NETWORK = "a network service could not be reached"
     EXHAUSTED = "a process ran out of memory or another resource"
     KILLED = "a process was killed from outside"
     TIMEOUT = "something hung or ran out of time"
+    ACCESS = "the job was refused access"
+    CHECKOUT = "the code could not be checked out"
+    DEPENDENCY = "a dependency could not be found or installed"
     COMMAND = "a command is missing"
     IMPORT = "a module could not be imported"
     COMPILER = "the code does not build"
@@ -146,12 +149,12 @@ _PATTERNS = {
         r"\w(?:Error|Exception)(?::|\)|$)", r"' (?:\(\d+\) )?panicked at ",
     ),
 }  # fmt: skip
-_SIGN_OF_PATTERN = [sign for sign in Sign for _ in _PATTERNS[sign]]
+_SIGN_OF_PATTERN = [sign for sign in Sign for _ in _PATTERNS.get(sign, ())]
 
 
 @cache
 def scanner() -> Scanner:
-    return Scanner([pattern.encode() for sign in Sign for pattern in _PATTERNS[sign]])
+    return Scanner([pattern.encode() for sign in Sign for pattern in _PATTERNS.get(sign, ())])
 
 
 def signs(text: bytes) -> list[Sign]:

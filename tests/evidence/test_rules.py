@@ -29,6 +29,9 @@ LOGS = {
         "blk_update_request: I/O error, dev sda, sector 2048\n" + CRASH,
         "fatal: unable to access 'https://git.example.com/': Could not resolve host: git.example.com",
         "run.sh: line 2: cmake: command not found",
+        "git@git.example.com: Permission denied (publickey).\nfatal: Could not read from remote repository.",
+        "ERROR: No matching distribution found for ledger==9",
+        "fatal: Remote branch gone not found in upstream origin",
     ],
     "product_bug": [
         ASSERTION,
@@ -38,6 +41,9 @@ LOGS = {
         "==41==ERROR: AddressSanitizer: heap-use-after-free on address 0x6020\n12 passed in 1s",
         traceback("app/pay.py", "KeyError: 'iban'"),
         "java.lang.NullPointerException\n\tat a.Pay.run(Pay.java:9)\n\tat a.PayTest.runs(PayTest.java:4)",
+        "--- FAIL: TestPay (0.18s)\n    pay_test.go:79: the ledger is off by one\nFAIL",
+        "$ npm run lint\nsrc/pay.js: a problem with the imports\nERROR: Job failed: exit code 1",
+        "--- FAIL: TestLogin (0.1s)\n    login_test.go:9: got it wrong\n    error: HTTP 403\nFAIL",
         "fatal error: all goroutines are asleep - deadlock!",
         "WARNING: Retrying after Temporary failure in name resolution\n" + START + ASSERTION,
         "E   AssertionError: expected 'No space left on device' but got 'ok'",
@@ -54,7 +60,8 @@ LOGS = {
     "inconclusive": [
         "run.sh: line 3:  4242 Killed                  ./server",
         "panic: test timed out after 10m0s\n\ngoroutine 7 [chan receive]:",
-        'Timeout (0:05:00)!\nThread 0x00007f (most recent call first):\n  File "app/pay.py", line 9 in pay',
+        "error: the deployment was not approved\n##[error]Process completed with exit code 1.",
+        "a.c:3:1: note: expected 'int *' but argument is of type 'long *'\nmake: *** [all] Error 2",
         traceback("app/pay.py", "ConnectionRefusedError: [Errno 111] Connection refused"),
         traceback("app/pay.py", "PermissionError: [Errno 13] Permission denied: '/etc/pay'"),
         traceback("tests/helpers.py", "TypeError: 'NoneType' object is not subscriptable"),
@@ -106,6 +113,11 @@ def test_a_log_without_a_failure_blames_nobody(judge, text):
 )
 def test_history_and_health_change_the_verdict(judge, text, facts, verdict):
     assert judge(text, **facts).verdict == verdict
+
+
+def test_a_failed_build_is_not_excused_by_a_later_step_that_passed(judge):
+    ending = '$ true\nThe command "true" exited with 0.\nDone. Your build exited with 1.'
+    assert judge("run.sh: line 2: cmake: command not found\n" + ending).verdict == "infrastructure"
 
 
 def test_a_test_is_not_blamed_for_another_tests_crash(judge):
