@@ -1,18 +1,20 @@
 """Times each page of the workbench with 90 nights and a million results stored, against one night.
 
-    python -m benchmarks.pages [--stores URL URL]
+    python -m benchmarks.pages [--stores URL URL --server-pid PID]
 
-The URLs name two empty MySQL databases; by default both stores are SQLite. A page is drawn whole, by
-Streamlit's own test runner, without a browser.
+The URLs name two empty databases of a MySQL server on this host. By default both are SQLite. Pages are drawn
+by Streamlit's test runner, whose own work is left out, as is the browser's.
 """
 
 import argparse
 import logging
 import tempfile
-import time
 from pathlib import Path
+from unittest.mock import patch
 
-from benchmarks.history import NIGHTS, SUITES, fill
+import streamlit as st
+
+from benchmarks.history import NIGHTS, SUITES, cpu_seconds, fill
 from machine_pool.tables import events
 from tests.support.pages import drawn, markup, signed_in, visit
 from testyard.access.actor import SYSTEM
@@ -21,7 +23,7 @@ from testyard.machines.overview import list_machines
 from testyard.settings import Settings
 from testyard.yard import Yard, open_yard
 
-REPEATS = 9
+REPEATS = 5
 PAGES = [
     "",
     "?view=all",
@@ -71,34 +73,43 @@ def add_machine_history(yard: Yard, nights: int) -> None:
         )
 
 
-def milliseconds(yard: Yard, address: str) -> float:
-    """A second drawing, as after any click, since the first also starts the test runner."""
-    with signed_in(yard):
+def milliseconds(yard: Yard, address: str, server_pid: int | None) -> float:
+    """The least CPU time that the page's own script took."""
+    took, run = [], st.Page.run
+
+    def timed(page: st.Page) -> None:
+        began = cpu_seconds(server_pid)
+        run(page)
+        took.append(cpu_seconds(server_pid) - began)
+
+    with signed_in(yard), patch.object(st.Page, "run", timed):
         page = visit(address)
         assert "callout red" not in markup(page), address
-        began = time.perf_counter()
-        drawn(page)
-        return (time.perf_counter() - began) * 1000
+        for _ in range(REPEATS - 1):
+            drawn(page)
+    return min(took) * 1000
+
+
+def compare(filled: list[tuple[Yard, dict[str, object]]], server_pid: int | None) -> None:
+    logging.disable(logging.WARNING)
+    print(f"{'ms of CPU':45}{'1 night':>10}{'90 nights':>10}")
+    for page in PAGES:
+        one, ninety = (milliseconds(yard, page.format(**things), server_pid) for yard, things in filled)
+        print(f"/{page:44}{one:10.1f}{ninety:10.1f}{ninety / one:7.2f}x", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stores", nargs=2, default=[None, None])
-    logging.disable(logging.WARNING)
+    parser.add_argument("--server-pid", type=int)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         filled = []
-        for nights, url in zip((1, NIGHTS), parser.parse_args().stores, strict=True):
+        for nights, url in zip((1, NIGHTS), options.stores, strict=True):
             yard = open_yard(Settings(home=Path(folder, str(nights)), store=url))
             filled.append((yard, fill(yard, nights)))
             add_machine_history(yard, nights)
-        print(f"{'ms':45}{'1 night':>10}{'90 nights':>10}")
-        for page in PAGES:
-            # The two take turns, so that a busy moment hurts each alike.
-            turns = [
-                [milliseconds(yard, page.format(**things)) for yard, things in filled] for _ in range(REPEATS)
-            ]
-            one, ninety = map(min, zip(*turns, strict=True))
-            print(f"/{page:44}{one:10.1f}{ninety:10.1f}{ninety / one:7.2f}x", flush=True)
+        compare(filled, options.server_pid)
 
 
 if __name__ == "__main__":

@@ -83,10 +83,10 @@ class Form:
 
 
 @contextmanager
-def form(name: str, subject: object) -> Iterator[Form]:
+def form(name: str, subject: object, width: int | Literal["stretch"] = "stretch") -> Iterator[Form]:
     """A form keeps what was typed until an action succeeds, so `subject` here leaves the version out."""
     key = f"{name}-{subject}-{turn()}"
-    with st.form(key, border=False):
+    with st.form(key, border=False, width=width):
         yield Form(key)
 
 
@@ -94,7 +94,7 @@ def form(name: str, subject: object) -> Iterator[Form]:
 def asking(label: str, subject: object, icon: str = "", style: Style = "secondary") -> Iterator[Form]:
     """A button that opens a form."""
     key = f"ask-{label}-{subject}-{turn()}"
-    with st.popover(label, icon=_icon(icon), type=style, key=key), form(label, subject) as opened:
+    with st.popover(label, icon=_icon(icon), type=style, key=key), form(label, subject, 380) as opened:
         yield opened
 
 

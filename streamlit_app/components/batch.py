@@ -90,7 +90,7 @@ def took(batch: Batch) -> str:
 def result_notes(result: Result) -> Markup:
     """Why a test failed, and what is known about that."""
     notes = aside(
-        result.cluster_id and link("cluster", result.cluster_id, "cause"),
+        result.cluster_id and link("cluster", result.cluster_id, "its cause"),
         result.rerun and f"{result.rerun} when run again",
         result.quarantined and "quarantined",
         result.sick and "on a sick machine",

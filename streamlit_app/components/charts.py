@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
@@ -24,7 +23,7 @@ FILLS = {
 
 
 def by_day(figures: Daily[Any]) -> pd.DataFrame:
-    return pd.DataFrame([{"day": day, **asdict(each)} for day, each in figures.days.items()])
+    return pd.DataFrame([{"day": day, **vars(each)} for day, each in figures.days.items()])
 
 
 def export(name: str, table: pd.DataFrame) -> None:

@@ -1,6 +1,8 @@
 """Archived logs: cited lines, and a reader that holds one page of a log of any size."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import cast
 
 import streamlit as st
 from markupsafe import Markup
@@ -11,39 +13,42 @@ from streamlit_app.components.markup import address, h, inside, show
 from streamlit_app.components.parts import empty, muted, search_box, side_by_side
 from streamlit_app.components.words import capital, count, size
 from streamlit_app.session import REFUSALS, call, linked
-from testyard.batches.files import read_log, search_log
+from testyard.batches.files import LogPage, read_log, search_log
 
 PAGE = 200
 AROUND = 3
-LONGEST_CITATION = 40
+EXCERPT = 16
 
 
-def numbered(lines: Iterable[Line], marked: Callable[[int], bool] = lambda _: False) -> Markup:
-    each = (
-        h("div.amber" if marked(line.number) else "div", h("span", line.number), h("span", line.text))
-        for line in lines
+def numbered(lines: Iterable[Line], tone: Callable[[Line], str] = lambda _: "") -> Markup:
+    return h(
+        "div.lines", (h(f"div.{tone(line)}", h("span", line.number), h("span", line.text)) for line in lines)
     )
-    return h("div.lines", each)
 
 
 def excerpt(title: object, body: object) -> Markup:
     return h("div.excerpt", h("div.row", title), body)
 
 
-def cited(batch_id: int, citation: Citation) -> Markup:
-    """The cited lines, highlighted among their neighbours."""
-    first, last = citation.first, citation.last
-    place = f"line {first:,}" if first == last else f"lines {first:,} to {last:,}"
-    start, end = max(1, first - AROUND), min(last + AROUND, first + LONGEST_CITATION)
+def cited(batch_id: int, citation: Citation, errors: Collection[str]) -> Markup:
+    """The cited lines among their neighbours. Of a long citation, those that lead up to one of the errors."""
+    name, first, last = citation.file, citation.first, citation.last
+    place = f"{name}, line {first:,}" if first == last else f"{name}, lines {first:,} to {last:,}"
+    start = max(1, first - AROUND)
     try:
-        lines = call(read_log, batch_id, citation.file, start, end - start + 1).lines
+        lines = _read(batch_id, name, start, min(last + AROUND - start + 1, PAGE)).lines
     except REFUSALS as refusal:
-        return excerpt(muted(f"{citation.file}, {place}"), h("div.output", str(refusal)))
-    title = (
-        h("b", capital(citation.note)) if citation.note else None,
-        _to_line(batch_id, citation.file, first, f"{citation.file}, {place}"),
-    )
-    return excerpt(title, numbered(lines, lambda number: first <= number <= last))
+        return excerpt(muted(place), h("div.output", str(refusal)))
+
+    def tone(line: Line) -> str:
+        if not first <= line.number <= last:
+            return ""
+        return "red" if any(error in line.text for error in errors) else "amber"
+
+    telling = next((index for index, line in enumerate(lines) if tone(line) == "red"), 0)
+    shown = lines[: max(EXCERPT, telling + 1 + AROUND)][-EXCERPT:]
+    title = (citation.note and h("b", capital(citation.note)), _to_line(batch_id, name, first, place))
+    return excerpt(title, numbered(shown, tone))
 
 
 def reader(batch_id: int, sizes: Mapping[str, int], citations: Sequence[Citation] = ()) -> None:
@@ -80,7 +85,7 @@ def _page(batch_id: int, name: str, marks: list[range]) -> None:
     opening = max(1, marks[0].start - 10) if marks else 1
     key = f"line-{batch_id}-{name}-{opening}"
     first = st.session_state.setdefault(key, opening)
-    page = call(read_log, batch_id, name, first, PAGE)
+    page = _read(batch_id, name, first, PAGE)
     last_page = max(1, page.total_lines - PAGE + 1)
     moves = {
         "Start": 1,
@@ -96,7 +101,12 @@ def _page(batch_id: int, name: str, marks: list[range]) -> None:
         )
         shown = f"Lines {first:,} to {page.lines[-1].number:,} of" if page.lines else "The log has"
         show(muted(f"{shown} {count(page.total_lines, 'line')}"))
-    show(h("div.excerpt", numbered(page.lines, lambda number: any(number in mark for mark in marks))))
+    show(
+        h(
+            "div.excerpt",
+            numbered(page.lines, lambda line: "amber" if any(line.number in mark for mark in marks) else ""),
+        )
+    )
 
 
 def _matches(batch_id: int, name: str, pattern: str, regex: bool) -> None:
@@ -114,3 +124,9 @@ def _matches(batch_id: int, name: str, pattern: str, regex: bool) -> None:
 
 def _to_line(batch_id: int, name: str, line: int, label: object) -> Markup:
     return inside(address("batch", batch_id, tab="Logs", log=name, line=line), label, style="muted")
+
+
+def _read(batch_id: int, name: str, first: int, lines: int) -> LogPage:
+    """An archived log never changes, and every click would otherwise scan a large one again."""
+    read = st.session_state.setdefault("read_log", lru_cache(32)(partial(call, read_log)))
+    return cast(LogPage, read(batch_id, name, first, lines))

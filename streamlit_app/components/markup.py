@@ -15,22 +15,21 @@ from testyard.links import PAGES, Kind
 
 def h(element: str, /, *children: object, **attributes: object) -> Markup:
     """`h("p.muted", text)`. Children may be nested in iterables. None, False and 0 leave nothing."""
-    name, *classes = element.split(".")
-    attributes = {"class": " ".join(filter(None, classes)) or None, **attributes}
-    written = "".join(
-        f' {key.replace("_", "-")}="{escape(value)}"'
-        for key, value in attributes.items()
-        if value is not None
-    )
+    name, _, classes = element.partition(".")
+    written = f' class="{escape(classes.replace(".", " ").strip())}"' if classes else ""
+    for key, value in attributes.items():
+        written += f' {key.replace("_", "-")}="{escape(value)}"'
     return Markup(f"<{name}{written}>{_flat(children)}</{name}>")
 
 
 def _flat(child: object) -> str:
     if not child:
         return ""
-    if isinstance(child, Iterable) and not isinstance(child, str):
-        return "".join(map(_flat, child))
-    return escape(child)
+    if isinstance(child, Markup):
+        return child
+    if isinstance(child, str) or not isinstance(child, Iterable):
+        return escape(child)
+    return "".join(map(_flat, child))
 
 
 def show(*children: object) -> None:

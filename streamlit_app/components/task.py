@@ -110,7 +110,9 @@ def _progress(detail: TaskDetail) -> list[Markup]:
             "Time": usage.seconds and duration(usage.seconds),
         }
     )
-    return [known, h("p.prose.summary", session.summary.strip())] if session.summary else [known]
+    # The summary of a session that was cut short goes on with a digest for the next one's model.
+    summary = session.summary if session.state is State.SUCCEEDED else session.summary.partition("\n\n")[0]
+    return [known, h("p.prose.summary", summary.strip())] if summary else [known]
 
 
 def _direct(detail: TaskDetail) -> None:

@@ -19,7 +19,7 @@ TICKS = 6
 def show_timeline(machines: Sequence[MachineView], spans: Sequence[Span], now: float) -> None:
     """It begins with the first thing that happened, so that a young pool's work is not a sliver."""
     used = [span for span in spans if span.state is not MachineState.FREE]
-    start = min([now - 300, *(span.start for span in used)])
+    start = min([now - 60 * TICKS, *(span.start for span in used)])
     lanes = defaultdict(list)
     for span in used:
         lanes[span.machine].append(_span(span, start, now - start))

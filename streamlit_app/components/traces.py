@@ -42,8 +42,8 @@ def _so_far(task_id: int) -> list[Trace]:
 def _step(trace: Trace) -> Markup:
     failed = trace.data.get("failed") or trace.data.get("passed") is False
     tone = "red" if failed else TONES.get(trace.kind, "grey")
-    if trace.kind == "reply":
-        said = prose(trace.body)
+    if trace.kind in ("reply", "steering"):
+        said = h("div", trace.kind == "steering" and muted(trace.title), prose(trace.body))
     elif trace.kind == "tool":
         arguments = trace.data.get("arguments")
         given = ", ".join(map(str, arguments.values())) if isinstance(arguments, dict) else ""

@@ -30,6 +30,8 @@ def sentence(text: str) -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return "—"
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
     if seconds < 60:
         return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
     hours, minutes = divmod(round(seconds / 60), 60)

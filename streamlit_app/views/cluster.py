@@ -32,6 +32,7 @@ from streamlit_app.components.words import count, sentence, when
 from streamlit_app.session import call, linked, may
 from testyard.attempts.diagnoses import list_diagnosis_links
 from testyard.attempts.queries import list_tasks
+from testyard.batches.batch import Batch
 from testyard.batches.queries import get_batch
 from testyard.bisection.actions import list_bisections, stop_bisection
 from testyard.bisection.record import Bisection, Progress
@@ -48,11 +49,12 @@ def main() -> None:
         return
     detail = call(show_cluster, cluster_id, linked("batch"))
     cluster, context = detail.cluster, detail.context
-    _heading(detail)
+    batch = call(get_batch, context.batch_id)
+    _heading(detail, batch)
     if may(cluster.project):
         action_bar(cluster, context.batch_id)
     with st.container():
-        batch_hold(call(get_batch, context.batch_id))
+        batch_hold(batch)
         if bisections := call(list_bisections, cluster.id, limit=1).items:
             _bisection(bisections[0])
         if issue := detail.known_issue:
@@ -88,14 +90,15 @@ def main() -> None:
     )
 
 
-def _heading(detail: ClusterDetail) -> None:
+def _heading(detail: ClusterDetail, batch: Batch) -> None:
     cluster, context = detail.cluster, detail.context
     machines = sorted({log.machine for log in context.logs if log.machine})
     about = aside(
+        cluster.tests > context.test_count and f"{count(cluster.tests, 'test')} in all",
         (
-            f"{count(context.test_count, 'test')} of " if context.test_count else "",
-            f"{cluster.suite} in ",
-            link("batch", context.batch_id),
+            context.test_count and f"{count(context.test_count, 'test')} ",
+            "in ",
+            link("batch", batch.id, f"{batch.title} #{batch.id}"),
         ),
         machines and ("on ", joined((link("machine", name, name) for name in machines), ", ")),
         ("first seen ", when(cluster.first_seen)),
@@ -155,7 +158,8 @@ def _diagnosis(diagnosis: StoredDiagnosis) -> list[object]:
 
 def _evidence(detail: ClusterDetail) -> None:
     if (diagnosis := detail.diagnosis) and diagnosis.report.evidence:
-        cited = [logs.cited(diagnosis.batch_id, citation) for citation in diagnosis.report.evidence]
+        errors = {test.error for test in detail.context.tests if test.error}
+        cited = [logs.cited(diagnosis.batch_id, citation, errors) for citation in diagnosis.report.evidence]
         first, *rest = cited
         show(
             h(
@@ -194,12 +198,27 @@ def _tests(detail: ClusterDetail) -> None:
         if not tests:
             empty("No single test failed", "The batch failed as a whole.")
             return
-        show(muted(sentence(detail.cluster.why)))
+        show(aside(sentence(detail.cluster.why)), _elsewhere(detail))
         table(
             tests,
             {"Test": _test, "Failure": lambda test: folded(test.error or test.message, test.text)},
             wide="Failure",
         )
+
+
+def _elsewhere(detail: ClusterDetail) -> Markup | None:
+    """A cause often spans the shards and suites of a night, and the page shows one batch at a time."""
+    if detail.cluster.tests <= detail.context.test_count:
+        return None
+    id = detail.cluster.id
+    others = [
+        seen for seen in call(list_sightings, id, limit=8).items if seen.batch_id != detail.context.batch_id
+    ]
+    links = (
+        inside(address("cluster", id, batch=seen.batch_id), f"{seen.tests} in {seen.title} #{seen.batch_id}")
+        for seen in others
+    )
+    return aside(("More of its tests: ", joined(links)))
 
 
 def _test(test: FailedTest) -> Markup:
@@ -227,7 +246,7 @@ def _history(detail: ClusterDetail) -> None:
             sightings,
             {
                 "Seen in": lambda seen: inside(
-                    address("cluster", id, batch=seen.batch_id), f"{seen.title}, batch {seen.batch_id}"
+                    address("cluster", id, batch=seen.batch_id), f"{seen.title} #{seen.batch_id}"
                 ),
                 "When": lambda seen: when(seen.submitted_at),
                 "Revision": lambda seen: joined([seen.branch, commit(seen.commit)], " "),

@@ -105,7 +105,7 @@ def _test(record: Record) -> None:
         figure("Takes", duration(test.duration)),
     )
     section("Runs", "The strip goes from oldest to newest")
-    with paged("runs", lambda cursor: call(list_test_runs, test.id, cursor), test.id) as runs:
+    with paged("runs", lambda cursor: call(list_test_runs, test.id, cursor, 30), test.id) as runs:
         show(h("div.strip", map(_square, reversed(runs))))
         table(
             runs,

@@ -82,7 +82,7 @@ def test_a_whole_mornings_triage(make_yard, browser):
         press(page, "Claim", row(page, "ChecksumError"))
         told(page, "It is yours")
         follow(page, "ChecksumError")
-        expect(page.locator(".evidence .amber", has_text=ERRORS["storage"])).to_be_visible()
+        expect(page.locator(".evidence .lines > [class]", has_text=ERRORS["storage"])).to_be_visible()
         page.locator(".evidence a").first.click()
         expect(page.get_by_text(re.compile("Lines .* of 501 lines"))).to_be_visible()
         page.go_back()
@@ -219,7 +219,7 @@ def test_the_link_signs_a_browser_in_for_good_and_text_stays_text(yard, browser,
             is_text(heading)
 
         # Airflow shows the workbench like this: in a sandboxed frame, from another port.
-        sandbox = "allow-scripts allow-same-origin allow-forms"
+        sandbox = "allow-scripts allow-same-origin allow-forms allow-downloads"
         frame = f'<iframe sandbox="{sandbox}" src="{workbench.url}" width=1200 height=800>'
         (tmp_path / "index.html").write_text(frame)
         host = workbench.enter_context(

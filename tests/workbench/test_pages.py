@@ -3,6 +3,7 @@
 import pytest
 from lxml import html
 
+from diagnosis_agent.report import Diagnosis
 from streamlit_app.components.markup import h, outside
 from tests.support.api import new_token
 from tests.support.furnished import MARK, SUITE, furnish
@@ -19,6 +20,7 @@ from testyard.merge_requests.tables import merge_requests
 from testyard.outbox.review import list_events
 from testyard.settings import Settings
 from testyard.triage.details import show_cluster
+from testyard.triage.diagnoses import record_diagnosis
 from testyard.triage.results import show_test
 from testyard.triage.verdicts import link_ticket
 from testyard.yard import open_yard
@@ -149,6 +151,22 @@ def test_a_verdict_is_given_in_words_and_the_next_cluster_is_offered(yard):
         assert 'href="./cluster?cluster=2"' in markup(page)
         assert "Next that needs" not in text(visit("cluster?cluster=2"))
     assert show_cluster(yard, SYSTEM, 1).cluster.summary == "A race"
+
+
+def test_a_long_citation_shows_the_lines_that_lead_to_the_error(yard):
+    log = "".join(f"frame {number}.\n" for number in range(1, 60)) + "E KeyError: 'page'\nafter\n"
+    [cluster] = night(yard, crashed("test_a"), log=log)
+    report = Diagnosis(
+        verdict="product_bug",
+        confidence=1,
+        summary="A page",
+        evidence=[{"file": "m1/test.log", "first": 2, "last": 60}],
+    )
+    with yard.store.write() as conn:
+        record_diagnosis(yard, conn, cluster.id, report.model_copy(update={"model": "any"}), batch_id=1)
+    with signed_in(yard):
+        [lines] = html.fromstring(f"<div>{markup(visit('cluster?cluster=1'))}</div>").find_class("lines")
+    assert [line.get("class") for line in lines] == ["amber"] * 14 + ["red", None]
 
 
 def test_a_long_list_is_paged(yard):

@@ -4,7 +4,6 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from itertools import pairwise
 from statistics import median
 from typing import Any, Generic, TypeVar
 from zoneinfo import ZoneInfo
@@ -46,10 +45,6 @@ class Calendar:
         self.dates: list[date] = [today - timedelta(days=back) for back in reversed(range(period.days))]
         self.midnights = [datetime.combine(day, time(), zone).timestamp() for day in self.dates]
         self.start = self.midnights[0]
-
-    def bounds(self) -> dict[str, tuple[float, float]]:
-        """When each day begins and ends. Today ends now."""
-        return dict(zip(map(str, self.dates), pairwise([*self.midnights, self.now]), strict=True))
 
     def daily(self, rows: Rows, summarise: Callable[[Rows], Figures]) -> Daily[Figures]:
         """Each row counts on the day of its `at`."""

@@ -1,13 +1,15 @@
 """Tests, queues and machines, day by day."""
 
-from bisect import bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from machine_pool import timeline
 from machine_pool.states import MachineState
+from machine_pool.tables import events
 from testyard.access.actor import Actor
 from testyard.batches.tables import batches
 from testyard.insights.period import Calendar, Daily, Period, Rows, middle
@@ -26,7 +28,6 @@ USES = {
     MachineState.QUARANTINED: "out_of_service",
     MachineState.OFFLINE: "out_of_service",
 }
-EVERY_CHANGE = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -100,16 +101,32 @@ def utilisation(
     pools = chosen_pools(yard, pool)
     with yard.store.read() as conn:
         calendar = Calendar(conn, period)
-        spans = [
-            span
-            for each in pools
-            for span in timeline.spans(conn, each.name, calendar.start, calendar.now, EVERY_CHANGE)
-        ]
-    days = list(calendar.bounds().items())
-    hours: dict[str, defaultdict[str, float]] = {day: defaultdict(float) for day, _ in days}
-    for span in spans:
-        first, last = (bisect_right(calendar.midnights, at) for at in (span.start, span.end))
-        for day, (start, end) in days[first - 1 : last]:
-            hours[day][USES[span.state]] += (min(span.end, end) - max(span.start, start)) / 3600
-    whole = {use: sum(each[use] for each in hours.values()) for use in set(USES.values())}
-    return Daily({day: MachineHours(**each) for day, each in hours.items()}, MachineHours(**whole))
+        hours: list[defaultdict[str, float]] = [defaultdict(float) for _ in calendar.dates]
+        for each in pools:
+            _add_hours(conn, each.name, calendar, hours)
+    whole = {use: sum(day[use] for day in hours) for use in set(USES.values())}
+    days = {str(date): _rounded(day) for date, day in zip(calendar.dates, hours, strict=True)}
+    return Daily(days, _rounded(whole))
+
+
+def _rounded(hours: Mapping[str, float]) -> MachineHours:
+    return MachineHours(**{use: abs(round(amount, 4)) for use, amount in hours.items()})
+
+
+def _add_hours(conn: Connection, pool: str, calendar: Calendar, hours: list[defaultdict[str, float]]) -> None:
+    """A machine that enters a state is credited the rest of the day, which is taken back when it leaves."""
+    opening = timeline.spans(conn, pool, calendar.start, calendar.start, 1)
+    uses = {span.machine: USES[span.state] for span in opening}
+    query = select(*events.c["at", "machine", "state"]).where(
+        events.c.pool == pool, events.c.at > calendar.start
+    )
+    changes = deque(conn.execute(query.order_by(events.c.at, events.c.id)).all())
+    for day, (start, end) in zip(hours, pairwise([*calendar.midnights, calendar.now]), strict=True):
+        for use in uses.values():
+            day[use] += (end - start) / 3600
+        while changes and changes[0][0] < end:
+            at, machine, state = changes.popleft()
+            if machine in uses:
+                day[uses[machine]] -= (end - at) / 3600
+            uses[machine] = USES[state]
+            day[uses[machine]] += (end - at) / 3600
