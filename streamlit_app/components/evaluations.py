@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
-import altair as alt
 import streamlit as st
 from markupsafe import Markup
 
@@ -99,18 +99,23 @@ def show_quality_against_cost(runs: Sequence[Overview]) -> None:
         for run in runs
         if quality in run.metrics and (spent := COSTS[unit](run.generation)) is not None
     ]
-    chart = alt.Chart(alt.InlineData(points), height=300).encode(
-        x=alt.X("cost:Q", title=f"{spoken(unit)} for an answer", scale=alt.Scale(zero=True, nice=True)),
-        y=alt.Y("quality:Q", title=spoken(quality), scale=alt.Scale(zero=True)),
-        tooltip=[
-            "run:N",
-            "model:N",
-            alt.Tooltip("quality:Q", format=".3f"),
-            alt.Tooltip("cost:Q", format=",.4~r"),
-        ],
-    )
-    dots = chart.mark_circle(size=130, opacity=0.9).encode(color=alt.Color("model:N", title="Model"))
-    st.altair_chart(dots + chart.mark_text(align="left", dx=9, dy=-7).encode(text="run:N"))
+    st.vega_lite_chart(points, _scatter(spoken(quality), f"{spoken(unit)} for an answer"), height=300)
+
+
+def _scatter(quality: str, unit: str) -> dict[str, Any]:
+    axes = {
+        "x": {"field": "cost", "type": "quantitative", "title": unit, "axis": {"tickCount": 8}},
+        "y": {"field": "quality", "type": "quantitative", "title": quality, "axis": {"tickCount": 5}},
+    }
+    dots = {
+        "mark": {"type": "circle", "size": 130, "opacity": 0.9, "tooltip": True},
+        "encoding": {"color": {"field": "model", "title": "Model"}, "detail": {"field": "run"}},
+    }
+    names = {
+        "mark": {"type": "text", "align": "left", "dx": 9, "dy": -7},
+        "encoding": {"text": {"field": "run"}},
+    }
+    return {"encoding": axes, "layer": [dots, names]}
 
 
 def _metric(name: str, run: Overview) -> Markup:

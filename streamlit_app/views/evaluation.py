@@ -74,6 +74,8 @@ def _one_run(run_id: int) -> None:
     if baseline:
         found = session.call(compare_evaluations, run_id, baseline.config.id)
         changes = {case.case: case for case in found.cases}
+        if found.notes:
+            callout("amber", " ".join(map(sentence, found.notes[:12])))
         if found.passed:
             callout("green", f"Within the gates, against run {baseline.config.id}.")
         else:

@@ -3,7 +3,7 @@ import pytest
 from diagnosis_agent.usage import Usage
 from testyard.evaluation.comparing import compare
 from testyard.evaluation.records import Config, Result
-from testyard.evaluation.settings import Gates
+from testyard.evaluation.settings import Gates, Judge
 from testyard.evaluation.summary import summarise
 
 USUAL = {
@@ -56,3 +56,10 @@ def test_one_ruined_case_does_not_hide_among_many():
 
 def test_a_slower_machine_does_not_fail_quick_answers():
     assert compare(run("a", seconds=0.1), run("a", seconds=2), Gates()).passed
+
+
+def test_new_cases_and_other_judges_are_pointed_out():
+    candidate = run("abc")
+    rejudged = candidate.config.model_copy(update={"judges": [Judge(model="other")]})
+    new, judges = compare(run(), candidate.model_copy(update={"config": rejudged}), Gates()).notes
+    assert new == "c is not in the baseline" and "different judges" in judges

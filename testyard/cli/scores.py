@@ -68,9 +68,9 @@ def print_comparison(found: "Comparison") -> None:
     say()
     rows = [(case.case, *_change(change)) for case in found.cases for change in case.quality if change.loss]
     print_table(("Case", "Metric", "Baseline", "Candidate", "Change"), rows, "No case's quality changed.")
-    if found.added:
-        say(f"Not in the baseline: {', '.join(found.added)}")
     say()
+    for remark in found.notes:
+        say(f"note: {remark}", colour="yellow")
     for failure in found.failures:
         say(failure, colour="red")
     say("Within the gates." if found.passed else "Past the gates.", bold=True)

@@ -49,7 +49,7 @@ class Comparison:
     quality: list[Change]  # means over the cases that both have
     cost: list[Change]  # for one answer, on average
     cases: list[CaseChange]
-    added: list[str]  # cases that the baseline lacks, which no gate sees
+    notes: list[str]  # what a reader should know, and no gate sees
 
 
 def compare(baseline: Summary, candidate: Summary, gates: Gates) -> Comparison:
@@ -73,7 +73,11 @@ def compare(baseline: Summary, candidate: Summary, gates: Gates) -> Comparison:
         ),
         *_too_dear(cost, gates),
     ]
-    return Comparison(not failures, failures, quality, cost, cases, [name for name in new if name not in old])
+    notes = [f"{name} is not in the baseline" for name in new if name not in old]
+    before, after = ({judge.model for judge in run.config.judges} for run in (baseline, candidate))
+    if before != after and any(change.name == "rubric_score" for change in quality):
+        notes.append("the runs have different judges, which may be all that moved their rubric scores")
+    return Comparison(not failures, failures, quality, cost, cases, notes)
 
 
 def _by_case(summary: Summary) -> dict[str, list[Result]]:
