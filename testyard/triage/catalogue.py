@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from sqlalchemy import Connection, Select, bindparam, select
+from sqlalchemy import Connection, Select, bindparam, func, select
 
 from testyard.store import clock
 from testyard.triage.bulk import CHUNK, chunks, insert_tuples
@@ -77,9 +77,17 @@ class _Catalogue:
             "seen_at": clock(conn) if self.current else None,
         }
         insert_tuples(conn, tests, "name runner_id file duration", rows, **shared)
-        added = conn.execute(self._unread().with_only_columns(tests.c.id)).scalars().all()
+        added = self._added(conn, len(new))
         self.ids.update(zip([case.id for case in new], added, strict=True))
         self.last = added[-1] if added else self.last
+
+    def _added(self, conn: Connection, count: int) -> Sequence[int]:
+        """The new rows' ids, which run on unbroken unless another project was adding tests too."""
+        ends = self._unread().with_only_columns(func.min(tests.c.id), func.max(tests.c.id)).order_by(None)
+        first, last = conn.execute(ends).one()
+        if count and last - first + 1 == count:
+            return range(first, last + 1)
+        return conn.execute(self._unread().with_only_columns(tests.c.id)).scalars().all()
 
     def _unread(self) -> Select[*tuple[Any, ...]]:
         mine = (tests.c.project == self.project, tests.c.suite == self.suite, tests.c.id > self.last)
