@@ -2,9 +2,11 @@
 
 import errno
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from fsspec.implementations.local import LocalFileSystem
+from sqlalchemy.exc import TimeoutError as NoConnectionFree
 
 from machine_pool.errors import Unreachable
 from machine_pool.hosts import Host
@@ -14,7 +16,7 @@ from tests.support.waiting import wait_for
 from tests.support.yards import machine_states
 from testyard.access.actor import SYSTEM
 from testyard.batches import collect, duties, launch
-from testyard.batches.advance import Advancer, advance
+from testyard.batches.advance import STEPS, Advancer, advance
 from testyard.batches.lease import LeaseLost, leased
 from testyard.batches.running import crew_of
 from testyard.batches.states import Step
@@ -123,6 +125,17 @@ def test_workers_leave_alone_a_batch_that_one_of_them_has_just_looked_at(make_ya
     lapse(yard)
     duties.reconcile(yard)
     assert looks == [batch_id]
+
+
+def test_a_store_too_busy_to_lend_a_connection_is_not_the_batchs_fault(yard, monkeypatch):
+    batch_id = start(yard)
+    reach(yard, batch_id, Step.WATCH)
+    with monkeypatch.context() as busy:
+        busy.setitem(STEPS, Step.WATCH, Mock(side_effect=NoConnectionFree))
+        for _ in range(5):
+            with pytest.raises(NoConnectionFree):
+                advance(yard, batch_id)
+    assert reach(yard, batch_id).outcome == "passed"
 
 
 def test_a_copy_that_fails_half_way_leaves_the_archived_file_whole(yard, tmp_path, monkeypatch):

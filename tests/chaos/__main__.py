@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -32,6 +33,7 @@ def main():
     options, began = read_options(), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="testyard-chaos-"))
     print(f"{options} in {folder}", flush=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
     try:
         seen = run(folder, options, partial(print, flush=True))
     except pytest.skip.Exception as missing:
@@ -46,6 +48,8 @@ def main():
         (folder / "faults.txt").write_text("".join(f"{blow}\n" for blow in seen.blows))
         sys.exit(f"The logs, the marks and MySQL's files are kept in {folder}.")
     shutil.rmtree(folder)
+    if len(seen.orders) < options.batches:
+        sys.exit(f"There was time for only {len(seen.orders)} of the batches; raise --minutes.")
 
 
 main()

@@ -17,10 +17,18 @@ class People:
         self._api = http_client(f"http://127.0.0.1:{lab.api_port}", lab.token)
         self._api.timeout = 20
 
-    def act(self, live):
-        """One round, given the batches that have not ended. What fails is tried again in the next."""
+    def submit(self, room):
+        """Like every action here, what fails is tried again at the next call."""
         with suppress(httpx.HTTPError):
-            self._submit(room=int(self.lab.options.machines * 1.5) - len(live))
+            for order in self.orders[len(self.placed) :][: max(0, room)]:
+                body = {"suite": f"{order.project}-{order.design}", "priority": order.priority}
+                reply = self._post("/submissions", body, {"Idempotency-Key": f"order-{len(self.placed)}"})
+                assert reply.is_success, reply.text
+                self.placed[reply.json()["id"]] = order
+
+    def attend(self, live):
+        """Cancels and holds the batches whose orders say so, and gives machines back."""
+        with suppress(httpx.HTTPError):
             for batch in live:
                 self._meddle(batch)
             self._tidy()
@@ -30,13 +38,6 @@ class People:
             for cluster in query(self.lab, "SELECT id FROM clusters ORDER BY id LIMIT 1"):
                 with suppress(httpx.HTTPError):
                     self._post(f"/clusters/{cluster['id']}/diagnose", {"hint": "look again"})
-
-    def _submit(self, room):
-        for order in self.orders[len(self.placed) :][: max(0, room)]:
-            body = {"suite": f"{order.project}-{order.design}", "priority": order.priority}
-            reply = self._post("/submissions", body, {"Idempotency-Key": f"order-{len(self.placed)}"})
-            assert reply.is_success, reply.text
-            self.placed[reply.json()["id"]] = order
 
     def _meddle(self, batch):
         order, number = self.placed.get(batch["submission_id"]), batch["id"]

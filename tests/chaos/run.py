@@ -12,7 +12,7 @@ from tests.chaos.lab import Lab
 from tests.chaos.people import People
 from tests.chaos.workload import draw_orders
 
-RECOVERY_SECONDS = 90
+RECOVERY_SECONDS = 180
 
 LIVE = "SELECT id, submission_id, is_build, state FROM batches WHERE state NOT IN ('done', 'cancelled')"
 BUSY = "SELECT name FROM machines WHERE state = 'busy' ORDER BY name"
@@ -29,22 +29,15 @@ class Options:
 
 
 def run(folder, options, say=print):
-    """Returns the evidence. It takes at most `options.minutes`, beside starting, recovering and stopping."""
+    """Returns the evidence. After `options.minutes` nothing more is submitted, and no fault begins."""
     with Lab(folder, options) as lab:
-        people, saboteur = (
-            People(lab, draw_orders(options.seed, options.batches)),
-            Saboteur(lab, options.seed),
-        )
+        people = People(lab, draw_orders(options.seed, options.batches))
+        saboteur = Saboteur(lab, options.seed)
         try:
             _work(lab, people, saboteur, say)
         finally:
             saboteur.stop()
-        deadline = time.monotonic() + RECOVERY_SECONDS
-        while violations(seen := gather(lab, people, saboteur.blows)) and time.monotonic() < deadline:
-            lab.revive()
-            people.act([])
-            time.sleep(1)
-        return seen
+        return _recover(lab, people, saboteur.blows)
 
 
 def _work(lab, people, saboteur, say):
@@ -59,7 +52,8 @@ def _work(lab, people, saboteur, say):
             ended = len(people.placed.keys() - {batch["submission_id"] for batch in live})
             if saboteur.busy_machines or ended:
                 saboteur.keep_up(ended / total)
-            people.act(live)
+            people.submit(room=int(lab.options.machines * 1.5) - len(live))
+            people.attend(live)
             if saboteur.needs_agent():
                 people.ask_for_a_diagnosis()
             if ended == total and saboteur.is_done():
@@ -67,6 +61,16 @@ def _work(lab, people, saboteur, say):
             if elapsed > said_at + 30:
                 said_at = elapsed
                 say(f"{elapsed:4.0f} s: {ended} of {total} ended, {len(saboteur.blows)} faults")
+
+
+def _recover(lab, people, blows):
+    """Leases must lapse and machines be cleaned. What is still wrong after that is a violation."""
+    deadline = time.monotonic() + RECOVERY_SECONDS
+    while violations(seen := gather(lab, people, blows)) and time.monotonic() < deadline:
+        lab.revive()
+        people.attend(query(lab, LIVE))
+        time.sleep(1)
+    return seen
 
 
 def summary(seen):

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from queue import SimpleQueue
 
 from sqlalchemy import select
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as NoConnectionFree
 
 from testyard.batches import judging, queueing, running, settling, troubles
 from testyard.batches.batch import Batch, load_batch
@@ -68,8 +69,8 @@ def _step(lease: Lease) -> bool:
         if lease.batch.cancelled_by and not lease.batch.ended:
             return _cancel(lease)
         moved = STEPS[lease.batch.step](lease)
-    except (LeaseLost, OperationalError):  # without the store, nothing can be decided
-        raise
+    except (LeaseLost, OperationalError, InterfaceError, NoConnectionFree):
+        raise  # without the store, nothing can be decided
     except Exception as error:
         return troubles.endure(lease, error)
     troubles.forget(lease)

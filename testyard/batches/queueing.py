@@ -1,5 +1,7 @@
 """The steps before a batch has machines. Each returns whether it moved the batch."""
 
+from functools import cache
+
 from sqlalchemy import ColumnElement, Connection, exists
 
 from machine_pool.states import ReservationState
@@ -15,6 +17,7 @@ from testyard.machines import acquiring, reserving
 from testyard.store import clock
 
 
+@cache  # aliasing so wide a table costs more than running the query
 def is_queued() -> ColumnElement[bool]:
     """True for a batch that can only wait, for its build or its turn, so that it need not be leased."""
     builds = batches.alias()

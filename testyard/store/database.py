@@ -76,7 +76,8 @@ def _engine(url: str) -> Engine:
             url,
             isolation_level="READ COMMITTED",  # no gap locks, and each statement sees the latest commit
             pool_pre_ping=True,
-            max_overflow=40,
+            pool_size=15,  # the overflow pays for a new connection in each transaction
+            max_overflow=30,
             connect_args={
                 "charset": "utf8mb4",
                 "connect_timeout": 10,
