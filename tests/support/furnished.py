@@ -118,7 +118,9 @@ def _rows(yard, commit):
     with yard.store.write() as conn:
         conn.execute(merge_requests.insert(), {**texts, **request, "stage": "needs_approval"})
         check = {"submission_id": 2, "project": "db", "suite": SUITE, "branch": "main", "last_test_id": 1}
-        conn.execute(selection_checks.insert(), {**check, "at": 0, "commit": commit, "base": commit})
+        conn.execute(
+            selection_checks.insert(), {**check, "at": yard.store.now(), "commit": commit, "base": commit}
+        )
         publish(conn, Key("batch", 2, 1, "batch.finished"), "db", {"title": MARK}, ["webhook:w"])
         conn.execute(outbox_events.update().values(state="dead"))
     return {"request_id": 1, "event_id": 1, "destination": "webhook:w"}
