@@ -13,10 +13,12 @@ from machine_pool.hosts import Host
 from tests.support import sshd
 from tests.support.suites import GREEN, RED, reporting, write_suite
 from tests.support.waiting import wait_for
-from tests.support.yards import machine_states
+from tests.support.yards import archived, machine_states
 from testyard.access.actor import SYSTEM
+from testyard.attempts.probes import keep_text
 from testyard.batches import collect, duties, launch
 from testyard.batches.advance import STEPS, Advancer, advance
+from testyard.batches.files import list_files
 from testyard.batches.lease import LeaseLost, leased
 from testyard.batches.running import crew_of
 from testyard.batches.states import Step
@@ -136,6 +138,14 @@ def test_a_store_too_busy_to_lend_a_connection_is_not_the_batchs_fault(yard, mon
             with pytest.raises(NoConnectionFree):
                 advance(yard, batch_id)
     assert reach(yard, batch_id).outcome == "passed"
+
+
+def test_of_two_workers_that_save_one_probe_the_first_stands(yard):
+    batch_id, name = start(yard), "local-1/probes/load.txt"
+    for text in ("first", "second, from a worker that woke late"):
+        keep_text(yard, batch_id, name, text, kind="probe", machine="local-1", role="main")
+    assert [(file.name, file.size) for file in list_files(yard, SYSTEM, batch_id).items] == [(name, 5)]
+    assert archived(yard, batch_id, name) == "first"
 
 
 def test_a_copy_that_fails_half_way_leaves_the_archived_file_whole(yard, tmp_path, monkeypatch):

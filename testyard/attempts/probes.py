@@ -5,10 +5,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from tempfile import NamedTemporaryFile
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from diagnosis_agent.masking import Masker
 from machine_pool.errors import PoolError
@@ -76,22 +76,28 @@ def run_probe(
 
 
 def is_kept(yard: Yard, batch_id: int, name: str) -> bool:
-    query = select(artifacts.c.id).where(artifacts.c.batch_id == batch_id, artifacts.c.name == name)
     with yard.store.read() as conn:
-        return conn.execute(query).first() is not None
+        return _is_listed(conn, batch_id, name)
 
 
 def keep_text(yard: Yard, batch_id: int, name: str, text: str, **columns: str) -> None:
-    """Adds a file to a batch's archive."""
-    key = f"batches/{batch_id}/{name}"
+    """Adds a file to a batch's archive. Of two with one name the first stands, since it may be cited."""
+    path = PurePosixPath(name)
+    key = f"batches/{batch_id}/{path.with_stem(f'{path.stem}.{secrets.token_hex(4)}')}"
     with NamedTemporaryFile() as file:
         file.write(text.encode(errors="replace"))
         file.flush()
         size = yard.archive.put(key, Path(file.name))
     with yard.store.write() as conn:
-        conn.execute(
-            artifacts.insert(), {"batch_id": batch_id, "name": name, "key": key, "size": size, **columns}
-        )
+        conn.execute(select(batches.c.id).where(batches.c.id == batch_id).with_for_update())
+        if not _is_listed(conn, batch_id, name):
+            row = {"batch_id": batch_id, "name": name, "key": key, "size": size, **columns}
+            conn.execute(artifacts.insert(), row)
+
+
+def _is_listed(conn: Connection, batch_id: int, name: str) -> bool:
+    query = select(artifacts.c.id).where(artifacts.c.batch_id == batch_id, artifacts.c.name == name)
+    return conn.execute(query).first() is not None
 
 
 def _saved_name(machine: str, probe: str) -> str:

@@ -146,7 +146,9 @@ def keep_files(crew: Crew, ending: Ending) -> None:
 
 def _collect(shelf: _Shelf, ending: Ending) -> None:
     host, role, limit = shelf.member.host, shelf.member.role, shelf.lease.suite.max_artifact_size
-    for job, path in host.fetch_logs(shelf.scratch / "logs", MAX_LOG_BYTES).items():
+    logs = host.fetch_logs(shelf.scratch / "logs", MAX_LOG_BYTES)
+    shelf.lease.confirm()  # a successor may have archived more of them
+    for job, path in logs.items():
         shelf.keep("log", path.name, path, is_main=(host.name, job) == (ending.machine, ending.job))
     if host.name in ending.rebooted and (kernel := host.previous_kernel_log()):
         (shelf.scratch / "kernel").write_text(kernel, encoding="utf-8")
