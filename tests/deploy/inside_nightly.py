@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,7 +25,7 @@ from tests.support.waiting import wait_for
 from testyard.api.client import Client
 from testyard.batches.queries import list_batches
 from testyard.machines.overview import list_machines
-from testyard.orchestrator import Airflow
+from testyard.orchestrator import Airflow, AirflowUnavailable
 from testyard.triage.details import list_batch_clusters
 
 API, WORKBENCH, AIRFLOW = "http://10.96.0.10:8470", "http://10.96.0.11:8501", "http://10.96.0.12:8080"
@@ -81,6 +81,20 @@ def provide_volume(folder):
     subprocess.run(["kubectl", "apply", "-f", "-"], input=json.dumps(volume), text=True, check=True)
 
 
+def apply(folder):
+    kubectl("apply", "--warnings-as-errors", "-k", folder / "docker/kubernetes/overlay")
+    kubectl("-n", "testyard", "wait", "--for=condition=complete", "jobs", "--all", f"--timeout={PATIENCE}s")
+    kubectl("-n", "testyard", "rollout", "status", "deployment", f"--timeout={PATIENCE}s")
+
+
+def await_airflow(condition):
+    def holds():
+        with suppress(AirflowUnavailable):  # a service answers a moment after its pod is ready
+            return condition()
+
+    wait_for(holds, PATIENCE, every=5)
+
+
 def in_worker(*command):
     return kubectl("-n", "testyard", "exec", "deployment/worker", "--", "testyard", *command).strip()
 
@@ -104,16 +118,12 @@ def site(tmp_path_factory):
         given |= {"SSH_KEY": lab.key, "KNOWN_HOSTS": lab.known_hosts}
         given |= {"PATH": f"{os.environ['PATH']}:{mysql.mysqld.parent}"}
         follow("deployment.md", "Make the databases and secrets", folder, **given)
-        kubectl("apply", "--warnings-as-errors", "-k", folder / "docker/kubernetes/overlay")
         follow("deployment.md", "Load suites and plans", folder, PROJECT=folder / "project")
-        kubectl(
-            "-n", "testyard", "wait", "--for=condition=complete", "jobs", "--all", f"--timeout={PATIENCE}s"
-        )
-        kubectl("-n", "testyard", "rollout", "status", "deployment", f"--timeout={PATIENCE}s")
+        apply(folder)
 
         passwords = dict(line.split("=", 1) for line in (folder / "docker/.env").read_text().splitlines())
         airflow = Airflow(AIRFLOW, "admin", passwords["AIRFLOW_ADMIN_PASSWORD"])
-        wait_for(lambda: all(map(airflow.has_dag, ("plan_nightly", "regression", "agent_run"))), PATIENCE, 3)
+        await_airflow(lambda: all(map(airflow.has_dag, ("plan_nightly", "regression", "agent_run"))))
         yield SimpleNamespace(folder=folder, model=model, airflow=airflow)
 
 
@@ -130,7 +140,7 @@ def test_a_nightly_runs_on_ssh_machines_and_its_failure_is_diagnosed_in_a_pod(si
     keep = {"action": "preserve", "reason": "Its state shows the fault."}
     site.model.script[:] = [probe_the_machine, lambda _: report(f"{seen[-1]}/test.log", 1, machine=keep)]
     site.airflow.trigger("plan_nightly", "tonight", {})
-    wait_for(lambda: site.airflow.run_state("plan_nightly", "tonight") in ("success", "failed"), PATIENCE, 5)
+    await_airflow(lambda: site.airflow.run_state("plan_nightly", "tonight") in ("success", "failed"))
 
     batches = {batch.suite: batch for batch in api.call(list_batches).items}
     assert {name: batch.outcome for name, batch in batches.items()} == {"green": "passed", "red": "failed"}
@@ -142,7 +152,7 @@ def test_a_nightly_runs_on_ssh_machines_and_its_failure_is_diagnosed_in_a_pod(si
     def runs():
         return [site.airflow.run_state("regression", batches[name].dag_run_id) for name in ("green", "red")]
 
-    wait_for(lambda: runs() == ["success", "failed"], PATIENCE, 5)
+    await_airflow(lambda: runs() == ["success", "failed"])
     wait_for(lambda: sorted(each.state for each in api.call(list_machines)) == ["free", "preserved"], every=2)
     wait_for(lambda: len(running_pods(AGENTS)) == 1, every=2)  # the one that pre-pulls
     api.download(batches["red"].id, f"{seen[-1]}/test.log", site.folder / "test.log")
@@ -183,3 +193,13 @@ def test_no_container_restarted_and_no_duty_lacked_a_right(site):
         name = pod["metadata"]["name"]
         assert [each["restartCount"] for each in pod["status"]["containerStatuses"]] == [0], name
         assert "Forbidden" not in kubectl("-n", "testyard", "logs", name)
+
+
+def test_what_is_submitted_after_the_steps_of_an_upgrade_runs(site):
+    link = in_worker("sign-in")
+    follow("operations.md", "Upgrade", site.folder)
+    assert not running_pods("testyard")
+    apply(site.folder)
+
+    assert in_worker("sign-in") == link
+    assert json.loads(in_worker("submit", "green", "--wait", "--json"))["outcome"] == "passed"

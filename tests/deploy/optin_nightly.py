@@ -15,4 +15,5 @@ def test_the_manifests_run_a_nightly():
     with running_cluster() as cluster:
         for target in ("control-plane", "airflow"):
             cluster.add_image(f"localhost/testyard-{target}:dev", "docker/Dockerfile", "--target", target)
-        cluster.run_tests(Path(__file__).with_name("inside_nightly.py"), "--timeout=3600")
+        here = Path(__file__).parent
+        cluster.run_tests(here / "inside_manifests.py", here / "inside_nightly.py", "--timeout=3600")

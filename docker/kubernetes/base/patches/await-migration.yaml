@@ -8,7 +8,9 @@ spec:
       initContainers:
         - name: await-migration
           image: testyard-airflow
-          args: [db, check-migrations, --migration-wait-timeout, "900"]
+          # Short looks: one long wait keeps a transaction open, whose lock blocks the migration on MySQL.
+          command: [catatonit, -g, --, sh, -c]
+          args: ["until airflow db check-migrations --migration-wait-timeout 1; do sleep 10; done"]
           envFrom:
             - secretRef: {name: airflow}
           env:
