@@ -1,5 +1,6 @@
 """Evaluation runs' scores and costs."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -81,7 +82,8 @@ def cost(spent: Cost) -> Markup:
 
 
 def show_quality_against_cost(runs: Sequence[Overview]) -> None:
-    measured = [name for name in QUALITY if any(name in run.metrics for run in runs)]
+    having = Counter(name for name in QUALITY for run in runs if name in run.metrics)
+    measured = [name for name, _ in having.most_common()]
     if not measured:
         return
     with side_by_side():
@@ -99,7 +101,7 @@ def show_quality_against_cost(runs: Sequence[Overview]) -> None:
         for run in runs
         if quality in run.metrics and (spent := COSTS[unit](run.generation)) is not None
     ]
-    st.vega_lite_chart(points, _scatter(spoken(quality), f"{spoken(unit)} for an answer"), height=300)
+    st.vega_lite_chart(points, _scatter(spoken(quality), f"{spoken(unit)} for an answer"), height=380)
 
 
 def _scatter(quality: str, unit: str) -> dict[str, Any]:
@@ -109,7 +111,10 @@ def _scatter(quality: str, unit: str) -> dict[str, Any]:
     }
     dots = {
         "mark": {"type": "circle", "size": 130, "opacity": 0.9, "tooltip": True},
-        "encoding": {"color": {"field": "model", "title": "Model"}, "detail": {"field": "run"}},
+        "encoding": {
+            "color": {"field": "model", "title": "Model", "legend": {"orient": "bottom"}},
+            "detail": {"field": "run"},
+        },
     }
     names = {
         "mark": {"type": "text", "align": "left", "dx": 9, "dy": -7},
