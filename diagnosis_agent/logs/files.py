@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from diagnosis_agent.errors import AgentError
+from diagnosis_agent.gzipped import MAGIC, GzipBomb, log_bytes
 
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 BLOCK_BYTES = 256 << 10  # small enough to stay in the processor's cache between passes
@@ -16,7 +17,7 @@ BLOCK_BYTES = 256 << 10  # small enough to stay in the processor's cache between
 
 def is_gzipped(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(2) == b"\x1f\x8b"
+        return file.read(2) == MAGIC
 
 
 @contextmanager
@@ -28,8 +29,9 @@ def open_log(path: Path) -> Iterator[IO[bytes]]:
                 file = stack.enter_context(path.open("rb"))
             except OSError as error:
                 raise AgentError(f"{path}: {error.strerror}") from error
-            gzipped = file.peek(2).startswith(b"\x1f\x8b")
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if gzipped else file
+            yield log_bytes(file)
+    except GzipBomb as error:
+        raise AgentError(f"{path}: {error}") from error
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise AgentError(f"{path}: the gzip data is truncated or damaged ({error})") from error
 

@@ -1,8 +1,9 @@
 """Replays a project's recorded changes through the ranker, which sees only what came before each."""
 
-import gzip
+import io
 import json
 import math
+import os
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,7 @@ from tempfile import TemporaryFile
 
 from pydantic import BaseModel
 
+from diagnosis_agent.gzipped import record_bytes
 from testyard.errors import BadInput
 from testyard.selection.change import Breakage, Candidate, Change
 from testyard.selection.ranker import Ranking, Weights, rank
@@ -49,7 +51,7 @@ class Score:
 
 def evaluate(history: Path, rankings: Path | None = None) -> Score:
     """`rankings` is written only once the whole history has proved sound."""
-    if rankings and rankings.resolve() == history.resolve():
+    if rankings and os.path.realpath(rankings) == os.path.realpath(history):
         raise BadInput(f"{rankings}: is the history itself; name another file for the rankings")
     failing, caught, step = 0, dict.fromkeys(PERCENTS, 0), None
     with TemporaryFile("w+") as draft:
@@ -77,9 +79,9 @@ def catches(ranking: list[str], failed: Iterable[str], percent: int) -> bool:
 
 
 def read_history(path: Path) -> Iterator[Record]:
-    """JSON lines, oldest first; gzipped if the name ends in `.gz`."""
+    """JSON lines, oldest first, plain or gzipped."""
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        with path.open("rb") as raw, io.TextIOWrapper(record_bytes(raw), "utf-8-sig") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
                 if len(line) == MAX_LINE:
                     raise BadInput(f"{path}: line {number}: longer than {MAX_LINE:,} characters")
@@ -88,7 +90,7 @@ def read_history(path: Path) -> Iterator[Record]:
                         record = Record.model_validate_json(line)
                     yield record
     except UnicodeDecodeError:
-        raise BadInput(f"{path}: not UTF-8 text; a gzipped history's name must end in .gz") from None
+        raise BadInput(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except (OSError, EOFError, zlib.error) as error:
         raise BadInput(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 

@@ -8,9 +8,10 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, cast
 
-from testyard.triage.cases import BrokenReport, Case, Counts, NotAReport, UnfinishedReport, uncoloured
+from diagnosis_agent.gzipped import record_bytes
+from diagnosis_agent.traces import uncoloured
+from testyard.triage.cases import BrokenReport, Case, Counts, NotAReport, UnfinishedReport
 from testyard.triage.collection import without_collection
 from testyard.triage.formats.go import BUILD_FAILED, read_go
 from testyard.triage.formats.junit import read_junit
@@ -86,12 +87,12 @@ def _read_file(file: Path, cases: list[Case], problems: list[Problem], *, named:
 def _reason(error: Exception) -> str:
     if isinstance(error, gzip.BadGzipFile | EOFError | zlib.error):
         return f"truncated or malformed gzip: {error}"
-    return f"cannot be read: {error.strerror}" if isinstance(error, OSError) else str(error)
+    return f"cannot be read: {error.strerror or error}" if isinstance(error, OSError) else str(error)
 
 
 def _cases(file: Path) -> Iterator[Case]:
     with file.open("rb") as raw:
-        stream = cast(IO[bytes], gzip.open(raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw)  # noqa: SIM115
+        stream = record_bytes(raw)
         start = stream.read(_HEAD)
         encoding = json.detect_encoding(start)
         head = start.decode(encoding, "replace")
