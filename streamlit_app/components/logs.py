@@ -1,7 +1,7 @@
 """Archived logs: cited lines, and a reader that holds one page of a log of any size."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import cast
 
 import streamlit as st
@@ -128,5 +128,5 @@ def _to_line(batch_id: int, name: str, line: int, label: object) -> Markup:
 
 def _read(batch_id: int, name: str, first: int, lines: int) -> LogPage:
     """An archived log never changes, and every click would otherwise scan a large one again."""
-    read = st.session_state.setdefault("read_log", lru_cache(32)(partial(call, read_log)))
+    read = st.session_state.setdefault("read_log", lru_cache(32)(lambda *asked: call(read_log, *asked)))
     return cast(LogPage, read(batch_id, name, first, lines))

@@ -30,7 +30,7 @@ from testyard.attempts.tasks import Started
 from testyard.tasks.changes import get_change
 from testyard.tasks.stages import UNDER_WAY, Stage
 
-KINDS = {"diagnose": "Diagnosis", "code": "Code task", "codemap": "Codemap"}
+KINDS = {"diagnosis": "Diagnosis", "code": "Code task", "codemap": "Codemap"}
 VISIBILITIES = {
     Visibility.PROJECT: "Everyone in the project",
     Visibility.PRIVATE: "Only me, collaborators and maintainers",

@@ -31,7 +31,7 @@ def main() -> None:
             _ask_for_a_codemap(places)
             _ask_for_a_change(places, suites)
     view = choice(
-        "view", {"all": "All", "diagnose": "Diagnoses", "code": "Code tasks", "codemap": "Codemaps"}
+        "view", {"all": "All", "diagnosis": "Diagnoses", "code": "Code tasks", "codemap": "Codemaps"}
     )
     kind = None if view == "all" else view
     with paged("tasks", lambda cursor: call(list_tasks, kind, cursor=cursor, limit=30), kind) as tasks:

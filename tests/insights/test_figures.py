@@ -9,6 +9,7 @@ from diagnosis_agent.report import Verdict
 from machine_pool.tables import events
 from tests.support.nights import add_batch, crashed, night, overflowed, passed
 from testyard.access.actor import SYSTEM, Actor, Role
+from testyard.attempts.actions import diagnose_again
 from testyard.attempts.tables import attempts, sessions
 from testyard.attempts.tasks import NewTask, create_task
 from testyard.errors import BadInput
@@ -163,6 +164,17 @@ def test_code_tasks_are_summed_up(any_yard):
     )
     assert model_spend(any_yard, SYSTEM).whole == Spend(6, 600, 240, 60, 0.75, 4)
     assert code_task_figures(any_yard, OUTSIDER).tasks == model_spend(any_yard, OUTSIDER).whole.tasks == 0
+
+
+def test_diagnoses_count_as_spend_and_evaluations_do_not(make_yard, monkeypatch):
+    monkeypatch.setenv("TESTYARD_MODEL", "never-called")
+    yard = make_yard()
+    [cluster] = night(yard, crashed("a"))
+    diagnose_again(yard, SYSTEM, cluster.id)
+    with yard.store.write() as conn:
+        create_task(conn, SYSTEM, NewTask("eval-codemap", "db", "A case", "A case"))
+        conn.execute(attempts.update().values(requests=1, input_tokens=7))
+    assert model_spend(yard, SYSTEM).whole.input_tokens == 7
 
 
 def test_selection_checks_are_those_of_the_period(yard, at_noon):

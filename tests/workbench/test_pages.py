@@ -211,6 +211,8 @@ def test_a_cluster_is_investigated(furnished):
     assert "Started task" in text(press(page, "Start"))
     fix, diagnosis = list_tasks(furnished, SYSTEM, cluster_id=1).items
     assert fix.kind == "code"
+    listed = markup(visit("tasks?view=diagnosis"))
+    assert [f"task={task.id}" in listed for task in (diagnosis, fix)] == [True, False]
     assert "Look at the pager" in get_task(furnished, SYSTEM, diagnosis.id).sessions[0].request
 
 

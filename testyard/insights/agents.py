@@ -18,7 +18,7 @@ from testyard.tasks.tables import changes, patches
 from testyard.triage.arguments import visible
 from testyard.yard import Yard
 
-KINDS = ("diagnose", "code", "codemap")  # and not the runs of an evaluation
+KINDS = ("diagnosis", "code", "codemap")  # and not the runs of an evaluation
 
 
 @dataclass(frozen=True)
