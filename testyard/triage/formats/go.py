@@ -1,10 +1,11 @@
 """The events of `go test -json`. A parent test counts beside its subtests, as it does in Go."""
 
-import json
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+from pydantic_core import from_json
 
 from testyard.triage.cases import BrokenReport, Case, Status, UnfinishedReport, clip, seconds
 
@@ -22,8 +23,8 @@ def read_go(lines: Iterable[str]) -> Iterator[Case]:
             yield from run.plain(line)
             continue
         try:
-            yield from run.event(json.loads(line))
-        except (ValueError, TypeError, RecursionError):
+            yield from run.event(from_json(line))
+        except (ValueError, TypeError):
             broken = broken or f"truncated or malformed JSON on line {number}"
     unfinished = sorted(run.running)
     for package in unfinished:

@@ -1,0 +1,212 @@
+"""Each parser, given a sound file with random damage, gives a result or a refusal that names the file."""
+
+import csv
+import io
+import json
+from collections import Counter
+from xml.sax.saxutils import quoteattr
+
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from machine_pool.errors import PoolError
+from machine_pool.sheets import DELIMITERS, read_sheet
+from machine_pool.simulation import read_trace
+from testyard.errors import BadInput
+from testyard.fields import parse_duration
+from testyard.machines.inventory_files import read_inventory
+from testyard.selection.diffs import parse_diff
+from testyard.selection.replay import evaluate
+from testyard.selection.rules import parse_rules
+from testyard.triage.reports import read_reports
+
+thorough = settings(max_examples=300)
+
+JUNIT = """<?xml version="1.0"?><testsuites><testsuite name="s">
+<testcase classname="c" name="a" time="1.5"/>
+<testcase classname="c" name="b"><failure message="no">trace</failure></testcase>
+<testcase name="c" status="notrun"><flakyFailure/></testcase>
+<error message="setup"/><system-out>out</system-out></testsuite></testsuites>"""
+TAP = """TAP version 14
+# Subtest: outer
+    not ok 1 - inner # time=1.5ms
+      ---
+      message: no
+      duration_ms: 12
+      ...
+    1..1
+not ok 1 - outer
+ok 2 # SKIP later
+1..2
+"""
+GO = """{"Action": "run", "Package": "p", "Test": "TestA"}
+{"Action": "output", "Package": "p", "Test": "TestA", "Output": "no"}
+{"Action": "fail", "Package": "p", "Test": "TestA", "Elapsed": 0.5}
+{"Action": "fail", "Package": "q", "FailedBuild": "q"}
+FAIL r [build failed]
+{"Action": "fail", "Package": "p"}
+"""
+DIFF = r"""diff --git "a/caf\303\251.py" "b/caf\303\251.py"
+index 1111111..2222222 100644
+--- "a/caf\303\251.py"
++++ "b/caf\303\251.py"
+@@ -1,2 +1,2 @@ def brew(
+ same
+-old
++new
+\ No newline at end of file
+diff --git a/old b/new
+similarity index 100%
+rename from old
+rename to new
+diff --git a/logo.png b/logo.png
+deleted file mode 100644
+Binary files a/logo.png and /dev/null differ
+"""
+RULES = """modules:
+  storage: [src/storage/, "tests/**/[a-c]*.py"]
+  query: {paths: ["./src/query", "!*.md"], uses: [storage]}
+ignore: docs/
+"""
+TRACE = "job,submit_s,machines,runtime_s,limit_s,user\n1,0,2,10.5,60,ann\n2,5,1,30,30,bo\n"
+INVENTORY = "name;address;port;labels;cpus\ndb-1;ci@10.0.0.1;22;ssd gpu;8\ndb-2;[::1]:2222;;;\n"
+HISTORY = '{"change": "a", "changed_files": ["src/a.c"], "failed": ["t/a"], "tests_added": ["t/a", "t/b"]}\n'
+
+_SCRAPS = [
+    *"\\\"'\n\r\0\t ,;:#[]{}<>&*!/-.@é²٣",
+    "",
+    "1e999",
+    "nan",
+    "-1",
+    "null",
+    "9" * 5000,
+    r"\ud800",
+    r"\x",
+]
+
+
+@st.composite
+def damaged(draw, text):
+    """The text with a few stretches replaced: by a troublesome scrap, by another stretch, or by any bytes."""
+    data = text.encode()
+    places = st.integers(0, len(data))
+    scraps = st.sampled_from(_SCRAPS).map(str.encode) | places.map(lambda at: text.encode()[at : at + 40])
+    edits = st.tuples(places, st.sampled_from([0, 1, 3, 40]), scraps | st.binary(max_size=3))
+    for at, length, scrap in draw(st.lists(edits, min_size=1, max_size=4)):
+        data = data[:at] + scrap + data[at + length :]
+    return data
+
+
+def saved(tmp_path_factory, name, data):
+    path = tmp_path_factory.getbasetemp() / name
+    path.write_bytes(data)
+    return path
+
+
+def attempt(read, path):
+    try:
+        return read(path)
+    except (BadInput, PoolError) as refusal:
+        assert path.name in str(refusal)
+        return None
+
+
+@settings(max_examples=900)
+@given(damaged(JUNIT) | damaged(TAP) | damaged(GO))
+@example(GO.replace("TestA", r"\ud800").encode())
+def test_a_damaged_report_gives_cases_that_can_be_stored(tmp_path_factory, data):
+    found = read_reports([saved(tmp_path_factory, "report", data)])
+    assert found.counts.total == len(found.cases)
+    for case in found.cases:
+        assert f"{case.id}{case.message}{case.text}".encode()
+        assert 0 <= case.duration < float("inf")
+
+
+def as_junit(results):
+    inner = {"passed": "", "failed": "<failure/>", "skipped": "<skipped/>"}
+    cases = (f"<testcase name={quoteattr(name)}>{inner[status]}</testcase>" for name, status in results)
+    return f"<testsuite>{''.join(cases)}</testsuite>"
+
+
+def as_tap(results):
+    forms = {"passed": "ok {} - {}", "failed": "not ok {} - {}", "skipped": "ok {} - {} # SKIP"}
+    points = (forms[s].format(n, name.replace("#", r"\#")) for n, (name, s) in enumerate(results, 1))
+    return "\n".join([f"1..{len(results)}", *points])
+
+
+def as_go(results):
+    events = [{"Action": status[:4], "Package": "p", "Test": name} for name, status in results]
+    return "\n".join(map(json.dumps, [*events, {"Action": "pass", "Package": "p"}]))
+
+
+_NAMES = st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=8)
+_RESULTS = st.lists(st.tuples(_NAMES, st.sampled_from(["passed", "failed", "skipped"])), min_size=1)
+
+
+@given(
+    st.sampled_from([as_junit, as_tap, as_go]), _RESULTS, st.sampled_from(["utf-8", "utf-8-sig", "utf-16"])
+)
+def test_results_come_back_from_any_format_and_encoding(tmp_path_factory, write, results, encoding):
+    found = read_reports([saved(tmp_path_factory, "report", write(results).encode(encoding))])
+    assert (Counter((case.name, case.status) for case in found.cases), found.problems) == (
+        Counter(results),
+        [],
+    )
+
+
+@thorough
+@given(damaged(DIFF))
+def test_a_damaged_diff(tmp_path_factory, data):
+    if diff := attempt(lambda path: parse_diff(data, path), saved(tmp_path_factory, "change.diff", data)):
+        assert diff.files
+
+
+@thorough
+@given(damaged(RULES))
+def test_damaged_path_rules(tmp_path_factory, data):
+    if rules := attempt(lambda path: parse_rules(data, path), saved(tmp_path_factory, "rules.yaml", data)):
+        assert rules.reach(["src/storage/a.py", "docs/a.md"]).modules <= rules.modules.keys()
+
+
+@thorough
+@given(damaged(TRACE))
+def test_a_damaged_trace(tmp_path_factory, data):
+    jobs = attempt(lambda path: read_trace(path, 4), saved(tmp_path_factory, "trace.csv", data))
+    assert all(1 <= job.machines <= 4 for job in jobs or [])
+
+
+@thorough
+@given(damaged(INVENTORY))
+def test_a_damaged_inventory(tmp_path_factory, data):
+    if read := attempt(lambda path: read_inventory(path, "lab"), saved(tmp_path_factory, "lab.csv", data)):
+        assert all(entry.name and entry.address and entry.cpus > 0 for entry in read[0]["lab"])
+
+
+@given(damaged(HISTORY))
+def test_a_damaged_history(tmp_path_factory, data):
+    if score := attempt(evaluate, saved(tmp_path_factory, "history.jsonl", data)):
+        assert max(score.caught.values()) <= score.failing_changes
+
+
+_CELLS = st.text("ab1é,;|\t\"'\n ", max_size=6).map(lambda text: f"x{text}x")
+
+
+@given(
+    st.lists(st.tuples(_CELLS, _CELLS), min_size=1, max_size=5),
+    st.sampled_from(DELIMITERS),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_cells_come_back_however_a_sheet_is_saved(tmp_path_factory, rows, delimiter, encoding):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([["Title"], [], ["ID", "File"], *rows])
+    sheet = read_sheet(saved(tmp_path_factory, "sheet.csv", text.getvalue().encode(encoding)), ["id", "file"])
+    assert [(row.cells["id"], row.cells["file"]) for row in sheet.rows] == rows
+
+
+@thorough
+@given(damaged("1h 30min 4.5s").map(lambda data: data.decode(errors="replace")) | st.text())
+def test_any_text_is_a_duration_or_is_refused_with_an_example(text):
+    try:
+        assert 0 <= parse_duration(text) < float("inf")
+    except ValueError as refusal:
+        assert "10m" in str(refusal)
