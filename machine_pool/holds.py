@@ -88,7 +88,9 @@ def ask(
     _check_length(length, pool.holds)
     reservation, earlier = reservations.locked(conn, id), of(conn, id)
     if reservation.state in (ReservationState.RELEASED, ReservationState.REFUSED):
-        raise Refused(f"Batch {id} has given its machines back; rerun it with a hold.")
+        raise Refused(
+            f"Batch {id} has given its machines back; rerun it, and ask for the hold while it runs."
+        )
     if earlier and earlier.state is HoldState.ACTIVE and earlier.asker is Asker.PERSON:
         raise Refused(f"{earlier.owner} already holds the machines of batch {id}; extend that hold.")
     if full := _over_cap(conn, pool, reservation, Asker.PERSON):

@@ -79,6 +79,14 @@ def default_branch(yard: Yard, url: str) -> str | None:
     return found[1] if found else None
 
 
+def uncommitted_files(url: str | None, commit: str | None, besides: Path) -> list[str]:
+    """The edits that a test of `commit` leaves out, if `url` is a working tree that has it checked out."""
+    if not url or not (tree := Path(url)).joinpath(".git").exists() or _commit(tree, "HEAD") != commit:
+        return []
+    changed = git(tree, "diff", "--name-only", "-z", "HEAD", "--").split("\0")[:-1]
+    return [name for name in changed if tree / name != besides.resolve()]
+
+
 def checkout(yard: Yard, url: str, commit: str, folder: Path) -> None:
     """Makes `folder` a shallow clone at the commit, with no remote and no credentials."""
     source = mirror(yard, url, having=commit)

@@ -50,6 +50,10 @@ def test_rules_narrow_the_selection_to_the_changed_module_and_its_users():
     assert modules(select(edit("src/storage/wal.py"), max_tests=999)) == {"storage", "query"}
 
 
+def test_no_change_is_not_blamed_on_the_rules():
+    assert select([]).notes[0].startswith("No file has changed")
+
+
 def test_both_names_of_a_renamed_file_and_a_deleted_one_count():
     assert select([ChangedFile("src/query/a.py", "src/ui/a.py")]).modules == ["query", "ui"]
     assert select([ChangedFile("src/ui/a.py", None)]).modules == ["ui"]

@@ -16,12 +16,14 @@ from testyard.batches.states import UNFINISHED, Driver, Step
 from testyard.batches.submit import Submission, check_secrets, place, prepare
 from testyard.batches.tables import batches
 from testyard.machines import reserving
+from testyard.repositories import uncommitted_files
 from testyard.suites.files import load_suite
 from testyard.worker import working
 from testyard.yard import Yard
 
 # A quick run is over before the worker's duties, which are slow to import, would have had anything to do.
 WORKER_AFTER_SECONDS = 3
+REPORT_EVERY_SECONDS = 5  # even with no change, so that a long wait can be explained
 
 
 class Foreground:
@@ -29,11 +31,13 @@ class Foreground:
         suite = load_suite(path)
         order = prepare(yard, suite, request, path)
         check_secrets(yard, suite, path)
+        self.left_out = uncommitted_files(order.suite.repository, order.suite.commit, besides=path)
         alone = yard.settings.airflow.model_copy(update={"url": None})
         self.yard = replace(yard, settings=yard.settings.model_copy(update={"airflow": alone}))
         self.submission_id = place(self.yard, [order], actor, driver=Driver.CALLER).id
         self._actor, self._pools = actor, {suite.pool, *([suite.as_build().pool] if suite.build else [])}
         self._steps: dict[int, Step] = {}
+        self._reported_at = time.monotonic()
         self._moved = threading.Event()
         self.interrupted = False  # a signal handler may set this
 
@@ -69,8 +73,8 @@ class Foreground:
             steps = {
                 row.id: Step(row.step) for row in conn.execute(due.where(batches.c.step.in_(UNFINISHED)))
             }
-        if steps != self._steps:
-            self._steps = steps
+        if steps != self._steps or time.monotonic() > self._reported_at + REPORT_EVERY_SECONDS:
+            self._steps, self._reported_at = steps, time.monotonic()
             on_change()
         return bool(steps)
 

@@ -47,7 +47,7 @@ def settle(lease: Lease) -> bool:
         if lease.batch.cancelled_by:
             return True
         if wanted:
-            reason = f"{batch.title} asks for it: {batch.reason or 'passed'}"
+            reason = f"{batch.reason or 'it passed'}, and its suite says `preserve: {suite.preserve}`"
             reserving.preserve(conn, batch.id, reason, owner=batch.owner)
         retry = None
         if broken and not lease.ending.final and lease.progress.get("tries", 0) < suite.retries:

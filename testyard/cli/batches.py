@@ -43,6 +43,9 @@ def run(
 
     actor = session.local_user()
     running = Foreground(session.local_yard(), actor, suite, Submission("", branch, commit, tests or None))
+    if files := running.left_out:
+        more = f" and {len(files) - 1} more" if files[1:] else ""
+        note(f"Testing the last commit, without your uncommitted changes to {files[0]}{more}.")
 
     def interrupt(number: int, _frame: object) -> None:
         running.interrupted = True
@@ -140,7 +143,10 @@ def show(batch: int, as_json: AsJson = False) -> None:
         return print_json({"batch": found, "history": history, "files": files})
     say(f"Batch {found.id}, {found.title}: {found.status}", bold=True)
     say(f"{found.reason}\n" if found.reason else "")
-    print_table(("WHEN", "WHO", "WHAT"), [(when(entry.at), entry.actor, entry.action) for entry in history])
+    events = [
+        (when(e.at), e.actor, e.action, e.detail.get("note") or e.detail.get("reason")) for e in history
+    ]
+    print_table(("WHEN", "WHO", "WHAT", "WHY"), events)
     say()
     rows = [(file.name, file.kind, f"{file.size:,}", "" if file.key else "not copied") for file in files]
     return print_table(("FILE", "KIND", "BYTES", ""), rows, "No files yet.")

@@ -55,10 +55,16 @@ def list_(
 @group.command()
 def show(cluster: int, batch: int | None = None, as_json: AsJson = False) -> None:
     """Show a cluster's diagnosis, branches and tests."""
-    from testyard.triage.details import show_cluster
+    from testyard.triage.details import list_sightings, show_cluster
 
     detail = session.call(show_cluster, cluster, batch)
-    return print_json(detail) if as_json else _say_detail(detail)
+    if as_json:
+        return print_json(detail)
+    _say_detail(detail)
+    latest = session.call(list_sightings, cluster, limit=10).items
+    if others := [str(each.batch_id) for each in latest if each.batch_id != detail.context.batch_id]:
+        say(f"\nAlso met by batch {', '.join(others)}; --batch shows the tests that failed there.")
+    return None
 
 
 @group.command()

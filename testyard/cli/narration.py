@@ -1,20 +1,25 @@
 """Tells a person at a terminal how a submission is getting on, and how it ended."""
 
 import textwrap
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+from machine_pool.states import OUT_OF_SERVICE, MachineState
 from testyard.batches.batch import Batch
 from testyard.batches.findings import Cause, submission_causes
 from testyard.batches.queries import SubmissionResult, get_submission, list_batches
 from testyard.batches.states import Outcome, State, Step
-from testyard.cli.output import note, print_json, say
+from testyard.cli.output import note, print_json, say, when
+from testyard.machines.overview import list_pools, list_queue
 from testyard.paging import MAX_LIMIT
 
 EXIT_STATUS = {Outcome.PASSED: 0, Outcome.FAILED: 1}
 OTHER_OUTCOME = 3
 MAX_CAUSES = 20
+EXPLAIN_EVERY_SECONDS = 10
+_SET_ASIDE = (MachineState.PRESERVED, *OUT_OF_SERVICE)
 
 
 class Narrator:
@@ -23,15 +28,37 @@ class Narrator:
     def __init__(self, call: Callable[..., Any]) -> None:
         self._call = call
         self._told: dict[int, str] = {}
+        self._explained: dict[int, str] = {}
+        self._explained_at = time.monotonic()
 
     def tell(self, submission_id: int) -> bool:
         """Prints what has changed. True once the submission has ended."""
         ended: bool = self._call(get_submission, submission_id).ended
-        for batch in reversed(self._call(list_batches, submission_id=submission_id, limit=MAX_LIMIT).items):
+        batches: list[Batch] = self._call(list_batches, submission_id=submission_id, limit=MAX_LIMIT).items
+        for batch in reversed(batches):
             if self._told.get(batch.id) != (news := _news(batch)) and news:
                 self._told[batch.id] = news
-                note(f"{datetime.now(UTC).astimezone():%H:%M:%S}  #{batch.id:<3} {batch.title}: {news}")
+                _note(batch, news)
+        if time.monotonic() > self._explained_at + EXPLAIN_EVERY_SECONDS:
+            self._explain([batch for batch in reversed(batches) if batch.state is State.WAITING])
         return ended
+
+    def _explain(self, waiting: list[Batch]) -> None:
+        """Says why the first of them waits, since it may be waiting for a person."""
+        self._explained_at = time.monotonic()
+        for batch in waiting[:1]:
+            if (why := self._why_waiting(batch)) and self._explained.get(batch.id) != why:
+                self._explained[batch.id] = why
+                _note(batch, why)
+
+    def _why_waiting(self, batch: Batch) -> str:
+        if batch.step is Step.BUILD:
+            return "" if batch.build_id else "not taken up yet; it needs `testyard up`, or a worker"
+        queue = self._call(list_queue, batch.pool)
+        why = next((f"still waiting: {each.message}" for each in queue if each.batch_id == batch.id), "")
+        machines = next((pool.machines for pool in self._call(list_pools) if pool.name == batch.pool), {})
+        aside = ", ".join(f"{machines[state]} {state}" for state in _SET_ASIDE if machines.get(state))
+        return f"{why} ({aside}: see `testyard pool list`)" if why and aside else why
 
     def conclude(self, submission_id: int, as_json: bool) -> int:
         """Prints the outcome and the failures by cause, and returns the exit status."""
@@ -55,7 +82,25 @@ class Narrator:
                 colour=colour,
                 bold=True,
             )
+            if causes:
+                self._suggest(causes[0], result)
         return EXIT_STATUS.get(result.outcome, OTHER_OUTCOME) if result.outcome else OTHER_OUTCOME
+
+    def _suggest(self, cause: Cause, result: SubmissionResult) -> None:
+        from testyard.machines.preserving import list_holds
+
+        say(f"Next: `testyard cluster show {cause.id}`, or `testyard batch log {cause.batch_ids[0]}`.")
+        mine = {batch.id for batch in result.batches}
+        for hold in self._call(list_holds).items:
+            if hold.batch_id in mine and hold.logins:
+                say(
+                    f"Preserved until {when(hold.expires_at)}: {', '.join(hold.logins)}. Log in as "
+                    f"`testyard pool holds` shows; `testyard pool release {hold.batch_id}` ends the hold."
+                )
+
+
+def _note(batch: Batch, news: str) -> None:
+    note(f"{datetime.now(UTC).astimezone():%H:%M:%S}  #{batch.id:<3} {batch.title}: {news}")
 
 
 def _news(batch: Batch) -> str:

@@ -75,7 +75,7 @@ def queue(
         for w in waiting
     )
     header = ("BATCH", "SUITE", "POOL", "MACHINES", "SINCE", "EXPECTED", "PROMISED", "WHY")
-    return print_table(header, rows, "Nothing is waiting.")
+    return print_table(header, rows, "No batch is waiting for machines.")
 
 
 @group.command("import")
@@ -230,7 +230,7 @@ def _show_hold(hold: "HoldView", as_json: bool) -> None:
     if as_json:
         return print_json(hold)
     if hold.state not in ("pending", "active"):
-        return say(f"Batch {hold.batch_id} keeps no machines after it ends: {hold.note}.")
+        return say(f"Batch {hold.batch_id} is not held: {hold.note}.")
     period = f"until {when(hold.expires_at)}" if hold.state == "active" else "from when it ends"
     say(f"Batch {hold.batch_id} is held for {hold.owner} {period}: {hold.reason}", bold=True)
     if hold.limited_by:

@@ -94,6 +94,8 @@ class Funnel:
         if uncovered := self.reach.uncovered:
             more = f" and {len(uncovered) - 1} more" if len(uncovered) > 1 else ""
             return [f"No path rule covers {uncovered[0]}{more}, so the selection is widened."]
+        if not self.diff.files:
+            return ["No file has changed. Only commits are compared: for other edits, use --diff."]
         return [] if self.reach.matters else ["The path rules ignore every changed file."]
 
     def _gone(self) -> set[int]:

@@ -13,7 +13,9 @@ from typing import Literal
 from diagnosis_agent.errors import AgentError
 from machine_pool import access, machines, tables
 from machine_pool.errors import PoolError
+from machine_pool.machines import Machine
 from machine_pool.pools import LOCAL, Pool
+from machine_pool.states import MachineState
 from testyard.batches.dispatch import DAG_ID
 from testyard.batches.submit import Submission, check_secrets, prepare
 from testyard.errors import BadInput, YardError
@@ -109,17 +111,27 @@ def _machines(yard: Yard, pool: Pool) -> Iterator[Finding]:
     elif pool.provider:
         yield Finding("ok", subject, f"borrows up to {len(found)} machines, each probed as it arrives")
     else:
-        hosts = [access.host(pool, machine.name, machine.address) for machine in found]
         with ThreadPoolExecutor(64) as threads:
-            probes = list(threads.map(lambda host: host.probe(pool.health.command), hosts))
-        healthy = sum(probe.ok for probe in probes)
-        yield Finding(
-            "ok" if healthy else "problem", subject, f"{healthy} of {len(found)} machines are healthy"
+            troubles = [trouble for trouble in threads.map(partial(_trouble, pool), found) if trouble]
+        usable = len(found) - len(troubles)
+        level: Level = "ok" if not troubles else "warning" if usable else "problem"
+        yield Finding(level, subject, f"{usable} of {len(found)} machines are healthy and in service")
+        yield from troubles
+
+
+def _trouble(pool: Pool, machine: Machine) -> Finding | None:
+    subject, back = f"machine {machine.name}", f"`testyard pool return {machine.name}`"
+    if machine.state is MachineState.OFFLINE:
+        return Finding("warning", subject, f"is drained; {back} puts it back")
+    probe = access.host(pool, machine.name, machine.address).probe(pool.health.command)
+    if not probe.ok:
+        return Finding(
+            "problem", subject, f"{probe.reason}. To do without it: `testyard pool drain {machine.name}`"
         )
-        for host, probe in zip(hosts, probes, strict=True):
-            if not probe.ok:
-                mend = f"mend it, or take it out with `testyard pool drain {host.name}`"
-                yield Finding("problem", f"machine {host.name}", f"{probe.reason}; {mend}")
+    if machine.state is MachineState.QUARANTINED:
+        text = f"passes its probe, but is in quarantine; {back} cleans it and puts it back"
+        return Finding("warning", subject, f"{text}. It was taken out because {machine.reason}")
+    return None
 
 
 def _suite(yard: Yard, suite: Suite, path: Path) -> str:
