@@ -46,7 +46,7 @@ def read_failure(
     found = [finding for name, one in failed.items() for finding in findings.in_log(name, one)]
     # Of equal findings the last is taken, as the end of a chain of exceptions.
     own, _ = _settle(findings.in_text(failure_text)[::-1])
-    if tests and failure_text.strip():
+    if tests:
         return _of_tests(studies, found, own, tests, failure_text)
     hang = next((finding for finding in found if finding.hang), None)
     cause, rival = _weigh(own, found) if own and not hang else _settle(found)

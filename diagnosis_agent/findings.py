@@ -15,7 +15,7 @@ from diagnosis_agent.logs.page import WIDTH, Page
 from diagnosis_agent.logs.signatures import Sign
 from diagnosis_agent.logs.study import GAP, Study
 from diagnosis_agent.report import Citation
-from diagnosis_agent.traces import Error
+from diagnosis_agent.traces import Error, read_errors
 
 CITED_LINES = 30
 NEARBY = 40  # lines
@@ -78,7 +78,14 @@ def in_text(failure_text: str) -> list[Finding]:
     page = Page(failure_text.encode(errors="replace").split(b"\n")[-2000:])
     everywhere = np.ones(page.size, bool)
     found = [_finding(page, index, sign)[0] for index, sign, _ in _signs(page, everywhere, ~everywhere)]
-    return [*found, _hung(page, hang)] if (hang := find_hang(page)) else found
+    if hang := find_hang(page):
+        return [*found, _hung(page, hang)]
+    error = read_errors("", failure_text)[0]
+    if not found and error.frames:  # any class may be thrown, and Go has only messages
+        checks = hinted(f"{error.frames[0].file}:1: {error}") is Sign.ASSERTION
+        if checks or error.kind:
+            return [Finding(Sign.ASSERTION if checks else Sign.EXCEPTION, str(error), 1, error)]
+    return found
 
 
 def at_line(name: str, found: Study, index: int, sign: Sign) -> Finding:
@@ -182,5 +189,5 @@ def _hung(page: Page, hang: Thread) -> Finding:
 
 def _checker_failed(page: Page, index: int) -> bool:
     in_step = page.step == page.step[index]
-    commands = np.flatnonzero(in_step & page.any_of("step stop")) if page.cue["stop"][in_step].any() else []
-    return any(runs_a_checker(page.texts[at]) for at in commands)
+    commands = np.flatnonzero(in_step & page.any_of("step stop"))
+    return bool(page.cue["stop"][in_step].any()) and any(runs_a_checker(page.texts[at]) for at in commands)

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from testyard.triage.cases import uncoloured
-
 _WIDTH = 400
+_COLOUR = re.compile(r"(?:\x1b|#x1B|\ufffd)\[[0-9;]*[A-Za-z]")
 _KIND = re.compile(
     r"(?:[\w$]+\.)*+([A-Z][\w$]*(?=: |:$)|\w*(?:Error|Exception|Failure)\b|panic(?=:))(?: \[\w+\])?:?\s*(.*)"
 )
@@ -36,7 +35,8 @@ _TEARDOWN = re.compile(
 )
 _LIBRARY = re.compile(
     r"(site|dist)-packages|/lib/python\d|^<|node_modules|^node:|^internal/|/go[\d.]*/src/(runtime|testing|reflect)/"
-    r"|/pkg/mod/|/rustc/|\.cargo/|/gems/|vendor/|^/usr/(?!src/)|^(java|javax|jdk|sun|scala|kotlin|junit|System|NUnit|Xunit)\."
+    r"|/pkg/mod/|/rustc/|\.cargo/|/gems/|vendor/|^/usr/(?!src/)|^src/lib(std|core)/"
+    r"|^(java|javax|jdk|sun|scala|kotlin|junit|System|NUnit|Xunit)\."
     r"|^org\.(junit|testng|hamcrest|assertj|opentest4j|mockito|gradle|scalatest|apache\.maven)\."
 )
 _TEST_FILE = re.compile(
@@ -84,6 +84,12 @@ def _in_library(path: str, function: str) -> bool:
 @lru_cache(maxsize=8192)
 def _in_test(path: str) -> bool:
     return bool(_TEST_FILE.search(path))
+
+
+def uncoloured(text: str) -> str:
+    """XML cannot hold an escape character, so runners spell it out or replace it."""
+    coloured = "\x1b" in text or "#x1B" in text or "\ufffd" in text
+    return (_COLOUR.sub("", text) if coloured else text).replace("\r", "")
 
 
 def read_errors(message: str, text: str) -> list[Error]:

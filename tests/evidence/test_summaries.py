@@ -45,6 +45,14 @@ DUMPS = {
     done.wait()
   File "/usr/lib/python3.11/threading.py", line 629, in wait
 """,
+    "flush (ledger.py:8), called from commit": """Thread 1401 (idle): "MainThread"
+    flush (shop/ledger.py:8)
+    commit (shop/ledger.py:3)
+""",
+    "flush (ledger.c:9), called from commit": """#0  0x00007f20 in pthread_mutex_lock () from /lib64/libc.so.6
+#1  0x00005520 in flush (n=1) at src/ledger.c:9
+#2  0x00005530 in commit () at src/ledger.c:12
+""",
     "flush (ledger.c:6), called from commit": """Thread 2 (Thread 0x7f01 (LWP 12) "shop"):
 #0  0x00007f10 in __libc_pause () at ../sysdeps/unix/sysv/linux/pause.c:29
 #1  0x00005510 in idle (a=0x0) at src/ledger.c:4
@@ -123,6 +131,20 @@ def test_each_cause_in_a_shared_log_is_told_by_its_own_trace(night, test, openin
     assert diagnosis.summary.startswith(opening) and diagnosis.summary.endswith(ending), diagnosis.summary
     (passage,) = cited(log, diagnosis)
     assert test in passage and stranger not in passage and "FAILED" not in passage
+
+
+@pytest.mark.parametrize(
+    ("text", "summary"),
+    [
+        (
+            "shop.Overdrawn: 5 short\n\tat shop.Pay.run(Pay.java:9)",
+            "Overdrawn was raised in Pay.run (Pay.java:9)",
+        ),
+        ("    pay_test.go:79: off by one", "An assertion failed at pay_test.go:79: off by one."),
+    ],
+)
+def test_a_failures_text_is_enough_without_logs(text, summary):
+    assert diagnose({}, Facts(tests=("pay",), failure_text=text)).summary.startswith(summary)
 
 
 def test_a_failure_that_no_rule_knows_borrows_nothing_from_a_neighbour(night):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from diagnosis_agent.errors import AgentError
 from diagnosis_agent.masking import Masker
+from diagnosis_agent.traces import Error
 from testyard.batches.states import Outcome
 from testyard.triage.cases import Case, Status
 from testyard.triage.clustering.signatures import Signature, digest, steady
-from testyard.triage.clustering.traces import Error
 from testyard.triage.logs import batch_logs, local_paths
 from testyard.triage.runs import Run
 from testyard.yard import Yard

@@ -1,6 +1,5 @@
 """What a report says of one test."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,6 @@ from diagnosis_agent.masking import Masker
 
 MAX_TEXT = 64_000
 _SCANNED = 500
-_COLOUR = re.compile(r"(?:\x1b|#x1B|\ufffd)\[[0-9;]*[A-Za-z]")
 
 
 class Status(StrEnum):
@@ -92,12 +90,6 @@ def masked(cases: Sequence[Case], masker: Masker) -> list[Case]:
 def _masked(case: Case, mask: Callable[[str], str]) -> Case:
     case = replace(case, classname=mask(case.classname), name=mask(case.name))
     return replace(case, message=mask(case.message), text=mask(case.text))
-
-
-def uncoloured(text: str) -> str:
-    """XML cannot hold an escape character, so runners spell it out or replace it."""
-    coloured = "\x1b" in text or "#x1B" in text or "\ufffd" in text
-    return (_COLOUR.sub("", text) if coloured else text).replace("\r", "")
 
 
 def clip(text: str, limit: int = MAX_TEXT) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from diagnosis_agent.traces import Error, Frame, read_errors
 from testyard.triage.cases import Case, Status
-from testyard.triage.clustering.traces import Error, Frame, read_errors
 
 _TITLE = 90
 _CODE = (

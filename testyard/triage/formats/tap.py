@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from textwrap import dedent
 
-from testyard.triage.cases import Case, Status, UnfinishedReport, clip, seconds, uncoloured
+from diagnosis_agent.traces import uncoloured
+from testyard.triage.cases import Case, Status, UnfinishedReport, clip, seconds
 
 _POINT = re.compile(r"(not )?ok(?=\s|$)\s*(\d+\b)?\s*(?:-(?=\s|$))?(.*)")
 _DIRECTIVE = re.compile(r"(?<![^\s])#\s*(?:skip\S*|todo\b)(.*)", re.IGNORECASE)
