@@ -212,8 +212,10 @@ class _Sieve:
         self._seen[prints] = True
         firsts = np.sort(fresh[np.unique(prints[fresh], return_index=True)[1]])
         if len(firsts) > _CROWD:
-            self._swamped_for = 16 if len(firsts) > max(0.8 * len(starts), 1000) else 0
-            return [end - 1 for _, end in _complaints().scan(data, _CROWD // 8)], False
+            first_few = [end - 1 for _, end in _complaints().scan(data, _CROWD // 8)]
+            solid = len(first_few) == _CROWD // 8 and first_few[-1] < starts[_CROWD // 6]
+            self._swamped_for = 32 if solid and len(firsts) > max(len(starts) / 3, 500) else 0
+            return first_few, False
         return [int(at) for at in starts[firsts] if _complains(data, at)], False
 
 
