@@ -14,7 +14,7 @@ from machine_pool.machines import Machine, table
 from machine_pool.pools import LOCAL
 from machine_pool.states import Fault, Leaving, MachineState
 
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+NAME = re.compile(r"[^\W_][\w.-]{0,99}")
 ADDRESS = re.compile(r"(?:\w[\w.-]*@)?(?:\w[\w.-]*|\[[\w:.%]+\])(?::(\d{1,5}))?", re.ASCII)
 TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum", re.IGNORECASE)  # a spreadsheet's last row
 MAX_CPUS = 1_000_000

@@ -2,9 +2,9 @@
 
 import difflib
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 _UNITS = {
     spelling: seconds
@@ -47,14 +47,33 @@ def as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def matching(pattern: str, mend: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text[:60]!r} will not do; {mend}")
+        return text
+
+    return AfterValidator(check)
+
+
 Duration = Annotated[
     float, BeforeValidator(lambda v: parse_duration(v) if isinstance(v, str) else v), Field(gt=0)
 ]
 Strings = Annotated[list[str], BeforeValidator(as_list)]
 
 
+def _folded(word: str) -> str:
+    return re.sub(r"[-\s]+", "_", word.strip().lower())
+
+
+def _choices(annotation: object) -> list[object]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for inner in get_args(annotation) for choice in _choices(inner)]
+
+
 class Section(BaseModel):
-    """A mapping in a user's file. Keys match in any letter case, and a key left blank keeps its default."""
+    """A mapping in a user's file. Keys and choices match in any case, and a blank key keeps its default."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
@@ -63,15 +82,16 @@ class Section(BaseModel):
     def _match_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known = [field.alias or name for name, field in cls.model_fields.items()]
+        known = {field.alias or name: field for name, field in cls.model_fields.items()}
         matched = {}
         for written, value in data.items():
-            key = re.sub(r"[-\s]+", "_", str(written).strip().lower())
+            key = _folded(str(written))
             if key not in known:
                 close = difflib.get_close_matches(key, known, n=1)
                 mend = f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(known)}"
                 raise ValueError(f"unknown key {written!r}; {mend}")
             if key in matched:
                 raise ValueError(f"key {key!r} is given twice; remove one")
-            matched[key] = value
+            is_choice = isinstance(value, str) and _folded(value) in _choices(known[key].annotation)
+            matched[key] = _folded(value) if is_choice else value
         return {key: value for key, value in matched.items() if value is not None}

@@ -1,6 +1,7 @@
 """The configuration: `testyard.yaml`, overridden by `TESTYARD_*` variables (`__` steps into a section)."""
 
 import os
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
 
@@ -112,9 +113,15 @@ def default_home() -> Path:
 def find_config() -> Path | None:
     if named := os.environ.get("TESTYARD_CONFIG"):
         return Path(named)
-    return next(
-        (path for folder in (Path.cwd(), default_home()) if (path := folder / CONFIG_NAME).is_file()), None
-    )
+    folders = (*_up_to_the_repository(Path.cwd()), default_home())
+    return next((path for folder in folders if (path := folder / CONFIG_NAME).is_file()), None)
+
+
+def _up_to_the_repository(folder: Path) -> list[Path]:
+    """Stops at another user's folder, such as /tmp, because a configuration can run commands."""
+    way = [folder, *takewhile(lambda parent: parent.stat().st_uid == os.getuid(), folder.parents)]
+    root = next((depth for depth, each in enumerate(way) if (each / ".git").exists()), 0)
+    return way[: root + 1]
 
 
 def load_settings() -> Settings:

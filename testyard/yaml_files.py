@@ -78,6 +78,8 @@ def parse_yaml(source: bytes | str, name: object) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         mend = "indent with spaces, not tabs, and quote text that holds ': ' or starts with a symbol"
+        if "\N{NO-BREAK SPACE}" in (source if isinstance(source, str) else source.decode(errors="replace")):
+            mend = "the file has no-break spaces, as from a web page; replace them with plain ones"
         raise BadInput(f"{name}: line {line}: not valid YAML ({error.problem}); {mend}") from None
     except yaml.YAMLError as error:
         raise BadInput(f"{name}: not text ({str(error).splitlines()[0]}); save it as UTF-8") from None

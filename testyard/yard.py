@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from sqlalchemy import URL
 from sqlalchemy.exc import DBAPIError
 
 from testyard.archive import Archive
@@ -25,9 +26,12 @@ def open_yard(settings: Settings | None = None) -> Yard:
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise BadInput(f"{settings.home}: {error.strerror}; set TESTYARD_HOME to a writable folder") from None
-    store = Store(settings.store or f"sqlite:///{settings.home / 'testyard.db'}")
+    embedded = settings.home / "testyard.db"
+    store = Store(settings.store or URL.create("sqlite", database=str(embedded)).render_as_string())
     try:
         ensure_schema(store)
     except DBAPIError as error:
-        raise BadInput(f"store: cannot open {store.engine.url}: {error.orig}") from error
+        if settings.store:
+            raise BadInput(f"store: cannot open {store.engine.url}: {error.orig}") from error
+        raise BadInput(f"{embedded}: {error.orig}; check that TESTYARD_HOME can be written") from error
     return Yard(settings, store, Archive(settings))

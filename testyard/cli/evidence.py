@@ -42,8 +42,7 @@ def evidence(
         with busy(f"Reading {log}"):
             found = find_evidence(Path(log), lines, baseline=baseline, focus=focus or ())
         if as_json:
-            name = os.fsencode(log).decode(errors="replace")
-            print_json({"log": name, "ranges": [[excerpt.first, excerpt.last] for excerpt in found]})
+            print_json({"log": log, "ranges": [[excerpt.first, excerpt.last] for excerpt in found]})
             continue
         for excerpt in found:
             _show(f"{log}:{excerpt.first}-{excerpt.last}", excerpt.lines)

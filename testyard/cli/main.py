@@ -33,3 +33,7 @@ def main() -> None:
     except (YardError, PoolError, AgentError) as error:
         print(f"testyard: {error}", file=sys.stderr)
         sys.exit(2)
+    except OSError as error:  # a full disk, say, or a folder that this user may not enter
+        where = f"{error.filename}: " if error.filename else ""
+        print(f"testyard: {where}{error.strerror or error}", file=sys.stderr)
+        sys.exit(2)

@@ -29,9 +29,15 @@ def note(text: object) -> None:
 
 def print_json(value: object) -> None:
     """One line of JSON. Dataclasses, models, enums and paths are understood."""
-    from pydantic_core import to_json
+    import json
 
-    typer.echo(to_json(value, inf_nan_mode="null"))
+    from pydantic_core import to_jsonable_python
+
+    text = json.dumps(
+        to_jsonable_python(value, inf_nan_mode="null"), ensure_ascii=False, separators=(",", ":")
+    )
+    # A file's name may hold bytes that the locale could not decode.
+    typer.echo(text.encode(errors="surrogateescape").decode(errors="replace").encode())
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "None.") -> None:

@@ -1,5 +1,6 @@
 """`testyard pool simulate`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +23,7 @@ def simulate(
     """Replay a trace of jobs through the scheduler, to see how long they would wait."""
     from machine_pool import simulation
 
-    files = [path.resolve() for path in (trace, schedule, promises) if path]
+    files = [os.path.realpath(path) for path in (trace, schedule, promises) if path]
     if len(set(files)) < len(files):
         raise typer.BadParameter("the trace, --schedule and --promises must be different files")
     jobs = simulation.read_trace(trace, machines)

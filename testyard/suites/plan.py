@@ -1,15 +1,21 @@
 """A plan: suites that run together on a schedule."""
 
+from typing import Annotated
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
-from testyard.fields import Duration, Section, Strings
+from testyard.fields import Duration, Section, Strings, matching
 from testyard.suites.suite import Priority
+
+DagName = Annotated[
+    str,
+    matching(r"[\w.-]{1,100}", "it goes into a DAG's id, so use up to 100 letters, digits, '.', '_' and '-'"),
+]
 
 
 class Plan(Section):
-    name: str = Field(pattern=r"^[\w.-]{1,100}$", description="Part of its DAG's id")
+    name: DagName
     schedule: str | None = Field(None, description="Five cron fields; without it, the plan runs on request")
     timezone: str = "UTC"
     suites: Strings = Field(min_length=1)

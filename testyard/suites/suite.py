@@ -6,9 +6,9 @@ import re
 from string import Template
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, field_validator, model_validator
+from pydantic import BeforeValidator, ByteSize, Field, field_validator, model_validator
 
-from testyard.fields import Duration, Section, Strings
+from testyard.fields import Duration, Section, Strings, matching
 from testyard.secrets import SecretReference
 from testyard.suites.runner_ids import check_pattern
 
@@ -16,31 +16,22 @@ MAX_BATCHES = 1000
 ONLY_ROLE = "main"
 
 
-def _matching(pattern: str, mend: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"{text[:60]!r} will not do; {mend}")
-        return text
-
-    return AfterValidator(check)
-
-
 Title = Annotated[
-    str, _matching(r"\w[\w .+/-]{0,99}", "use up to 100 letters, digits, spaces, dots, dashes and slashes")
+    str, matching(r"\w[\w .+/-]{0,99}", "use up to 100 letters, digits, spaces, dots, dashes and slashes")
 ]
 Variable = Annotated[
     str,
-    _matching(
+    matching(
         r"(?!TESTYARD_)[A-Za-z_][A-Za-z0-9_]*",
         "a variable's name has ASCII letters, digits and underscores, and does not start with TESTYARD_",
     ),
 ]
 RoleName = Annotated[
-    str, _matching(r"[A-Za-z][A-Za-z0-9_-]{0,39}", "use letters, digits, dashes and underscores")
+    str, matching(r"[A-Za-z][A-Za-z0-9_-]{0,39}", "use letters, digits, dashes and underscores")
 ]
-Value = Annotated[str, BeforeValidator(lambda value: value or ""), _matching(r"[^\0]*", "remove the NUL")]
-Command = Annotated[str, _matching(r"\s*[^\s\0][^\0]*", "write a shell command")]
-Revision = Annotated[str, _matching(r"[^\s\0:-][^\s\0:]{0,189}", "name a branch, a tag or a commit")]
+Value = Annotated[str, BeforeValidator(lambda value: value or ""), matching(r"[^\0]*", "remove the NUL")]
+Command = Annotated[str, matching(r"\s*[^\s\0][^\0]*", "write a shell command")]
+Revision = Annotated[str, matching(r"[^\s\0:-][^\s\0:]{0,189}", "name a branch, a tag or a commit")]
 Priority = Annotated[int, Field(ge=-1000, le=1000)]
 
 
