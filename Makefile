@@ -5,7 +5,7 @@ BIN := .venv/bin
 EXTRAS := $(shell (pkg-config --exists libmariadb || pkg-config --exists mysqlclient) 2>/dev/null && echo --extra mysql)
 EXPORT := $(UV) export --quiet --frozen --all-extras --no-dev --no-hashes --no-emit-project --no-header --no-annotate
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-deploy chaos lint
 
 setup: .venv/ready
 
@@ -21,7 +21,13 @@ demo: setup
 	@$(BIN)/testyard demo $(ARGS)
 
 test: setup
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadgroup --no-loadscope-reorder $(ARGS)
+
+test-deploy: setup
+	$(BIN)/pytest tests/deploy/optin_nightly.py $(ARGS)
+
+chaos: setup
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -29,6 +29,16 @@ def pytest_make_collect_report():
     return _no_skips_in_ci((yield))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file or class keeps to one process, as do the users of the one cluster. Slow tests go first."""
+    for item in items:
+        group = "cluster" if item.get_closest_marker("kubernetes") else item.parent.nodeid.replace("::", ".")
+        item.add_marker(pytest.mark.xdist_group(group))
+    slow = ("kubernetes", "airflow", "chaos", "browser")
+    items.sort(key=lambda item: [not item.get_closest_marker(marker) for marker in slow])
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """An empty TESTYARD_HOME, and none of the developer's own settings."""
