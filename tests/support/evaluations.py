@@ -1,6 +1,7 @@
 """Evaluation cases on a small repository, and scripts for the agent and its judges."""
 
 import json
+from datetime import UTC, datetime
 
 import yaml
 
@@ -10,6 +11,8 @@ from testyard.access.actor import SYSTEM
 from testyard.evaluation.planning import Plan, plan_run
 from testyard.evaluation.running import Driver
 
+# Airflow starts a new DAG at once if its time has only just passed.
+IN_HALF_A_YEAR = f"0 0 1 {(datetime.now(UTC).month + 5) % 12 + 1} *"
 FILES = {
     "calc.py": "def add(a, b):\n    return a + b\n\n\ndef halve(a):\n    return a / 2\n",
     "test_calc.py": "from calc import add\n\nassert add(1, 2) == 3\n",
