@@ -76,6 +76,7 @@ def test_the_command_bisects_with_no_server_running(make_yard, cli, tmp_path):
     assert done.returncode == 0, done.stderr
     assert [each["commit"] for each in json.loads(done.stdout)["suspects"]] == [commits[2]]
     assert "author2: Step 2" in cli("bisect", cluster, "--show").stdout
+    assert "by author2: Step 2" in cli("cluster", "show", cluster).stdout
 
 
 def test_one_bisection_runs_at_a_time_and_stopping_it_cancels_its_batches(make_yard, store_url, tmp_path):

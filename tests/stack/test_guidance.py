@@ -84,3 +84,10 @@ def test_a_batch_says_why_its_hold_was_refused(make_yard, tmp_path, cli):
     run_suite(yard, write_suite(tmp_path, command=RED, preserve="on_failure"))
     (refusal,) = (line for line in cli("batch", "show", 1).stdout.splitlines() if "hold.refused" in line)
     assert refusal.partition("hold.refused")[2].strip()
+
+
+def test_a_run_credits_a_known_issue_and_not_the_rules(yard, tmp_path, cli):
+    suite = write_suite(tmp_path, command=RED)
+    run_suite(yard, suite)
+    cli("known-issue", "save", 1, "--as", "test-bug", "--ticket", "T-1", "--owner", "storage")
+    assert "test bug (known issue 1)" in cli("run", suite).stdout

@@ -9,6 +9,7 @@ from testyard.access.actor import Actor
 from testyard.batches.queries import get_submission
 from testyard.batches.states import Outcome
 from testyard.batches.tables import batches
+from testyard.triage.clusters import Source
 from testyard.triage.history import batch_clusters
 from testyard.yard import Yard
 
@@ -22,6 +23,8 @@ class Cause:
     batch_ids: list[int]
     diagnosis: Diagnosis | None
     overcome: bool  # met only by batches that were then retried on other machines
+    source: Source | None
+    known_issue_id: int | None
 
 
 def submission_causes(yard: Yard, actor: Actor, submission_id: int) -> list[Cause]:
@@ -36,7 +39,15 @@ def submission_causes(yard: Yard, actor: Actor, submission_id: int) -> list[Caus
         for batch in conn.execute(involved.order_by(batches.c.id)).all():
             for found in batch_clusters(conn, batch.id):
                 so_far = causes.get(found.id) or Cause(
-                    found.id, found.title, [], found.mark, [], found.diagnosis, True
+                    found.id,
+                    found.title,
+                    [],
+                    found.mark,
+                    [],
+                    found.diagnosis,
+                    True,
+                    found.source,
+                    found.known_issue_id,
                 )
                 causes[found.id] = replace(
                     so_far,

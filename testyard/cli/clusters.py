@@ -55,6 +55,7 @@ def list_(
 @group.command()
 def show(cluster: int, batch: int | None = None, as_json: AsJson = False) -> None:
     """Show a cluster's diagnosis, branches and tests."""
+    from testyard.bisection.actions import list_bisections
     from testyard.triage.details import list_sightings, show_cluster
 
     detail = session.call(show_cluster, cluster, batch)
@@ -64,6 +65,10 @@ def show(cluster: int, batch: int | None = None, as_json: AsJson = False) -> Non
     latest = session.call(list_sightings, cluster, limit=10).items
     if others := [str(each.batch_id) for each in latest if each.batch_id != detail.context.batch_id]:
         say(f"\nAlso met by batch {', '.join(others)}; --batch shows the tests that failed there.")
+    for bisection in session.call(list_bisections, detail.cluster.id, limit=1).items:
+        if bisection.state == "found":
+            culprit = bisection.suspects[0]
+            say(f"\nBisected to {culprit.commit:.12} by {culprit.author}: {culprit.subject}", bold=True)
     return None
 
 

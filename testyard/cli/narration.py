@@ -14,6 +14,7 @@ from testyard.batches.states import Outcome, State, Step
 from testyard.cli.output import note, print_json, say, when
 from testyard.machines.overview import list_pools, list_queue
 from testyard.paging import MAX_LIMIT
+from testyard.triage.clusters import Source
 
 EXIT_STATUS = {Outcome.PASSED: 0, Outcome.FAILED: 1}
 OTHER_OUTCOME = 3
@@ -116,7 +117,8 @@ def _show(cause: Cause) -> None:
     size = f"{len(cause.tests)} test{'s' * (len(cause.tests) > 1)}, " if cause.tests else ""
     say(f"\nCluster {cause.id} ({size}{cause.mark}): {cause.title}", bold=True)
     if report := cause.diagnosis:
-        source = report.model or "rules, no model"
+        source = "a person's verdict" if cause.source is Source.PERSON else report.model or "rules, no model"
+        source = f"known issue {cause.known_issue_id}" if cause.known_issue_id else source
         say(textwrap.indent(textwrap.fill(f"{report.verdict.label} ({source}). {report.summary}", 100), "  "))
         for citation in report.evidence[:2]:
             say(f"  see {citation.file}, lines {citation.first} to {citation.last}")
