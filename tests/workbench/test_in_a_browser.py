@@ -214,7 +214,7 @@ def test_the_link_signs_a_browser_in_for_good_and_text_stays_text(yard, browser,
         press(page, "Confirm")
         told(page, "![a](")
         is_text("KeyError")
-        for name, heading in {"batch 1": "#1", "tests.test_db": "tests.test_db", "← Tests": "Tests"}.items():
+        for name, heading in {"#1": "#1", "tests.test_db": "tests.test_db", "← Tests": "Tests"}.items():
             follow(page, name)
             is_text(heading)
 

@@ -1,6 +1,6 @@
 """What test selection would have missed in the nightlies of a period."""
 
-from testyard.access.actor import Actor
+from testyard.access.actor import Actor, Role
 from testyard.insights.period import Calendar, Period
 from testyard.selection.checks import SelectionCheck, list_selection_checks
 from testyard.yard import Yard
@@ -10,6 +10,8 @@ def recent_selection_checks(
     yard: Yard, actor: Actor, project: str | None = None, period: Period | None = None
 ) -> list[SelectionCheck]:
     """The period's checks, newest first."""
+    if project:
+        actor.require(Role.VIEWER, project)
     with yard.store.read() as conn:
         start = Calendar(conn, period).start
     found: list[SelectionCheck] = []
