@@ -57,7 +57,7 @@ class Narrator:
             return "" if batch.build_id else "not taken up yet; it needs `testyard up`, or a worker"
         queue = self._call(list_queue, batch.pool)
         why = next((f"still waiting: {each.message}" for each in queue if each.batch_id == batch.id), "")
-        machines = next((pool.machines for pool in self._call(list_pools) if pool.name == batch.pool), {})
+        machines = {pool.name: pool.machines for pool in self._call(list_pools)}.get(batch.pool, {})
         aside = ", ".join(f"{machines[state]} {state}" for state in _SET_ASIDE if machines.get(state))
         return f"{why} ({aside}: see `testyard pool list`)" if why and aside else why
 
