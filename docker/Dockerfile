@@ -19,7 +19,7 @@ RUN apt-get update -qq \
     && apt-get install -qq --no-install-recommends ca-certificates catatonit git libmariadb3 openssh-client >/dev/null \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --home-dir /tmp --no-create-home testyard \
-    && install -d -o testyard -g testyard -m 700 /var/lib/testyard /var/lib/airflow
+    && install -d -o testyard -g testyard -m 700 /var/lib/testyard
 
 FROM system AS dependencies
 COPY --from=locked /source/requirements.txt /opt/
