@@ -14,10 +14,10 @@ from diagnosis_agent.masking import Masker
 from machine_pool.errors import PoolError
 from machine_pool.hosts import Host, Job, JobState
 from machine_pool.states import ReservationState
+from testyard.batches.secrets import masker_of
 from testyard.batches.tables import artifacts, batches
 from testyard.errors import BadInput
 from testyard.machines import reserving
-from testyard.secrets import reveal
 from testyard.yard import Yard
 
 BUILT_IN = {
@@ -139,5 +139,4 @@ class _Machines:
 
     @cached_property
     def _masker(self) -> Masker:
-        references = (self._batch.spec or {}).get("secrets", {}) if self._batch.gets_secrets else {}
-        return Masker(reveal(self._yard.settings, reference) for reference in references.values())
+        return masker_of(self._yard.settings, self._batch._mapping)

@@ -16,10 +16,10 @@ from testyard import audit
 from testyard.access.actor import SYSTEM
 from testyard.batches.batch import Batch
 from testyard.batches.ending import Ending
+from testyard.batches.secrets import secrets_of
 from testyard.batches.states import ENDED, MOVES, State, Step
 from testyard.batches.tables import batches
 from testyard.errors import Conflict
-from testyard.secrets import reveal
 from testyard.store import clock
 from testyard.suites.suite import Role, Suite
 from testyard.yard import Yard
@@ -49,9 +49,7 @@ class Lease:
 
     @cached_property
     def secrets(self) -> dict[str, str]:
-        """Raises BadInput in a process that cannot read them, which could not mask them either."""
-        references = self.suite.secrets if self.row["gets_secrets"] else {}
-        return {name: reveal(self.yard.settings, reference) for name, reference in references.items()}
+        return secrets_of(self.yard.settings, self.row)
 
     @cached_property
     def masker(self) -> Masker:

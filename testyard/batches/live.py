@@ -11,11 +11,11 @@ from machine_pool.errors import PoolError
 from machine_pool.hosts import Host
 from testyard.access.actor import Actor
 from testyard.batches.queries import get_batch
+from testyard.batches.secrets import masker_of
 from testyard.batches.states import State
 from testyard.batches.tables import batches, live_logs
 from testyard.errors import BadInput
 from testyard.machines import reserving
-from testyard.secrets import reveal
 from testyard.store import clock
 from testyard.store.inserts import insert_if_new
 from testyard.yard import Yard
@@ -60,8 +60,7 @@ def copy_watched(yard: Yard) -> None:
                 conn.execute(live_logs.delete().where(this))
             continue
         with suppress(PoolError, BadInput):  # output that cannot be masked here is not shown
-            references = row.spec.get("secrets", {}).values() if row.gets_secrets else ()
-            masker = Masker([reveal(yard.settings, reference) for reference in references])
+            masker = masker_of(yard.settings, row._mapping)
             hosts = [host for role in reversed(reserving.hosts(yard, row.id).values()) for host in role]
             logs = {
                 name: text for host in hosts[:MAX_MACHINES] for name, text in _tails(host, masker).items()
