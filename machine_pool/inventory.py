@@ -16,7 +16,6 @@ from machine_pool.states import Fault, Leaving, MachineState
 
 NAME = re.compile(r"[^\W_][\w.-]{0,99}")
 ADDRESS = re.compile(r"(?:\w[\w.-]*@)?(?:\w[\w.-]*|\[[\w:.%]+\])(?::(\d{1,5}))?", re.ASCII)
-TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum", re.IGNORECASE)  # a spreadsheet's last row
 MAX_CPUS = 1_000_000
 
 HEADINGS = {
@@ -96,7 +95,7 @@ class Roll:
 
 def read_csv(path: Path, pool: str) -> tuple[dict[str, list[Entry]], tuple[str, ...]]:
     """The sheet's machines by pool (`pool` where it names none), and the headings that mean nothing here."""
-    from machine_pool.sheets import Row, SheetError, read_sheet
+    from machine_pool.sheets import TOTAL, Row, SheetError, read_sheet
 
     aliases = {heading: column for column, headings in HEADINGS.items() for heading in headings}
     # "Hostname, IP" is as common as "Name, Hostname", so the host name is a column of its own.

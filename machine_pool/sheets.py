@@ -18,6 +18,7 @@ MAX_BYTES = 64 * 2**20
 HEADER_WITHIN_ROWS = 50
 ERRORS_SHOWN = 20
 DELIMITERS = ",;\t|"
+TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum", re.IGNORECASE)  # a spreadsheet's last row
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from machine_pool.sheets import Row, read_sheet
+from machine_pool.sheets import TOTAL, Row, read_sheet
 from testyard import audit
 from testyard.access.actor import Actor, Role
 from testyard.fields import parse_duration
@@ -51,7 +51,7 @@ def read_test_list(path: Path) -> list[ListedTest]:
 
 
 def _listed(row: Row) -> ListedTest:
-    if re.fullmatch(r"\W+|(grand |sub)?totals?:?|sum", row.text("id"), re.IGNORECASE):
+    if TOTAL.fullmatch(row.text("id")) or re.fullmatch(r"\W+", row.text("id")):
         raise ValueError(f"{row.cells['id']!r} is not a test; remove the row")
     written = row.cells["seconds"]
     seconds = parse_duration(written) if written[-1:].isalpha() else row.amount("seconds") if written else 0
