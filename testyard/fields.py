@@ -56,6 +56,17 @@ def matching(pattern: str, mend: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def without_credentials(address: str) -> str:
+    """A repository's address is stored and shown. Over HTTP, even a lone user name may be a token."""
+    if re.search(r"https?://[^/]*@|://[^/@:]*:(?!\d+/).*@", address, re.IGNORECASE):
+        raise ValueError(
+            "remove the user name, password or token from the address, which is stored and shown; "
+            "sign in with an entry under `forges`, a git credential helper or an SSH key"
+        )
+    return address
+
+
+GitAddress = Annotated[str, AfterValidator(without_credentials)]
 Duration = Annotated[
     float, BeforeValidator(lambda v: parse_duration(v) if isinstance(v, str) else v), Field(gt=0)
 ]

@@ -217,3 +217,10 @@ def test_a_bad_request_is_refused_at_once(start, make_yard, project, asked, erro
     yard = make_yard(code={"repositories": {"default": str(project.folder)}})
     with pytest.raises(error, match=message):
         start(yard, actor=DEVELOPER, **asked)
+
+
+def test_a_token_in_the_models_words_does_not_reach_the_commit_message(start, yard, project):
+    started = start(yard, MEND, *finish("Clone https://ci:hunter2@git.example.com/a.git"))
+    assert carry_out(yard, started).state == "succeeded"
+    message = project.git("log", "-1", "--format=%B", get_change(yard, SYSTEM, started.task_id).branch)
+    assert message.startswith("Clone https://ci:***@") and "Testyard-Task: 1" in message

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, ByteSize, Field, field_validator, model_validator
 
-from testyard.fields import Duration, Section, Strings, matching
+from testyard.fields import Duration, GitAddress, Section, Strings, matching
 from testyard.secrets import SecretReference
 from testyard.suites.runner_ids import check_pattern
 
@@ -82,7 +82,7 @@ class Suite(Housekeeping):
     pool: str = "local"
     priority: Priority = 0
 
-    repository: str | None = None
+    repository: GitAddress | None = None
     branch: Revision | None = None
     commit: Revision | None = None
     build: Build | None = None

@@ -46,7 +46,9 @@ def _check(yard: Yard, work: Work) -> None:
         raise Conflict("The task's check passed without this patch too.")
     folder = mirror(yard, spec.repository, having=start)
     message = f"{result.title.strip()}\n\n{result.description.strip()}\n\nTestyard-Task: {work.task_id}\n"
-    commit = branches.commit_patch(yard, folder, start, result.patch, message, work.patch.created_at)
+    commit = branches.commit_patch(
+        yard, folder, start, result.patch, Masker([]).mask(message), work.patch.created_at
+    )
     if problems := violations(
         branches.difference(folder, f"{start}..{commit}"), yard.settings.code.protected_paths
     ):

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from diagnosis_agent.protocol import Limits
 from testyard.access.actor import EVERY_PROJECT, Actor, Role
 from testyard.errors import BadInput, Forbidden
+from testyard.fields import without_credentials
 from testyard.repositories import GitError, git
 from testyard.settings import Settings
 from testyard.suites.files import configured_suites
@@ -45,6 +46,10 @@ def known_repositories(settings: Settings, project: str) -> list[str]:
 
 def check_repository(actor: Actor, project: str, settings: Settings, repository: str) -> None:
     """Testyard fetches with its own rights, so naming any address or folder is for those who run it."""
+    try:
+        without_credentials(repository)
+    except ValueError as error:
+        raise BadInput(f"repository: {error}") from None
     if actor.can(Role.MAINTAINER, EVERY_PROJECT) or repository in known_repositories(settings, project):
         return
     raise Forbidden(f"{repository} is no repository of project {project}; add it under code.repositories")

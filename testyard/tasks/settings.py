@@ -1,8 +1,12 @@
 """The `code` section of the configuration."""
 
-from pydantic import Field
+from typing import Annotated
 
-from testyard.fields import Duration, Section, Strings
+from pydantic import BeforeValidator, Field
+
+from testyard.fields import Duration, GitAddress, Section, Strings, as_list
+
+_Addresses = Annotated[list[GitAddress], BeforeValidator(as_list)]
 
 # A change to any of these would run, or approve itself, before a person has read it.
 _RUN_BY_OTHERS = [
@@ -12,7 +16,7 @@ _RUN_BY_OTHERS = [
 
 
 class CodeSettings(Section):
-    repositories: dict[str, Strings] = Field({}, description="By project, beside those of its suites")
+    repositories: dict[str, _Addresses] = Field({}, description="By project, beside those of its suites")
     protected_branches: Strings = ["main", "master", "trunk", "develop", "release*", "stable*"]
     protected_paths: Strings = Field(_RUN_BY_OTHERS, description="Patterns as in .gitignore")
     toolchain: Strings = Field([], description="Folders that the sandbox may read, such as /opt/go")
