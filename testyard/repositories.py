@@ -47,6 +47,7 @@ def mirror(yard: Yard, url: str, *, having: str | None = None) -> Path:
         if not (folder / "HEAD").exists():
             git(folder, "init", "--quiet", "--bare")
             git(folder, "config", "gc.pruneExpire", "never")  # pinned commits outlive their branches
+            git(folder, "symbolic-ref", "HEAD", "refs/default")  # or HEAD would mean any branch named master
         if having and _commit(folder, having):
             return folder
         fetch = ("fetch", "--quiet", "--force", "--prune", "--no-tags", "--update-shallow", "--", url)
@@ -67,10 +68,18 @@ def mirror(yard: Yard, url: str, *, having: str | None = None) -> Path:
 def resolve(yard: Yard, url: str, revision: str | None) -> str:
     """The commit that a branch, tag or hash names now; with None, the tip of the default branch."""
     full_hash = revision if revision and re.fullmatch(r"[0-9a-f]{40}", revision) else None
-    found = _commit(mirror(yard, url, having=full_hash), revision or "refs/default")
+    folder, name = mirror(yard, url, having=full_hash), revision or "refs/default"
+    # git prefers a tag to the branch of the same name, and people who may not push to that branch can tag.
+    may_be_branch = not (full_hash or re.match(r"refs/|HEAD($|[~^])", name))
+    found = (may_be_branch and _commit(folder, f"refs/heads/{name}")) or _commit(folder, name)
     if not found:
         raise GitError(f"{url} has no branch, tag or commit {revision!r}")
     return found
+
+
+def is_on_branch(yard: Yard, url: str, commit: str, branch: str) -> bool:
+    tip = resolve(yard, url, branch)
+    return not git(mirror(yard, url, having=commit), "rev-list", "-1", commit, f"^{tip}")
 
 
 def default_branch(yard: Yard, url: str) -> str | None:

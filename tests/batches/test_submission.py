@@ -104,6 +104,34 @@ def test_a_developers_own_commit_is_untrusted(yard, home, tmp_path):
         trusted(branch="mine", secrets=True)
 
 
+def test_only_a_maintainer_of_every_project_may_name_another_repository(yard, home, tmp_path):
+    other = GitProject(tmp_path / "other", {"a": "1"})
+    write_suite(home / "suites")
+    request = Submission("suite", repository=str(other.folder))
+    with pytest.raises(Forbidden, match="every project"):
+        submit(yard, Actor("lead", {"default": Role.MAINTAINER}), request)
+    assert submit(yard, SYSTEM, request).batch_ids
+
+
+def test_a_revision_means_what_its_user_meant(yard, home, tmp_path):
+    project = GitProject(tmp_path / "project", {"a": "1"})
+    old, tip = project.git("rev-parse", "HEAD"), project.commit({"a": "2"})
+    project.git("switch", "-qc", "master")
+    unmerged = project.commit({"a": "3"})
+    project.git("switch", "-q", "main")
+    project.git("tag", "main", unmerged)
+    write_suite(home / "suites", repository=str(project.folder), branch="main")
+
+    def pinned(**request):
+        batch = get_batch(yard, SYSTEM, submit(yard, DEVELOPER, Submission("suite", **request)).batch_ids[0])
+        return batch.branch, batch.commit
+
+    assert pinned() == ("main", tip)
+    assert pinned(commit="HEAD~1") == ("main", old)
+    assert pinned(commit=unmerged) == (None, unmerged)
+    assert pinned() == ("main", tip)
+
+
 def test_cancelling_stops_the_tests_and_frees_the_machines(any_yard, home, tmp_path, monkeypatch):
     yard, pid = any_yard, tmp_path / "pid"
     monkeypatch.setenv("STAGING_KEY", "hunter2-hunter2")

@@ -10,7 +10,7 @@ from sqlalchemy.exc import IntegrityError
 
 from machine_pool.errors import PoolError
 from testyard import audit, repositories
-from testyard.access.actor import Actor, Role
+from testyard.access.actor import EVERY_PROJECT, Actor, Role
 from testyard.batches.needs import check_machines
 from testyard.batches.rows import add_batches, add_test_list, digest
 from testyard.batches.states import Driver, Origin
@@ -70,7 +70,9 @@ def order_for(actor: Actor, yard: Yard, request: Submission) -> Order:
     shelf = configured_suites(yard.settings)
     suite = suite_for(actor, shelf, request.suite)
     actor.require(Role.DEVELOPER, suite.project)
-    if request.repository or request.secrets or request.origin is Origin.PLAN:
+    if request.repository:  # Testyard fetches with its own rights, which reach other projects' code
+        actor.require(Role.MAINTAINER, EVERY_PROJECT)
+    if request.secrets or request.origin is Origin.PLAN:
         actor.require(Role.MAINTAINER, suite.project)
     own_code = not request.commit and request.branch in (None, suite.branch)
     if not own_code and not actor.can(Role.MAINTAINER, suite.project):
@@ -129,7 +131,10 @@ def prepare(
             raise BadInput(f"matrix: no cell has {request.cell}; the values are {suite.matrix}")
         check_machines(yard, suite, cells)
     with _blamed(f"{source}: repository"):
-        return Order(_pinned(yard, suite, {} if pins is None else pins), request, cells)
+        suite = _pinned(yard, suite, {} if pins is None else pins)
+        if request.commit and not request.branch and request.origin is Origin.MANUAL:
+            suite = _off_branch_if_unmerged(yard, suite)
+    return Order(suite, request, cells)
 
 
 def check_secrets(yard: Yard, suite: Suite, source: object) -> None:
@@ -208,6 +213,14 @@ def _pinned(yard: Yard, suite: Suite, pins: Pins) -> Suite:
     if (suite.repository, branch) not in pins:
         pins[suite.repository, branch] = repositories.resolve(yard, suite.repository, branch)
     return suite.model_copy(update={"branch": branch, "commit": pins[suite.repository, branch]})
+
+
+def _off_branch_if_unmerged(yard: Yard, suite: Suite) -> Suite:
+    """Or its failures would count as the branch's own, and be excused in the commit's merge request."""
+    if not (suite.repository and suite.commit and suite.branch):
+        return suite
+    merged = repositories.is_on_branch(yard, suite.repository, suite.commit, suite.branch)
+    return suite if merged else suite.model_copy(update={"branch": None})
 
 
 def _submitted(conn: Connection, submission_id: int) -> Submitted:
