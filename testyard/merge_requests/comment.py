@@ -1,12 +1,14 @@
 """The comment's Markdown. Whatever tests, commits or models wrote goes in code spans, where it stays text."""
 
+from testyard.forges.forge import MAX_BODY
 from testyard.links import link
 from testyard.merge_requests.record import Stage, SuiteChoice, TrackedRequest
 from testyard.merge_requests.verdict import Blame, Failure, Verdict
 from testyard.settings import Settings
 
 APPROVE = "/testyard approve"
-LISTED = 20  # lines in each list, which keeps the comment inside GitHub's limit
+LISTED = 20  # lines in each list
+_ROOM = MAX_BODY - 200  # the forge's client adds its marker
 
 
 def code(text: str, limit: int = 160) -> str:
@@ -34,7 +36,9 @@ def render(settings: Settings, request: TrackedRequest, verdict: Verdict | None)
         for blame, title in titles.items():
             parts += _section(title, [_failure(settings, each) for each in verdict.blamed(blame)])
     parts += map(_choice, request.selections)
-    return "\n\n".join(filter(None, parts))
+    text = "\n\n".join(filter(None, parts))
+    # Whole lines only: a cut inside a code span would bring its text to life.
+    return text if len(text) <= _ROOM else text[:_ROOM].rpartition("\n")[0] + "\n\n…"
 
 
 def _section(title: str, lines: list[str]) -> list[str]:
