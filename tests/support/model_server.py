@@ -10,6 +10,7 @@ dict (sent as JSON text), a `status`, `raw` bytes, `HANG`, or a function from th
 import json
 import select
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -115,8 +116,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(response.body)))
         self.send_header("Retry-After-Ms", "10")
-        self.end_headers()
-        self.wfile.write(response.body)
+        with suppress(ConnectionError):  # the agent was killed meanwhile
+            self.end_headers()
+            self.wfile.write(response.body)
 
     def log_message(self, *_):
         pass
