@@ -10,11 +10,11 @@ from testyard.access.actor import Actor, Role
 from testyard.fields import parse_duration
 from testyard.selection.selecting import named_suite
 from testyard.selection.tables import test_notes
+from testyard.store.bulk import chunks
 from testyard.store.inserts import insert_if_new
 from testyard.store.schema import NAME_LENGTH
 from testyard.suites.pytest_plugin import dotted
 from testyard.suites.runner_ids import runner_id
-from testyard.triage.bulk import chunks
 from testyard.triage.cases import Case, Status
 from testyard.triage.catalogue import register
 from testyard.yard import Yard

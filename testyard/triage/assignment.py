@@ -11,7 +11,7 @@ from sqlalchemy import Connection, or_, select
 
 from testyard.batches.tables import batches
 from testyard.store import clock
-from testyard.triage.bulk import insert_tuples, where_in
+from testyard.store.bulk import insert_tuples, where_in
 from testyard.triage.cases import Case, Status
 from testyard.triage.clustering.explanation import JOINED
 from testyard.triage.clustering.grouping import Group, Settled, group

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, bindparam, func, select
 
 from testyard.store import clock
-from testyard.triage.bulk import chunks, insert_tuples, where_in
+from testyard.store.bulk import chunks, insert_tuples, where_in
 from testyard.triage.cases import Status
 from testyard.triage.clusters import OPEN, RECURRING, Mark
 from testyard.triage.runs import Run

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, bindparam, func, select
 
 from testyard.store import clock
-from testyard.triage.bulk import CHUNK, chunks, insert_tuples
+from testyard.store.bulk import CHUNK, chunks, insert_tuples
 from testyard.triage.cases import Case, Status
 from testyard.triage.clusters import take_turn
 from testyard.triage.tables import tests

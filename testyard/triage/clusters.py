@@ -13,7 +13,7 @@ from testyard import audit
 from testyard.access.actor import Actor, Role
 from testyard.errors import BadInput, Conflict, NotFound
 from testyard.paging import MAX_LIMIT
-from testyard.triage.bulk import chunks
+from testyard.store.bulk import chunks
 from testyard.triage.tables import cluster_branches, cluster_locks, clusters, diagnoses
 
 

@@ -7,9 +7,9 @@ from sqlalchemy import Connection, exists, func, select
 from testyard import audit
 from testyard.access.actor import Actor
 from testyard.errors import BadInput
+from testyard.store.bulk import chunks
 from testyard.triage.arguments import one_line
 from testyard.triage.branches import count_tests
-from testyard.triage.bulk import chunks
 from testyard.triage.clustering.signatures import digest, headline
 from testyard.triage.clusters import (
     DECIDED,

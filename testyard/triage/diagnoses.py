@@ -11,7 +11,7 @@ from testyard.links import link
 from testyard.notifications.tell import Notice, add_to_digests
 from testyard.outbox.events import Key
 from testyard.store import clock
-from testyard.triage.bulk import where_in
+from testyard.store.bulk import where_in
 from testyard.triage.clusters import DECIDED, Cluster, Source, change, hold_cluster, rerank
 from testyard.triage.tables import clusters, diagnoses, failures, tests
 from testyard.yard import Yard

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 
 from testyard.batches.tables import artifacts
 from testyard.store import clock
-from testyard.triage.bulk import chunks, where_in
+from testyard.store.bulk import chunks, where_in
 from testyard.triage.cases import RED, Status
 from testyard.triage.runs import Run
 from testyard.triage.tables import failures, flaky_tests, intakes, results

@@ -9,8 +9,8 @@ from sqlalchemy import Connection, func, select
 
 from diagnosis_agent.masking import Masker
 from testyard.batches.states import Outcome
+from testyard.store.bulk import CHUNK, chunks, insert_tuples
 from testyard.triage.batch_failures import BatchFailure, batch_signature
-from testyard.triage.bulk import CHUNK, chunks, insert_tuples
 from testyard.triage.cases import RED, Case, Counts, Status, masked
 from testyard.triage.catalogue import RunnerId, Transaction, register
 from testyard.triage.clustering.signatures import Signature, signatures

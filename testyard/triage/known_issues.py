@@ -12,8 +12,8 @@ from testyard.access.actor import Actor, Role
 from testyard.errors import BadInput, Conflict, NotFound
 from testyard.paging import Page, page
 from testyard.store import clock
+from testyard.store.bulk import where_in
 from testyard.triage.arguments import one_line, ticket_link, visible, within
-from testyard.triage.bulk import where_in
 from testyard.triage.clusters import (
     DECIDED,
     Cluster,

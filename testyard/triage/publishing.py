@@ -9,9 +9,9 @@ from testyard.links import link
 from testyard.notifications.tell import Notice, alert
 from testyard.outbox.events import Key
 from testyard.store import clock
+from testyard.store.bulk import insert_tuples, where_in
 from testyard.triage import branches, flakes
 from testyard.triage.assignment import assign
-from testyard.triage.bulk import insert_tuples, where_in
 from testyard.triage.cases import Counts
 from testyard.triage.clustering.signatures import Signature
 from testyard.triage.clusters import Mark, rerank, take_turn

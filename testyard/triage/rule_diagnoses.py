@@ -10,8 +10,8 @@ from sqlalchemy import Connection, Row, select
 
 from diagnosis_agent.errors import AgentError
 from diagnosis_agent.report import Diagnosis
+from testyard.store.bulk import where_in
 from testyard.triage.batch_failures import BatchFailure
-from testyard.triage.bulk import where_in
 from testyard.triage.catalogue import Transaction
 from testyard.triage.clusters import Cluster, select_clusters, take_turn
 from testyard.triage.diagnoses import record_by_rules
