@@ -1,6 +1,5 @@
-"""Services' tokens. Only a digest is stored, so a copy of the store signs nobody in."""
+"""Services' tokens. Only their hashes are stored."""
 
-import hashlib
 import re
 import secrets
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, select, true
 
 from testyard import audit
 from testyard.access.actor import Actor, Role
+from testyard.access.hashing import hashed
 from testyard.access.services import AIRFLOW, SERVICE_PREFIX
 from testyard.access.tables import tokens
 from testyard.errors import BadInput, Conflict, Forbidden, NotFound
@@ -55,7 +55,7 @@ def create_token(
     with yard.store.write() as conn:
         now = clock(conn)
         token = Token(name, role, sorted(set(projects)), actor.name, now, days and now + days * 86400, None)
-        if not conn.execute(insert_if_new(tokens), {**vars(token), "digest": _digest(secret)}).rowcount:
+        if not conn.execute(insert_if_new(tokens), {**vars(token), "digest": hashed(secret)}).rowcount:
             raise Conflict(f"a token named {name} exists or was revoked; choose another name")
         _record(conn, actor, "token.created", token)
     return NewToken(token, secret)
@@ -83,7 +83,7 @@ def revoke_token(yard: Yard, actor: Actor, name: str) -> None:
 
 def token_holder(yard: Yard, secret: str) -> Actor | None:
     with yard.store.read() as conn:
-        for token in _find(conn, (tokens.c.digest == _digest(secret)) & tokens.c.revoked_at.is_(None)):
+        for token in _find(conn, (tokens.c.digest == hashed(secret)) & tokens.c.revoked_at.is_(None)):
             if token.expires_at is None or clock(conn) < token.expires_at:
                 return Actor(SERVICE_PREFIX + token.name, dict.fromkeys(token.projects, token.role))
     return None
@@ -105,8 +105,3 @@ def _find(conn: Connection, which: ColumnElement[bool]) -> list[Token]:
 def _record(conn: Connection, actor: Actor, action: str, token: Token) -> None:
     for project in token.projects:
         audit.record(conn, actor, action, f"token:{token.name}", project, role=token.role)
-
-
-def _digest(secret: str) -> str:
-    """A fast hash is enough for 256 random bits."""
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,6 +1,5 @@
 """An attempt's life: claimed under a lease, renewed, and ended or tried again."""
 
-import hashlib
 import logging
 import secrets
 from dataclasses import asdict, dataclass, field
@@ -10,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, and_, select
 from diagnosis_agent.protocol import Control, Ending, Orders, Reason, Update
 from testyard import audit
 from testyard.access.actor import SYSTEM
+from testyard.access.hashing import hashed
 from testyard.attempts.attempt import Attempt, add_trace, load_attempt, lock_attempt, store_traces
 from testyard.attempts.kinds import kind_named
 from testyard.attempts.states import MOVES, State
@@ -36,7 +36,7 @@ class Claim:
 
     @property
     def token_hash(self) -> str:
-        return hashlib.sha256(self.token.encode()).hexdigest()
+        return hashed(self.token)
 
     def is_mine(self) -> ColumnElement[bool]:
         return and_(attempts.c.id == self.attempt_id, attempts.c.token_hash == self.token_hash)

@@ -1,6 +1,5 @@
 """A project's knowledge. Clients get a reference to what was chosen, and so cannot alter it."""
 
-import hashlib
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from urllib.parse import quote
 from sqlalchemy import Connection, select
 
 from testyard.access.actor import Actor, Role
+from testyard.access.hashing import hashed
 from testyard.errors import BadInput
 from testyard.store import clock
 from testyard.tasks.tables import knowledge_references as references
@@ -44,7 +44,7 @@ def find_knowledge(yard: Yard, actor: Actor, question: str, project: str = "defa
         now = clock(conn)
         expires_at = now + yard.settings.code.reference_life
         conn.execute(references.delete().where(references.c.expires_at < now))
-        row = {"token_hash": _hashed(token), "project": project, "owner": actor.name, "text": found.render()}
+        row = {"token_hash": hashed(token), "project": project, "owner": actor.name, "text": found.render()}
         conn.execute(references.insert(), {**row, "expires_at": expires_at})
     entries = [Entry(chosen.path, chosen.title, chosen.how_to, chosen.stale) for chosen in found.documents]
     too_long = [f"{path}: too long to go in whole" for path in found.left_out]
@@ -53,7 +53,7 @@ def find_knowledge(yard: Yard, actor: Actor, question: str, project: str = "defa
 
 def referenced_text(conn: Connection, actor: Actor, project: str, reference: str) -> str:
     mine = (references.c.owner == actor.name, references.c.project == project)
-    live = (references.c.token_hash == _hashed(reference), references.c.expires_at > clock(conn))
+    live = (references.c.token_hash == hashed(reference), references.c.expires_at > clock(conn))
     if (text := conn.scalar(select(references.c.text).where(*mine, *live))) is None:
         raise BadInput("knowledge: the reference is unknown or has expired; look for the knowledge again")
     return str(text)
@@ -96,7 +96,3 @@ def _picker() -> "Picker | None":
     from diagnosis_agent.model import Model
 
     return model_picker(model) if (model := Model.from_env()) else None
-
-
-def _hashed(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()
