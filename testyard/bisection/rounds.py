@@ -138,7 +138,7 @@ def _asking(yard: Yard, bisection: Bisection, first_bad: Row[Any], commit: str) 
 def _suspect(mirror: Path, commit: str) -> Suspect:
     described = git(mirror, "log", "-1", "--no-show-signature", "--format=%aN%n%aE%n%s.", commit)
     author, email, subject = described.encode(errors="replace").decode()[:-1].split("\n", 2)
-    return Suspect(commit, author[:200], email[:200], Masker([]).mask(subject)[:200])
+    return Suspect(commit, author[:200], email[:200], Masker().mask(subject)[:200])
 
 
 def _tell(yard: Yard, conn: Connection, bisection: Bisection, culprit: Suspect, proof: str) -> None:

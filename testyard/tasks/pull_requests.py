@@ -41,7 +41,7 @@ def whole_change(yard: Yard, spec: CodeSpec, commit: str) -> Patch:
 def propose(yard: Yard, work: Work) -> MergeRequest | None:
     if (forge := _forge(yard.settings, work.spec.repository)) is None:
         return None
-    mask = Masker([]).mask
+    mask = Masker().mask
     return forge.propose(work.spec.branch, work.spec.target, mask(work.result.title), mask(_body(yard, work)))
 
 
@@ -82,7 +82,7 @@ def feedback(settings: Settings, repository: str, number: int | None) -> str:
     for comment in forge.comments(number)[-50:]:
         place = f" on {comment.path}:{comment.line}" if comment.path else ""
         lines.append(f"- {comment.author}{place}: {clip(comment.body, 2000)}")
-    return Masker([]).mask("\n".join(lines))
+    return Masker().mask("\n".join(lines))
 
 
 def refresh(yard: Yard, task_id: int, repository: str, number: int) -> RequestState | None:
