@@ -27,7 +27,7 @@ def advance(yard: Yard, task_id: int) -> None:
             _STEPS[work.stage](yard, work)
         except Conflict as refusal:
             with yard.store.write() as conn:
-                reject(conn, work, Masker([]).mask(str(refusal)))
+                reject(conn, work, Masker().mask(str(refusal)))
         except Exception as error:
             _note(
                 yard,
@@ -47,7 +47,7 @@ def _check(yard: Yard, work: Work) -> None:
     folder = mirror(yard, spec.repository, having=start)
     message = f"{result.title.strip()}\n\n{result.description.strip()}\n\nTestyard-Task: {work.task_id}\n"
     commit = branches.commit_patch(
-        yard, folder, start, result.patch, Masker([]).mask(message), work.patch.created_at
+        yard, folder, start, result.patch, Masker().mask(message), work.patch.created_at
     )
     if problems := violations(
         branches.difference(folder, f"{start}..{commit}"), yard.settings.code.protected_paths
@@ -99,7 +99,7 @@ def _require_open(yard: Yard, work: Work) -> None:
 def _note(yard: Yard, work: Work, problem: str) -> None:
     with yard.store.write() as conn:
         same = (patches.c.session_id == work.patch.session_id, patches.c.stage == work.stage)
-        conn.execute(patches.update().where(*same).values(problem=Masker([]).mask(problem)))
+        conn.execute(patches.update().where(*same).values(problem=Masker().mask(problem)))
 
 
 _STEPS: dict[Stage, Callable[[Yard, Work], None]] = {
