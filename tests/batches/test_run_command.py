@@ -99,3 +99,13 @@ def test_a_wrong_suite_is_refused_and_nothing_is_written(keys, words, tmp_path, 
     assert all(word in done.stderr for word in ["wrong.yaml", *words]), done.stderr
     assert "Traceback" not in done.stderr
     assert list_batches(yard, SYSTEM).items == []
+
+
+def test_a_test_id_cannot_become_an_option(tmp_path, cli):
+    done = cli("run", write_suite(tmp_path), "--test=--delete-everything")
+    assert done.returncode == 2 and "leading dash" in done.stderr
+
+
+def test_an_absurd_id_gives_no_traceback(cli):
+    done = cli("batch", "show", "9" * 30)
+    assert done.returncode == 2 and "too large" in done.stderr

@@ -125,14 +125,14 @@ def prepare(
         request = replace(request, secrets=request.trusted)
     with _blamed(source):
         if request.tests is not None and not (request.tests and all(_is_id(test) for test in request.tests)):
-            raise BadInput("tests: give at least one id, each on one line, or leave them out to run all")
+            raise BadInput("tests: give one id or more, each on one line and with no leading dash")
         cells = [cell for cell in suite.cells() if request.cell.items() <= cell.items()]
         if not cells:
             raise BadInput(f"matrix: no cell has {request.cell}; the values are {suite.matrix}")
         check_machines(yard, suite, cells)
     with _blamed(f"{source}: repository"):
         suite = _pinned(yard, suite, {} if pins is None else pins)
-        if request.commit and not request.branch and request.origin is Origin.MANUAL:
+        if request.commit and request.origin is Origin.MANUAL:
             suite = _off_branch_if_unmerged(yard, suite)
     return Order(suite, request, cells)
 
@@ -231,7 +231,8 @@ def _submitted(conn: Connection, submission_id: int) -> Submitted:
 
 
 def _is_id(test: str) -> bool:
-    return bool(test.strip()) and not {"\n", "\r", "\0"} & set(test)
+    """A leading dash would be an option to a command that passes the ids on as arguments."""
+    return test.strip()[:1] not in ("", "-") and not {"\n", "\r", "\0"} & set(test)
 
 
 @contextmanager

@@ -35,7 +35,6 @@ def evidence(
     as_json: AsJson = False,
 ) -> None:
     """Show the lines of a log that explain its failure, best first."""
-    _use_one_thread()
     from diagnosis_agent.logs.evidence import find_evidence
 
     for log in logs:
@@ -57,7 +56,6 @@ def diagnose(
     as_json: AsJson = False,
 ) -> None:
     """Say why a run failed: by rules or, if TESTYARD_MODEL names a model, by the agent."""
-    _use_one_thread()
     from diagnosis_agent import rules
 
     files = {log: Path(log) for log in logs}
@@ -98,11 +96,6 @@ def _model() -> "Model | None":
     from diagnosis_agent.model import Model
 
     return Model.from_env()
-
-
-def _use_one_thread() -> None:
-    # The ranker's matrices are small: a pool of threads would spend more time starting than working.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _masked(lines: "Sequence[Line]") -> list[str]:

@@ -1,8 +1,9 @@
 """The root of the command, and the one place where users' errors become exit status 2."""
 
+import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
+from typing import NoReturn
 
 import typer
 
@@ -23,17 +24,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for name in COMMAND_MODULES:
-    if find_spec(f"testyard.cli.{name}"):
-        app.add_typer(import_module(f"testyard.cli.{name}").app)
+    app.add_typer(import_module(f"testyard.cli.{name}").app)
 
 
 def main() -> None:
+    # The rankers' matrices are small: a pool of threads would spend more time starting than working.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="testyard")
     except (YardError, PoolError, AgentError) as error:
-        print(f"testyard: {error}", file=sys.stderr)
-        sys.exit(2)
+        _refuse(str(error))
+    except OverflowError as error:
+        _refuse(f"a number is too large ({error})")
     except OSError as error:  # a full disk, say, or a folder that this user may not enter
-        where = f"{error.filename}: " if error.filename else ""
-        print(f"testyard: {where}{error.strerror or error}", file=sys.stderr)
-        sys.exit(2)
+        _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error))
+
+
+def _refuse(cause: str) -> NoReturn:
+    print(f"testyard: {cause}", file=sys.stderr)
+    sys.exit(2)

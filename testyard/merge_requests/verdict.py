@@ -8,7 +8,7 @@ from sqlalchemy import Connection, exists, select
 from testyard.batches.queries import SubmissionResult
 from testyard.batches.states import Outcome, State
 from testyard.batches.tables import batches
-from testyard.triage.tables import failures, flaky_tests, intakes, red_tests, tests
+from testyard.triage.tables import failures, intakes, red_tests, tests
 
 
 class Blame(StrEnum):
@@ -69,7 +69,12 @@ def _failures(conn: Connection, batch_id: int, target_branch: str) -> list[Failu
         *(red_tests.c[name] == failures.c[name] for name in ("test_id", "cluster_id")),
         red_tests.c.branch == target_branch,
     )
-    known_flaky = exists().where(flaky_tests.c.test_id == failures.c.test_id)
+    # And so it is with flakes: a change can truly break a test that has flaked in some other way.
+    earlier = failures.alias()
+    known_flaky = exists().where(
+        *(earlier.c[name] == failures.c[name] for name in ("test_id", "cluster_id")),
+        earlier.c.rerun == "passed",
+    )
     rows = conn.execute(
         select(
             failures, tests.c.runner_id, batches.c.suite, on_base.label("on_base"), known_flaky.label("flaky")
