@@ -149,6 +149,20 @@ def test_an_agent_whose_supervisor_dies_while_it_starts_does_not_run_on(script, 
     assert [each.kill() for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
 
 
+def test_a_diagnosis_waits_for_room_in_the_archive(script, yard, monkeypatch):
+    script(report())
+    started, put = queue_diagnosis(yard), yard.archive.put
+
+    def full_once(*_):
+        monkeypatch.setattr(yard.archive, "put", put)
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(yard.archive, "put", full_once)
+    run_here(yard, started.attempt_id)
+    assert yard.archive.put == put
+    assert [attempt.reason for attempt in session_of(yard, started.task_id).attempts] == ["finished"]
+
+
 class UnsteadyLink(ApiLink):
     """Loses the reply to the first sending of every update that carries something."""
 

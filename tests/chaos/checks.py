@@ -99,6 +99,9 @@ def no_result_lost(seen):
         results[row["batch_id"]].append(row["status"])
         if row["duration"] != row["batch_id"]:
             yield f"batch {row['batch_id']} has a result of batch {row['duration']:g}"
+    yield from (
+        f"attempt {each} gave up its diagnosis" for each in seen.attempts if each["reason"] == "crashed"
+    )
     judged = set()
     for batch, design in _designed(seen):
         if batch["state"] == "done" and batch["outcome"] == design.outcome:

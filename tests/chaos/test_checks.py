@@ -36,7 +36,7 @@ def one_green_batch():
         events=[*life, event(7, "free", None)],
         machines=[{"name": "lab-1", "state": "free", "holder": None}],
         reservations=[{"id": 1, "state": "released"}],
-        attempts=[{"id": 1, "state": "succeeded"}],
+        attempts=[{"id": 1, "state": "succeeded", "reason": "finished"}],
         tasks=[{"id": 1, "state": "succeeded"}],
         results=[{"batch_id": 1, "status": "passed", "duration": 1} for _ in "ab"],
         files=[{"batch_id": 1, "name": "lab-1/test.log", "key": "log", "size": 9}],
@@ -89,6 +89,7 @@ SPOILERS = {
     "no_result_lost": {
         "result": lambda seen: seen.results.pop(),
         "another's result": lambda seen: seen.results[0].update(duration=2),
+        "diagnosis": lambda seen: seen.attempts[0].update(reason="crashed"),
         "log": lambda seen: seen.files.clear(),
         "torn file": lambda seen: seen.archived.update(log=4),
     },

@@ -32,8 +32,10 @@ def run_here(yard: Yard, attempt_id: int) -> bool:
 def run_claimed(yard: Yard, claim: Claim) -> None:
     ending = Ending(reason=Reason.LOST, summary="The agent's process was killed.")
     try:
-        with suppress(Revoked, LeaseLost, Unreachable):
+        with suppress(Revoked, LeaseLost):
             _carry(yard, claim)
+    except (Unreachable, OperationalError) as error:
+        ending = Ending(reason=Reason.LOST, summary=f"The store or the archive was out of use: {error}")
     except Exception as error:
         log.exception("attempt %d crashed", claim.attempt_id)
         ending = Ending(reason=Reason.CRASHED, summary=f"{type(error).__name__}: {error}")
@@ -72,7 +74,7 @@ def _in_the_bridges_terms() -> Iterator[None]:
         yield
     except LeaseLost as error:
         raise Revoked(str(error)) from error
-    except OperationalError as error:
+    except (OperationalError, OSError) as error:  # the store may come back, and the archive be emptied
         raise Unreachable(str(error)) from error
     except USERS_ERRORS as error:
         raise AgentError(str(error)) from error
