@@ -129,7 +129,7 @@ def read_case(file: Path) -> Case:
     written = read_json(file) if file.suffix.lower() == ".json" else read_yaml(file)
     if not isinstance(written, dict):
         raise BadInput(f"{file}: should hold one case, as keys with values")
-    if (kind := str(written.get("kind", "code"))) not in KINDS:
+    if (kind := str(written.get("kind", "code")).lower()) not in KINDS:
         raise BadInput(f"{file}: kind: should be one of {', '.join(KINDS)}, not {kind!r}")
     if "repo" in written and "repository" not in written:
         written["repository"] = written.pop("repo")
