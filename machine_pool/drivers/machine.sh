@@ -28,6 +28,7 @@ unlock() { exec 9>&-; }
 read_token() { current=0; [ ! -s "$root/token" ] || read -r current <"$root/token"; }
 
 check_token() {
+    checked=yes
     read_token
     [ "$current" = "$token" ] && [ -d "$run" ] || exit $FENCED
 }
@@ -311,4 +312,9 @@ do_clean() {
 root=$1 token=$2 verb=$3
 run=$root/$token
 shift 3
+checked=
 "do_$verb" "$@"
+outcome=$?
+# A verb that holds no lock can be overtaken by a cleaning, and what it saw is then worthless.
+[ -z "$checked" ] || check_token
+exit $outcome
