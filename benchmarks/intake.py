@@ -108,7 +108,8 @@ def main(results: int = 100_000) -> None:
         )
         print(f"The night after: ratio {testyard(report, nights=2) / peer:.2f}")
         write_report(report, results * 10)
-        print(f"Ten times as many take {testyard(report) / ours:.1f} times as long")
+        tenfold = min(testyard(report) for _ in range(3))
+        print(f"Ten times as many take {tenfold / ours:.1f} times as long")
 
 
 if __name__ == "__main__":

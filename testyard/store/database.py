@@ -90,6 +90,7 @@ def _engine(url: str) -> Engine:
 
 def _prepare_sqlite(connection: Any, _record: object) -> None:
     connection.execute("PRAGMA foreign_keys=ON")
+    connection.execute("PRAGMA cache_size=-64000")  # 64 MB: a large report's indexes outgrow the usual 2
     # Switching a new file to WAL does not wait for other connections as other statements do.
     for pause in (0.01, 0.05, 0.2, 1, 3):
         try:
