@@ -1,5 +1,6 @@
 """Commands that set Testyard up and run its processes."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -35,10 +36,13 @@ def demo(
         narrator = Narrator(lambda use_case, *args, **kwargs: use_case(yard, actor, *args, **kwargs))
         stack.wait_until("the nightly's end", lambda: narrator.tell(submission), seconds=3600)
         narrator.conclude(submission, as_json=False)
+        if once:
+            return
+        variables = (f"{name}={shlex.quote(value)}" for name, value in yard.settings.environment().items())
+        say(f"For those commands, in another terminal:  export {' '.join(variables)}")
         say("\nIn the workbench, review a diagnosis, then release the machine that the hang left preserved.")
         _show_links(stack)
-        if not once:
-            _supervise(stack)
+        _supervise(stack)
 
 
 @app.command()
