@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -44,6 +45,8 @@ def home(tmp_path_factory, monkeypatch):
     """An empty TESTYARD_HOME, and none of the developer's own settings."""
     for name in [name for name in os.environ if name.startswith(("TESTYARD_", "OPENAI_"))]:
         monkeypatch.delenv(name)
+    # As in an activated environment: suites that say `python -m pytest` get this Python, not the system's.
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("TESTYARD_HOME", str(folder))
     yield folder
