@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import ColumnElement, Connection
 
-from machine_pool import machines, pools
+from machine_pool import health, machines, pools
 from machine_pool.machines import Machine, table
 from machine_pool.pools import Pool
 from machine_pool.states import UNCLEAN, Fault, Leaving, MachineState
@@ -51,6 +51,8 @@ def finish(
             conn.execute(table.delete().where(mine))
         elif trouble:
             fault, reason = trouble
+            if fault is Fault.PROBE:
+                health.left_sick(conn, machine)
             due = now + (pool.health.every if fault is Fault.PROBE else pool.health.rest)
             machines.move(
                 conn, now, MachineState.QUARANTINED, mine, fault=fault, reason=reason, due=due, **done

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 
 from sqlalchemy import Connection, Row, select
 
@@ -13,6 +14,8 @@ from machine_pool.states import Fault, MachineState
 from machine_pool.tables import runs
 
 LOOK_BACK = 50
+
+Run = Row[*tuple[object, ...]]
 
 
 @dataclass(frozen=True)
@@ -33,18 +36,26 @@ def record(conn: Connection, now: float, pool: Pool, id: int, names: Iterable[st
     if result.passed:
         return
     for machine in machines.find(conn, table.c.name.in_(names), table.c.fault.is_(None)):
-        if (why := _failures_follow(conn, pool, machine)) and _may_lose_one(conn, pool):
+        streak = _failures_in_a_row(conn, machine)
+        if (why := _failures_follow(conn, pool, streak)) and _may_lose_one(conn, pool):
             machines.change(conn, table.c.name == machine.name, fault=Fault.FAILURES, reason=why)
+            conn.execute(runs.update().where(runs.c.id.in_([run.id for run in streak])).values(sick=True))
 
 
-def _failures_follow(conn: Connection, pool: Pool, machine: Machine) -> str | None:
-    """Its latest runs all failed, in several suites and builds, while those suites pass elsewhere."""
+def left_sick(conn: Connection, machine: Machine) -> None:
+    """It failed the probe after a cleaning. That tells only on a run that passed: others end with a probe."""
+    last = (runs.c.machine == machine.name, runs.c.reservation == machine.holder)
+    conn.execute(runs.update().where(*last, runs.c.passed).values(sick=True))
+
+
+def _failures_in_a_row(conn: Connection, machine: Machine) -> list[Run]:
     latest = select(runs).where(runs.c.machine == machine.name, runs.c.at >= machine.trusted_since)
-    streak = []
-    for run in conn.execute(latest.order_by(runs.c.at.desc(), runs.c.id.desc()).limit(LOOK_BACK)).all():
-        if run.passed:
-            break
-        streak.append(run)
+    found = conn.execute(latest.order_by(runs.c.at.desc(), runs.c.id.desc()).limit(LOOK_BACK)).all()
+    return list(takewhile(lambda run: not run.passed, found))
+
+
+def _failures_follow(conn: Connection, pool: Pool, streak: list[Run]) -> str | None:
+    """Its latest runs all failed, in several suites and builds, while those suites pass elsewhere."""
     if len(streak) < pool.health.failures:
         return None
     odd = [run for run in streak if _passes_elsewhere(conn, run)]
@@ -54,7 +65,7 @@ def _failures_follow(conn: Connection, pool: Pool, machine: Machine) -> str | No
     return f"its last {len(streak)} batches failed, and {', '.join(sorted(suites))} pass on other machines"
 
 
-def _passes_elsewhere(conn: Connection, failure: Row[*tuple[object, ...]]) -> bool:
+def _passes_elsewhere(conn: Connection, failure: Run) -> bool:
     """By the suite's latest run without this machine: of the same build if there is one."""
     query = select(runs).where(runs.c.suite == failure.suite, runs.c.pool == failure.pool)
     recent = conn.execute(query.order_by(runs.c.at.desc(), runs.c.id.desc()).limit(10 * LOOK_BACK)).all()

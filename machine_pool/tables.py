@@ -145,6 +145,7 @@ runs = _table(
     Column("suite", Name, nullable=False),
     Column("build", Name, nullable=False),
     Column("passed", Boolean, nullable=False),
+    Column("sick", Boolean, nullable=False, default=False, index=True),  # as was found out afterwards
     Index(None, "machine", "at"),
     Index(None, "suite", "at"),
     Index(None, "pool", "at"),

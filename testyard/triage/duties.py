@@ -10,6 +10,7 @@ from testyard.notifications.tell import Notice, alert
 from testyard.outbox.events import Key
 from testyard.store import clock
 from testyard.triage.clusters import OPEN, Mark, Tier, rerank, take_turn
+from testyard.triage.hindsight import discount_sick_runs
 from testyard.triage.quarantine import lift
 from testyard.triage.tables import cluster_branches, clusters, quarantines, red_tests, tests
 from testyard.yard import Yard
@@ -57,5 +58,6 @@ def close_quiet_clusters(yard: Yard) -> None:
 
 DUTIES = [
     Duty("expire quarantines", 60, expire_quarantines),
+    Duty("discount sick runs", 30, discount_sick_runs),
     Duty("close quiet clusters", 3600, close_quiet_clusters),
 ]

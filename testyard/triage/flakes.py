@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 from enum import StrEnum
 
 from sqlalchemy import Connection, func, select
 
 from testyard.batches.tables import artifacts
-from testyard.store import clock
-from testyard.store.bulk import chunks, where_in
+from testyard.store.bulk import chunks, insert_tuples, where_in
 from testyard.triage.cases import RED, Status
 from testyard.triage.runs import Run
 from testyard.triage.tables import failures, flaky_tests, intakes, results
@@ -19,10 +19,14 @@ class Rerun(StrEnum):
     FAILED = "failed"
 
 
+def judged(own: Rerun | None, in_peers: Rerun | None) -> Rerun | None:
+    """A pass in either its own batch or another makes a failure a flake."""
+    return own if own == Rerun.PASSED else in_peers or own
+
+
 def elsewhere(conn: Connection, run: Run, red: Collection[int]) -> dict[int, Rerun]:
     """How the tests that are red here did in other batches of this commit."""
-    peers = _peers(conn, run)
-    if not peers:
+    if not (red and (peers := _peers(conn, run))):
         return {}
     query = select(results.c.test_id, results.c.batch_id, results.c.status).where(
         results.c.batch_id.in_(peers)
@@ -48,16 +52,35 @@ def review_peers(
     return [(row.test_id, row.cluster_id, row.batch_id) for row in rows if row.test_id in passed]
 
 
-def count_flakes(conn: Connection, run: Run, test_ids: set[int]) -> None:
-    if not test_ids:
-        return
-    latest = {"last_at": clock(conn), "last_commit": run.commit}
-    known = {row[0] for row in where_in(conn, select(flaky_tests.c.test_id), flaky_tests.c.test_id, test_ids)}
-    for some in chunks(sorted(known)):
-        again = flaky_tests.update().where(flaky_tests.c.test_id.in_(some))
-        conn.execute(again.values(flakes=flaky_tests.c.flakes + 1, **latest))
-    if new := [{"test_id": test, "project": run.project, "flakes": 1, **latest} for test in test_ids - known]:
-        conn.execute(flaky_tests.insert(), new)
+def discount(conn: Connection, run: Run) -> set[int]:
+    """Undoes what a batch, now marked sick, said of its commit. Returns the tests that lose a flake."""
+    doubted = set()
+    for batch_id in [run.batch_id, *_peers(conn, run)]:
+        query = select(failures).where(failures.c.batch_id == batch_id, failures.c.rerun.is_not(None))
+        rows = conn.execute(query).all()
+        in_peers = elsewhere(conn, replace(run, batch_id=batch_id), {row.test_id for row in rows})
+        for row in rows:
+            rerun = None if batch_id == run.batch_id else judged(row.own_rerun, in_peers.get(row.test_id))
+            if rerun != row.rerun:
+                conn.execute(failures.update().where(failures.c.id == row.id).values(rerun=rerun))
+                if row.rerun == Rerun.PASSED:
+                    doubted.add(row.test_id)
+    count_flakes(conn, doubted)
+    return doubted
+
+
+def count_flakes(conn: Connection, test_ids: set[int]) -> None:
+    """Brings these tests' counts up to date with their failures."""
+    query = (
+        select(failures.c.test_id, func.count(failures.c.batch_id.distinct()), func.max(intakes.c.at))
+        .join(intakes, intakes.c.batch_id == failures.c.batch_id)
+        .where(failures.c.rerun == Rerun.PASSED)
+        .group_by(failures.c.test_id)
+    )
+    counted = [tuple(row) for row in where_in(conn, query, failures.c.test_id, test_ids)]
+    for some in chunks(sorted(test_ids)):
+        conn.execute(flaky_tests.delete().where(flaky_tests.c.test_id.in_(some)))
+    insert_tuples(conn, flaky_tests, "test_id flakes last_at", counted)
 
 
 def followed_machine(conn: Connection, run: Run, cluster_id: int) -> str:

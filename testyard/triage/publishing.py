@@ -41,8 +41,9 @@ def publish(
         for each, home in zip(found, assign(conn, run, [each.signature for each in found]), strict=True):
             each.cluster_id = home
         _apply_quarantines(yard, conn, run, found)
-    flaked = _find_flakes(conn, run, passed, found)
-    _store_failures(conn, run, found)
+    red = {each.test_id for each in found if each.test_id and each.signature.case.red}
+    flaky = _store_failures(conn, run, found, flakes.elsewhere(conn, run, red))
+    earlier = flakes.review_peers(conn, run, passed, red)
     members: dict[int, set[int | None]] = defaultdict(set)
     for each in found:
         members[each.cluster_id].add(each.test_id)
@@ -54,18 +55,7 @@ def publish(
     rerank(conn, {*members, *fixed})
     described = {name: value for name, value in asdict(run).items() if name in intakes.c}
     conn.execute(intakes.insert(), {**described, **asdict(counts), "whole": whole, "at": clock(conn)})
-    return flaked
-
-
-def _find_flakes(conn: Connection, run: Run, passed: set[int], found: list[Failure]) -> set[tuple[int, int]]:
-    red = {each.test_id for each in found if each.test_id and each.signature.case.red}
-    for_commit = flakes.elsewhere(conn, run, red) if red else {}
-    for each in found:
-        if each.test_id and each.rerun is not Rerun.PASSED:
-            each.rerun = for_commit.get(each.test_id, each.rerun)
-    earlier = flakes.review_peers(conn, run, passed, red)
-    here = {each.test_id for each in found if each.test_id and each.rerun is Rerun.PASSED}
-    flakes.count_flakes(conn, run, here | {test for test, _, _ in earlier})
+    flakes.count_flakes(conn, flaky | {test for test, _, _ in earlier})
     return {(cluster_id, batch_id) for _, cluster_id, batch_id in earlier}
 
 
@@ -89,17 +79,19 @@ def _apply_quarantines(yard: Yard, conn: Connection, run: Run, found: list[Failu
             alert(yard, conn, key, notice, quarantine.owner)
 
 
-def _store_failures(conn: Connection, run: Run, found: list[Failure]) -> None:
-    rows = [
-        (
-            *(run.batch_id, each.position, each.test_id, each.cluster_id),
-            *(each.signature.key, each.signature.test_key, each.signature.line),
-            *(each.rerun and each.rerun.value, each.quarantined),
-        )
-        for each in found
-    ]
-    columns = "batch_id position test_id cluster_id signature test_signature error rerun quarantined"
-    insert_tuples(conn, failures, columns, rows)
+def _store_failures(conn: Connection, run: Run, found: list[Failure], in_peers: dict[int, Rerun]) -> set[int]:
+    """Returns the tests that also passed on this commit."""
+    rows, flaky = [], set()
+    for each in found:
+        rerun = flakes.judged(each.rerun, in_peers.get(each.test_id or 0))
+        place = (run.batch_id, each.position, each.test_id, each.cluster_id)
+        keys = (each.signature.key, each.signature.test_key, each.signature.line)
+        rows.append((*place, *keys, each.rerun and each.rerun.value, rerun and rerun.value, each.quarantined))
+        if each.test_id and rerun is Rerun.PASSED:
+            flaky.add(each.test_id)
+    names = "batch_id position test_id cluster_id signature test_signature error own_rerun rerun quarantined"
+    insert_tuples(conn, failures, names, rows)
+    return flaky
 
 
 def _store_sightings(

@@ -60,7 +60,8 @@ failures = table(
     Column("signature", Word, nullable=False),
     Column("test_signature", Word, nullable=False),
     Column("error", Text, nullable=False),
-    Column("rerun", Word),  # passed or failed, if it ran again on the same commit and configuration
+    Column("own_rerun", Word),  # passed or failed, if its batch ran it again
+    Column("rerun", Word),  # likewise, counting the other batches of its commit and configuration
     Column("quarantined", Boolean, nullable=False),
     Index(None, "batch_id", "position"),
     Index(None, "cluster_id", "batch_id"),
@@ -198,10 +199,8 @@ known_issues = table(
 flaky_tests = table(
     "flaky_tests",
     Column("test_id", Id, primary_key=True, autoincrement=False),
-    Column("project", Name, nullable=False),
-    Column("flakes", Integer, nullable=False),
+    Column("flakes", Integer, nullable=False),  # the batches in which it did so
     Column("last_at", Time, nullable=False, index=True),
-    Column("last_commit", Word),
 )
 
 quarantines = table(

@@ -71,11 +71,13 @@ def upgrade() -> None:
         sa.Column("suite", sa.String(length=190), nullable=False),
         sa.Column("build", sa.String(length=190), nullable=False),
         sa.Column("passed", sa.Boolean(), nullable=False),
+        sa.Column("sick", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_machine_runs")),
         **BY_CASE,
     )
     op.create_index(op.f("ix_machine_runs_machine_at"), "machine_runs", ["machine", "at"])
     op.create_index(op.f("ix_machine_runs_pool_at"), "machine_runs", ["pool", "at"])
+    op.create_index(op.f("ix_machine_runs_sick"), "machine_runs", ["sick"])
     op.create_index(op.f("ix_machine_runs_suite_at"), "machine_runs", ["suite", "at"])
     op.create_table(
         "machines",
@@ -294,6 +296,7 @@ def upgrade() -> None:
         sa.Column("signature", sa.String(length=64), nullable=False),
         sa.Column("test_signature", sa.String(length=64), nullable=False),
         sa.Column("error", sa.Text(), nullable=False),
+        sa.Column("own_rerun", sa.String(length=64), nullable=True),
         sa.Column("rerun", sa.String(length=64), nullable=True),
         sa.Column("quarantined", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_failures")),
@@ -305,10 +308,8 @@ def upgrade() -> None:
     op.create_table(
         "flaky_tests",
         sa.Column("test_id", ID, autoincrement=False, nullable=False),
-        sa.Column("project", sa.String(length=190), nullable=False),
         sa.Column("flakes", sa.Integer(), nullable=False),
         sa.Column("last_at", sa.Double(), nullable=False),
-        sa.Column("last_commit", sa.String(length=64), nullable=True),
         sa.PrimaryKeyConstraint("test_id", name=op.f("pk_flaky_tests")),
         **BY_CASE,
     )
