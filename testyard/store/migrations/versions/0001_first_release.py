@@ -618,6 +618,14 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_tests_project_suite"), "tests", ["project", "suite"])
     op.create_table(
+        "people",
+        sa.Column("subject", sa.String(length=64), nullable=False),
+        sa.Column("name", sa.String(length=190), nullable=False),
+        sa.PrimaryKeyConstraint("subject", name=op.f("pk_people")),
+        sa.UniqueConstraint("name", name=op.f("uq_people_name")),
+        **BY_CASE,
+    )
+    op.create_table(
         "tokens",
         sa.Column("id", ID, nullable=False),
         sa.Column("name", sa.String(length=190), nullable=False),
