@@ -82,6 +82,12 @@ def is_on_branch(yard: Yard, url: str, commit: str, branch: str) -> bool:
     return not git(mirror(yard, url, having=commit), "rev-list", "-1", commit, f"^{tip}")
 
 
+def is_published(yard: Yard, url: str, commit: str) -> bool:
+    """Whether a branch or tag holds the commit. A forge serves its forks' commits too, by their hashes."""
+    beyond = ("rev-list", "-1", commit, "--not", "--branches", "--tags", "refs/default")
+    return any(not git(mirror(yard, url, having=known), *beyond) for known in (commit, None))
+
+
 def default_branch(yard: Yard, url: str) -> str | None:
     listed = git(yard.settings.home, "ls-remote", "--symref", "--", url, "HEAD", env=_credentials(yard, url))
     found = re.match(r"ref: refs/heads/(\S+)", listed)
