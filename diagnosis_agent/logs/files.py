@@ -5,6 +5,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
@@ -13,6 +14,7 @@ from diagnosis_agent.gzipped import MAGIC, GzipBomb, log_bytes
 
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 BLOCK_BYTES = 256 << 10  # small enough to stay in the processor's cache between passes
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 
 
 def is_gzipped(path: Path) -> bool:
@@ -58,22 +60,44 @@ def chunks(path: Path) -> Iterator[bytes]:
                 yield chunk
 
 
+def has_cr_lines(start: bytes) -> bool:
+    """Whether a log that starts so ends its lines with CR alone. In any other, CR redraws a line."""
+    inner = start.strip(b"\r\n")
+    return b"\n" not in inner and b"\r" in inner
+
+
+def _with_line_feeds(source: Iterator[bytes]) -> Iterator[bytes]:
+    start = next(source)
+    if not has_cr_lines(start):
+        yield from chain([start], source)
+        return
+    after_cr = False
+    for chunk in chain([start], source):
+        yield chunk.removeprefix(b"\n" * after_cr).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        after_cr = chunk.endswith(b"\r")
+
+
+def with_plain_spaces(block: bytes) -> bytes:
+    """A log copied from a web page has no-break spaces. One byte is far quicker to rule out than two."""
+    return block.replace(_NO_BREAK_SPACE, b" ") if _NO_BREAK_SPACE[0] in block else block
+
+
 def blocks(path: Path) -> Iterator[tuple[int, bytes]]:
     """Runs of whole lines, each with the number of its first line.
 
     A line longer than a block comes in pieces, which share its number.
     """
     number, held = 1, b""
-    for chunk in chunks(path):
+    for chunk in _with_line_feeds(chunks(path)):
         cut = chunk.rfind(b"\n") + 1 or len(chunk)
         block, held = held + memoryview(chunk)[:cut], chunk[cut:]
         if not block.endswith(b"\n") and len(block) < BLOCK_BYTES:
             held = block
             continue
-        yield number, block
+        yield number, with_plain_spaces(block)
         number += count_newlines(block)
     if held:
-        yield number, held
+        yield number, with_plain_spaces(held)
 
 
 def count_newlines(data: bytes | memoryview) -> int:

@@ -1,4 +1,4 @@
-"""Read a slice of a log. Lines are counted from 1 and end at a line feed only."""
+"""Read a slice of a log. Lines are counted from 1."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,5 @@
 import gzip
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -16,6 +17,8 @@ SAVED_AS = {
     "plain": TEXT.encode(),
     "gzipped": gzip.compress(TEXT.encode()),
     "with a mark and CRLF": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+    "CR alone, gzipped": gzip.compress(TEXT.replace("\n", "\r").encode() + b"\n"),
+    "copied from a web page": TEXT.replace(" é", "\N{NO-BREAK SPACE}é").encode(),
     "UTF-16": TEXT.encode("utf-16"),
     "no last newline": TEXT.encode()[:-1],
 }
@@ -41,9 +44,10 @@ def test_slices_carry_their_line_numbers(log):
 
 
 def test_a_search_says_when_there_is_more(log):
-    found = search(log, r"LINE 4\d{4} ", regex=True, limit=2)
+    found = search(log, r"LINE 4\d{4}\s", regex=True, limit=2)
     assert (found.lines, found.truncated) == (lines(40_000, 40_001), True)
     assert search(log, "line 4.").lines == []
+    assert search(log, " 59999 é").lines == lines(59_999)
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
@@ -80,7 +84,7 @@ def test_bad_input_is_named(tmp_path):
     with pytest.raises(AgentError, match=r"gone\.log: No such file"):
         search(tmp_path / "gone.log", "a")
     with pytest.raises(AgentError, match="unclosed group"):
-        search(tmp_path / "cut.gz", "(", regex=True)
+        search(Path(__file__), "(", regex=True)
 
 
 def test_machines_logs_merge_by_time_across_zones(tmp_path):
