@@ -5,84 +5,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from diagnosis_agent.bounded_yaml import MAX_BYTES, load_yaml
 from testyard.errors import BadInput
-
-MAX_BYTES = 2_000_000
-MAX_DEPTH = 30
-MAX_VALUES = 200_000
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class _Loader(yaml.SafeLoader):
-    """Leaves scalars as text for the models to convert: YAML itself reads `3.10` as 3.1 and `no` as false."""
-
-    yaml_implicit_resolvers = {
-        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-    yaml_constructors = {
-        tag: construct
-        for tag, construct in yaml.SafeLoader.yaml_constructors.items()
-        if tag is None or tag.endswith((":null", ":str", ":seq"))
-    }
-
-
-def _check_size(source: bytes | str) -> None:
-    """Counts values as if aliases were expanded, from parser events, so that a bomb is never built."""
-    total = 0
-    anchored: dict[str | None, int] = {}
-    open_collections: list[tuple[str | None, int]] = []
-    for event in yaml.parse(source, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-        if isinstance(event, yaml.CollectionStartEvent):
-            open_collections.append((event.anchor, total))
-            total += 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = open_collections.pop()
-            anchored[anchor] = total - before
-        elif isinstance(event, yaml.AliasEvent):
-            total += anchored.get(event.anchor, 1)
-        else:
-            total += 1
-        if len(open_collections) > MAX_DEPTH:
-            raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
-        if total > MAX_VALUES:
-            raise ValueError(f"more than {MAX_VALUES:,} values once its aliases are expanded")
-
-
-def _mapping(loader: _Loader, node: yaml.Node) -> dict[Any, Any]:
-    seen = set()
-    if not isinstance(node, yaml.MappingNode):
-        raise ValueError(f"line {node.start_mark.line + 1}: !!map is on something that is no mapping")
-    for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-        if key.value in seen:
-            raise ValueError(f"line {key.start_mark.line + 1}: key {key.value!r} is given twice; remove one")
-        seen.add(key.value)
-    return loader.construct_mapping(node, deep=True)
-
-
-_Loader.add_constructor("tag:yaml.org,2002:map", _mapping)
-
-
 def parse_yaml(source: bytes | str, name: object) -> Any:
-    """The document's data, with every scalar as text or None. `name` is what errors call it."""
+    """`name` is what errors call the document."""
     try:
-        if len(source) > MAX_BYTES:
-            raise ValueError(f"larger than the limit of {MAX_BYTES // 1_000_000} MB")
-        _check_size(source)
-        return yaml.load(source, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        mend = "indent with spaces, not tabs, and quote text that holds ': ' or starts with a symbol"
-        if "\N{NO-BREAK SPACE}" in (source if isinstance(source, str) else source.decode(errors="replace")):
-            mend = "the file has no-break spaces, as from a web page; replace them with plain ones"
-        raise BadInput(f"{name}: line {line}: not valid YAML ({error.problem}); {mend}") from None
-    except yaml.YAMLError as error:
-        raise BadInput(f"{name}: not text ({str(error).splitlines()[0]}); save it as UTF-8") from None
+        return load_yaml(source)
     except ValueError as error:
         raise BadInput(f"{name}: {error}") from None
 

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import frontmatter
-import yaml
-
 from diagnosis_agent.code.contract import Briefing
 from diagnosis_agent.code.reading import likely_regions
+from diagnosis_agent.knowledge.documents import split_front_matter
 from diagnosis_agent.knowledge.picking import model_picker
 from diagnosis_agent.model import ModelError
 from diagnosis_agent.run import Run
@@ -49,8 +47,8 @@ def _skills(tree: Path) -> Iterator[str]:
     """Only a line each: the model reads a skill when it needs it."""
     for file in sorted(file for pattern in _SKILLS for file in tree.glob(pattern)):
         path = file.relative_to(tree).as_posix()
-        with suppress(SearchError, ValueError, yaml.YAMLError):
-            about, _ = frontmatter.parse(_start_of(tree, path))
+        with suppress(SearchError, ValueError):
+            about, _ = split_front_matter(_start_of(tree, path))
             description = " ".join(str(about.get("description", "")).split())[:300]
             yield f"- {about.get('name', file.parent.name)} ({path}): {description}"
 

@@ -3,25 +3,26 @@
 import posixpath
 import re
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import charset_normalizer
-import frontmatter
-import yaml
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from diagnosis_agent.bounded_yaml import load_yaml
 from diagnosis_agent.search import SearchError, regular_file
 
 MAX_DOCUMENT_BYTES = 200_000
 _HOW_TO = {"how-to", "howto", "how_to", "how-tos", "runbook", "runbooks"}
+_FENCE = re.compile(r"^(?:-{3,}|\.{3})[ \t]*$", re.MULTILINE)
 _HEADING = re.compile(r"^# +(.+)", re.MULTILINE)
 _LINK = re.compile(r"(?:\]\(<?|^\[[^\]\n]+\]: *<?|`)([^\n()<>`#:]+\.md)\b", re.MULTILINE | re.IGNORECASE)
 
 
 class FrontMatter(BaseModel):
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(frozen=True)
 
     title: str = ""
     description: str = ""
@@ -41,7 +42,7 @@ class FrontMatter(BaseModel):
     @field_validator("updated", mode="before")
     @classmethod
     def _day(cls, value: object) -> object:
-        return value.date() if isinstance(value, datetime) else value
+        return re.split("[T ](?=\\d\\d:)", value)[0] if isinstance(value, str) else value
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def load_library(root: Path) -> Library:
         except ValidationError as error:
             first = error.errors()[0]
             problems.append(f"{path}: front matter {first['loc'][0]}: {first['msg']}")
-        except (SearchError, OSError, ValueError, yaml.YAMLError) as error:
+        except (SearchError, OSError, ValueError) as error:
             problems.append(f"{path}: {' '.join(str(error).split())}")
     return Library(documents, problems)
 
@@ -104,6 +105,16 @@ def _read(root: Path, path: str) -> Document:
         raise ValueError(f"larger than {MAX_DOCUMENT_BYTES} bytes; split it")
     if (text := charset_normalizer.from_path(file).best()) is None:
         raise ValueError("not text; save it as UTF-8")
-    fields, body = frontmatter.parse(str(text))
-    given = {str(name).lower(): value for name, value in fields.items() if value is not None}
-    return Document(path, FrontMatter.model_validate(given), body)
+    fields, body = split_front_matter(str(text))
+    return Document(path, FrontMatter.model_validate(fields), body)
+
+
+def split_front_matter(text: str) -> tuple[dict[str, Any], str]:
+    """Its fields, by their names in lower case, and the text below. Raises ValueError."""
+    text = re.sub("\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ").strip()
+    if not text.startswith("---") or not _FENCE.match(text):
+        return {}, text
+    _, head, *body = _FENCE.split(text, maxsplit=2)
+    if not body or not isinstance(fields := load_yaml(head) or {}, dict):
+        raise ValueError("front matter should be lines of the form `key: value`, between two lines of ---")
+    return {str(name).lower(): value for name, value in fields.items() if value is not None}, body[0].strip()

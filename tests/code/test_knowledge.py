@@ -87,3 +87,58 @@ def test_files_saved_on_windows_read_the_same_and_broken_ones_are_named(root):
     library = load_library(root)
     assert library.documents == clean
     assert [problem.split(":")[0] for problem in library.problems] == ["broken.md", "odd.md"]
+
+
+RUNBOOK = """---
+Title: 3.10
+description: When the café’s disk is full
+owner: no
+updated: 2026-03-01 10:00:00
+experiment: tiering
+---
+# Disks
+Run the “cleaner” first, then ask Zoë or André.
+
+---
+See [mounts](mounts.md).
+"""  # noqa: RUF001
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        RUNBOOK.replace("\n", "\r").encode(),
+        RUNBOOK.replace("\n", "\r\n").encode("utf-8-sig"),
+        RUNBOOK.replace(" ", "\N{NO-BREAK SPACE}").encode(),
+        RUNBOOK.encode("utf-16"),
+        RUNBOOK.encode("cp1252"),
+    ],
+    ids=["CR", "a mark and CRLF", "no-break spaces", "UTF-16", "Windows-1252"],
+)
+def test_a_document_reads_the_same_however_it_was_saved(saved, tmp_path):
+    (tmp_path / "disks.md").write_bytes(saved)
+    (document,) = load_library(tmp_path).documents
+    about = document.about
+    assert (about.title, about.owner, about.experiment) == ("3.10", "no", "tiering")
+    assert str(about.updated) == "2026-03-01"
+    assert document.body == RUNBOOK[RUNBOOK.index("# Disks") :].strip()
+
+
+MERGE_BOMB = "a0: &a0 {k: v}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    ("head", "words"),
+    [
+        (f"{MERGE_BOMB}---", "aliases"),
+        (f"tags: {'[' * 150_000}\n---", "nest"),
+        ("experiment: tiering", "between two lines of ---"),
+        ("experiment:tiering\n---", "`key: value`"),
+    ],
+    ids=["aliases", "nesting", "unclosed", "no mapping"],
+)
+def test_front_matter_that_cannot_be_read_is_never_passed_over(head, words, tmp_path):
+    (tmp_path / "disks.md").write_text(f"---\n{head}\n# Disks\n")
+    library = load_library(tmp_path)
+    assert library.documents == []
+    assert library.problems[0].startswith("disks.md: ") and words in library.problems[0]
