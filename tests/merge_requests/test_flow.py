@@ -9,6 +9,9 @@ from tests.support.waiting import wait_for
 from tests.support.yards import run_suite
 from testyard.access.actor import SYSTEM, Actor, Role
 from testyard.batches.queries import list_batches
+from testyard.batches.states import Origin
+from testyard.batches.submit import Submission, submit
+from testyard.batches.tables import batches
 from testyard.errors import Conflict, Forbidden
 from testyard.merge_requests.receiving import receive
 from testyard.merge_requests.review import approve_commit, list_merge_requests, retest_merge_request
@@ -171,6 +174,33 @@ def test_a_fork_runs_only_the_very_commit_that_a_maintainer_approved(yard, tell,
     approve_commit(yard, SYSTEM, 1, third)
     drain(yard)
     assert submitted(yard) == [(first, True), (third, False)]
+
+
+def test_a_forks_commit_cannot_be_submitted_past_its_approval(yard, tell, forge_server, project):
+    developer = Actor("dev", {"default": Role.DEVELOPER})
+
+    def trust(actor, **where):
+        batch_id = submit(yard, actor, Submission("unit", **where)).batch_ids[0]
+        with yard.store.read() as conn:
+            return conn.execute(select(*batches.c["trusted", "gets_secrets"]).filter_by(id=batch_id)).one()
+
+    commit, pull = project.commit(BROKEN_CART), forge_server.open("topic", fork=True)
+    forge_server.push_from_fork(project, pull)
+    tell(pull)
+    for actor, where in (
+        (developer, {"commit": commit}),
+        (developer, {"branch": commit[:12]}),
+        (developer, {"branch": f"refs/pinned/{commit}", "origin": Origin.MERGE_REQUEST}),
+        (SYSTEM, {"commit": commit[:12]}),
+    ):
+        with pytest.raises(Forbidden, match="may be a fork's"):
+            trust(actor, **where)
+    assert submitted(yard) == []
+    assert trust(SYSTEM, commit=commit) == (False, False)
+    approve_commit(yard, SYSTEM, 1, commit)
+    assert trust(developer, commit=commit) == (False, False)
+    forge_server.push(project, "topic:main")
+    assert trust(SYSTEM, commit=commit) == (True, True)
 
 
 def test_an_ignored_change_passes_without_a_batch(yard, tell, forge_server, project):

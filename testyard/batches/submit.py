@@ -16,7 +16,8 @@ from testyard.batches.rows import add_batches, add_test_list, digest
 from testyard.batches.states import Driver, Origin
 from testyard.batches.supersede import supersede
 from testyard.batches.tables import batches, submissions
-from testyard.errors import BadInput, Conflict
+from testyard.errors import BadInput, Conflict, Forbidden
+from testyard.merge_requests.tables import merge_requests
 from testyard.secrets import reveal
 from testyard.store import clock
 from testyard.suites.files import configured_plans, configured_suites, suite_for
@@ -77,7 +78,26 @@ def order_for(actor: Actor, yard: Yard, request: Submission) -> Order:
     own_code = not request.commit and request.branch in (None, suite.branch)
     if not own_code and not actor.can(Role.MAINTAINER, suite.project):
         request = replace(request, trusted=False)
-    return prepare(yard, suite, request, shelf.paths[suite.name])
+    order = prepare(yard, suite, request, shelf.paths[suite.name])
+    return order if own_code else _vetted(yard, actor, request, order)
+
+
+def _vetted(yard: Yard, actor: Actor, request: Submission, order: Order) -> Order:
+    """A commit on no branch or tag may be a fork's. It needs a maintainer's word, and is never trusted."""
+    repository, commit, project = order.suite.repository, order.suite.commit, order.suite.project
+    vouched = actor.can(Role.MAINTAINER, project) and request.commit == commit
+    if not (repository and commit) or (vouched and not request.trusted):
+        return order
+    if repositories.is_published(yard, repository, commit):
+        return order
+    approval = select(merge_requests.c.id).filter_by(project=project, approved_commit=commit)
+    with yard.store.read() as conn:
+        if not (vouched or conn.scalar(approval)):
+            raise Forbidden(
+                f"commit {commit} is on no branch or tag of {repository}, so it may be a fork's; "
+                "a maintainer must approve it, or submit it by its whole hash"
+            )
+    return replace(order, request=replace(request, trusted=False, secrets=bool(request.secrets)))
 
 
 def submit_plan(yard: Yard, actor: Actor, plan: str, key: str | None = None) -> Submitted:
