@@ -5,10 +5,12 @@ import pytest
 
 from tests.support.api import http_client, new_token, serving
 from tests.support.outbox import stored_events
-from testyard.access.actor import SYSTEM
+from testyard.access.actor import SYSTEM, Actor, Role
 from testyard.batches.queries import list_batches
 from testyard.errors import BadInput
+from testyard.triage.branches import standings
 from testyard.triage.results import list_results
+from testyard.triage.tables import flaky_tests
 from testyard.uploads import files, upload
 from testyard.uploads.files import SentFile
 from testyard.uploads.upload import Upload, upload_results
@@ -22,9 +24,10 @@ GREEN = b"1..1\nok 1 - fine\n"
 
 
 @pytest.fixture
-def api(yard):
+def api(make_yard):
+    yard = make_yard(access={"uploaders": {"ci": "*"}})
     with serving(yard) as url:
-        yield http_client(url, new_token(yard, "developer", "db"))
+        yield http_client(url, new_token(yard, "developer", "db", name="ci"))
 
 
 def send(api, *parts, key=None):
@@ -49,6 +52,25 @@ def test_an_upload_is_clustered_masked_and_can_be_downloaded(api):
         api.get("/batches/1/download", params={"name": names[1]}, headers={"Range": "bytes=5-6"}).text == "ok"
     )
     assert api.get("/batches/1/download", params={"name": "../../testyard.db"}).status_code == 404
+
+
+def test_only_maintainers_and_named_tokens_move_a_branchs_history(make_yard, tmp_path):
+    yard = make_yard(access={"uploaders": {"nightly": ["main", "release/*"], "topics": "topic/*"}})
+
+    def state_after(name, role, point, commit):
+        (tmp_path / "t.tap").write_text(f"1..1\n{point} 1 - sums\n")
+        about = Upload(suite="ci", branch="main", commit=commit)
+        files = [SentFile("t.tap", tmp_path / "t.tap")]
+        batch = upload_results(yard, Actor(name, {"default": role}), about, files, [])
+        with yard.store.read() as conn:
+            marks = [standing.mark for standing in standings(conn, 1)]
+            return marks, len(conn.execute(flaky_tests.select()).all()), "no branch" in batch.reason
+
+    assert state_after("lead", Role.MAINTAINER, "not ok", "a1") == (["new"], 0, False)
+    for name in ("service:topics", "service:other", "nightly"):
+        assert state_after(name, Role.DEVELOPER, "ok", "a1") == (["new"], 0, True)
+    assert state_after("service:nightly", Role.DEVELOPER, "not ok", "a1") == (["ongoing"], 0, False)
+    assert state_after("service:nightly", Role.DEVELOPER, "ok", "b2") == (["fixed"], 0, False)
 
 
 def test_a_broken_report_is_named_and_never_passes(api):

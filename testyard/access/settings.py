@@ -13,7 +13,7 @@ class Grant(Section):
     role: Role
     projects: Strings = Field(description='Names, or "*" for every project')
     groups: Strings = []
-    users: Strings = []
+    users: Strings = Field([], description="Subjects, Entra ID's object ids, or verified mail addresses")
 
     @field_validator("role", mode="before")
     @classmethod
@@ -45,4 +45,5 @@ class OidcSettings(Section):
 class AccessSettings(Section):
     oidc: OidcSettings | None = None
     airflow_projects: Strings | None = Field(None, description="By default, those of the configured suites")
+    uploaders: dict[str, Strings] = Field({}, description="By token: the branches that its uploads count for")
     requests_per_minute: int = Field(6000, ge=1, description="For each identity, at each API process")

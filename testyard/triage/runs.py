@@ -48,6 +48,7 @@ class Run:
 
 def load_run(conn: Connection, batch_id: int, *, sick: bool = False) -> Run:
     batch = load_batch(conn, batch_id)
+    believed = batch.trusted or batch.origin is not Origin.UPLOAD  # about its branch and commit
     return Run(
         batch_id=batch_id,
         submission_id=batch.submission_id,
@@ -58,8 +59,8 @@ def load_run(conn: Connection, batch_id: int, *, sick: bool = False) -> Run:
             select(batches.c.configuration).where(batches.c.id == batch_id)
         ).scalar_one(),
         shard=batch.shard,
-        branch=batch.branch or "",
-        commit=batch.commit,
-        mainline=batch.origin in _MAINLINE,
+        branch=(believed and batch.branch) or "",
+        commit=batch.commit if believed else None,
+        mainline=believed and batch.origin in _MAINLINE,
         sick=sick,
     )

@@ -1,6 +1,7 @@
 """An upload becomes a batch that never had machines."""
 
 import hashlib
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +12,7 @@ from sqlalchemy import select
 
 from testyard import audit
 from testyard.access.actor import Actor, Role
+from testyard.access.services import SERVICE_PREFIX
 from testyard.batches.batch import Batch
 from testyard.batches.ending import Ending
 from testyard.batches.lease import Lease, leased
@@ -100,10 +102,21 @@ def _add_batch(yard: Yard, actor: Actor, upload: Upload, key: str | None) -> int
             **upload.model_dump(exclude={"test_id"}),
             "submission_id": added.lastrowid,
             "title": title,
+            "trusted": _speaks_for_branch(yard, actor, upload),
         }
         row.update(state=State.DONE, step=Step.FINISHED, driver=Driver.CALLER, finished_at=now)
         row.update(outcome=Outcome.NO_RESULTS, reason="the upload has not finished")
         return conn.execute(batches.insert(), row).lastrowid
+
+
+def _speaks_for_branch(yard: Yard, actor: Actor, upload: Upload) -> bool:
+    """Nothing shows that a report came from the branch and commit named, so it matters who says so."""
+    by_caller = {
+        SERVICE_PREFIX + token: branches for token, branches in yard.settings.access.uploaders.items()
+    }
+    return actor.can(Role.MAINTAINER, upload.project) or any(
+        fnmatchcase(upload.branch or "", pattern) for pattern in by_caller.get(actor.name, [])
+    )
 
 
 def _check_same_files(lease: Lease, upload: Upload, files: list[Path]) -> None:
@@ -146,6 +159,8 @@ def _triage(lease: Lease, read: Reports, problems: list[str], pattern: str) -> N
         yard, batch.id, read.cases, runner_id=partial(runner_id, pattern), failure=failure, guard=lease.guard
     )
     outcome, reason = judge(Ending(), read.counts, problems, None, intake.excused)
+    if not batch.trusted:
+        reason = f"{reason or outcome}; it counts for no branch (see access.uploaders)"
     with yard.store.write() as conn:
         lease.change(conn, outcome=outcome, reason=reason, counts=vars(read.counts))
         uploader = Actor(batch.submitted_by, {})
