@@ -35,7 +35,7 @@ def actor() -> Actor:
     """Checked at every use, so that a revoked token or an ended session stops an open page too."""
     if yard().settings.access.oidc:
         if st.user.get("is_logged_in"):
-            return actor_from_claims(yard().settings, st.user.to_dict())
+            return actor_from_claims(yard(), st.user.to_dict())
     elif token := st.context.cookies.get(cookie_name()):
         return actor_from_token(yard(), token)
     raise NotSignedIn("")

@@ -19,7 +19,7 @@ from testyard.errors import Conflict, Forbidden
 GRANTS = [
     {"role": "Maintainer", "projects": "db", "groups": "db-leads"},
     {"role": "developer", "projects": ["db", "web"], "groups": "engineers"},
-    {"role": "viewer", "projects": "*", "users": "Cy"},
+    {"role": "viewer", "projects": "*", "users": ["cy", "Di@example.com"]},
 ]
 DB_MAINTAINER = Actor("ada", {"db": Role.MAINTAINER})
 
@@ -81,10 +81,30 @@ def test_a_provider_that_is_down_is_not_the_caller_s_fault(make_yard, provider, 
 
 def test_the_workbench_s_claims_give_roles_until_the_session_ends(oidc_yard, provider):
     keycloak = claims_of(provider, "eve") | {"realm_access": {"roles": ["db-leads"]}}
-    assert actor_from_claims(oidc_yard.settings, keycloak) == Actor("eve", {"db": Role.MAINTAINER})
+    assert actor_from_claims(oidc_yard, keycloak) == Actor("eve", {"db": Role.MAINTAINER})
     for wrong in ({"iat": time.time() - 13 * 3600}, {"iss": "https://elsewhere.example.com"}):
         with pytest.raises(NotSignedIn):
-            actor_from_claims(oidc_yard.settings, keycloak | wrong)
+            actor_from_claims(oidc_yard, keycloak | wrong)
+
+
+def test_what_people_can_edit_at_the_provider_gives_no_role(oidc_yard, provider):
+    def roles(**edited):
+        return actor_from_claims(oidc_yard, claims_of(provider, "eve") | edited).roles
+
+    assert roles(preferred_username="cy") == roles(email="di@example.com") == {}
+    assert roles(email="di@example.com", email_verified=False) == {}
+    assert roles(email="di@example.com", email_verified=True) == roles(oid="cy") == {"*": Role.VIEWER}
+
+
+def test_a_name_stays_with_the_person_who_first_had_it(make_yard, store_url, provider, monkeypatch):
+    yard = make_yard(store=store_url, access={"oidc": provider.settings(monkeypatch, grants=GRANTS)})
+
+    def name(user, wanted):
+        return actor_from_claims(yard, claims_of(provider, user) | {"preferred_username": wanted}).name
+
+    assert name("eve", "ada") == "ada"  # with no role she owns nothing, and reserves nothing
+    assert name("ada", "ada") == name("ada", "countess") == "ada"
+    assert name("cy", "ada").startswith("ada-")
 
 
 def test_the_generated_token_signs_in_only_until_oidc_is_configured(yard, make_yard, provider, monkeypatch):

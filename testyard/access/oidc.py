@@ -1,17 +1,13 @@
-"""People, as an OIDC provider describes them."""
+"""Verifies an OIDC provider's tokens."""
 
-from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 import httpx
 import jwt
 
-from testyard.access.actor import SYSTEM, Actor, Role
 from testyard.access.errors import NotSignedIn, ProviderUnavailable
-from testyard.access.services import SERVICE_PREFIX
 from testyard.access.settings import OidcSettings
-from testyard.store.schema import NAME_LENGTH
 
 ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 CLOCK_SKEW_SECONDS = 60
@@ -39,32 +35,6 @@ def verified_claims(provider: OidcSettings, token: str) -> dict[str, Any]:
 
 def same_issuer(provider: OidcSettings, issuer: object) -> bool:
     return str(issuer).rstrip("/") == provider.issuer.rstrip("/")
-
-
-def person(provider: OidcSettings, claims: Mapping[str, Any]) -> Actor:
-    """Has the highest role that any grant gives, in each project."""
-    if provider.name_claim == "email" and claims.get("email_verified") is False:
-        raise NotSignedIn("your provider has not verified your mail address")
-    name = str(claims.get(provider.name_claim) or claims["sub"])
-    if name == SYSTEM.name or name.startswith(SERVICE_PREFIX) or len(name) > NAME_LENGTH:
-        raise NotSignedIn(f"{name[:NAME_LENGTH]!r} cannot be a person's name here")
-    groups = {group for claim in provider.group_claims for group in _values(claims, claim)}
-    roles: dict[str, Role] = {}
-    for grant in sorted(provider.grants, key=lambda grant: list(Role).index(grant.role)):
-        if groups.intersection(grant.groups) or name.lower() in map(str.lower, grant.users):
-            roles |= dict.fromkeys(grant.projects, grant.role)
-    return Actor(name, roles)
-
-
-def _values(claims: Mapping[str, Any], claim: str) -> list[str]:
-    found = claims.get(claim)  # a claim named by a URL has dots of its own
-    if found is None:
-        found = claims
-        for step in claim.split("."):
-            found = found.get(step) if isinstance(found, Mapping) else None
-    return [
-        value for value in (found if isinstance(found, list | tuple) else [found]) if isinstance(value, str)
-    ]
 
 
 @cache

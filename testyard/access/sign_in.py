@@ -9,6 +9,7 @@ from testyard.access import oidc
 from testyard.access.actor import Actor
 from testyard.access.errors import NotSignedIn
 from testyard.access.local import local_actor
+from testyard.access.people import person
 from testyard.access.tokens import SECRET_PREFIX, token_holder
 from testyard.secrets import generated
 from testyard.settings import Settings
@@ -31,18 +32,18 @@ def actor_from_token(yard: Yard, token: str) -> Actor:
     if token.startswith(SECRET_PREFIX) and (service := token_holder(yard, token)):
         return service
     if provider and token.count(".") == 2:
-        return oidc.person(provider, oidc.verified_claims(provider, token))
+        return person(yard, provider, oidc.verified_claims(provider, token))
     if not provider and token.isascii() and hmac.compare_digest(token, sign_in_token(yard.settings)):
         return local_actor()
     raise NotSignedIn("the token is unknown, expired or revoked")
 
 
-def actor_from_claims(settings: Settings, claims: Mapping[str, Any]) -> Actor:
+def actor_from_claims(yard: Yard, claims: Mapping[str, Any]) -> Actor:
     """From an ID token that the workbench's sign-in has verified."""
-    provider = settings.access.oidc
+    provider = yard.settings.access.oidc
     if not provider or not oidc.same_issuer(provider, claims.get("iss")):
         raise NotSignedIn("you signed in with a provider that is not configured")
     # The workbench's cookie lasts for weeks, and would keep a person in groups that they have left.
     if time.time() > claims.get("iat", 0) + provider.session:
         raise NotSignedIn("your session has ended; sign in again")
-    return oidc.person(provider, claims)
+    return person(yard, provider, claims)

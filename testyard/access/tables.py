@@ -1,8 +1,14 @@
-"""Services' tokens, and the requests that callers may repeat."""
+"""People's names, services' tokens, and the requests that callers may repeat."""
 
 from sqlalchemy import JSON, Column, Index
 
 from testyard.store.schema import LongText, Name, Time, Word, id_column, table
+
+people = table(
+    "people",
+    Column("subject", Word, primary_key=True),  # a digest of the provider's id for them
+    Column("name", Name, nullable=False, unique=True),
+)
 
 tokens = table(
     "tokens",
