@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.forge_base import TOKEN
+from tests.support.forge_servers import GitHubServer, GitLabServer
 from tests.support.git_project import GitProject
 from testyard import repositories
 from testyard.errors import BadInput, Forbidden
@@ -11,6 +12,10 @@ from testyard.forges.settings import ForgeSettings
 from testyard.forges.webhooks import read_webhook
 
 pytestmark = pytest.mark.forge
+
+
+def only(server):
+    return pytest.mark.parametrize("forge_server", [server], indirect=True)
 
 
 @pytest.fixture
@@ -61,7 +66,7 @@ def test_the_one_comment_is_found_on_any_page_and_is_never_someone_elses(forge, 
 def test_review_comments_come_with_their_place_and_their_authors_rights(forge, forge_server):
     pull = forge_server.open("topic")
     for author in ("maintainer", "developer", "stranger"):
-        forge_server.comment(pull, author, "Rename this", "a.py", 3)
+        forge_server.comment(pull, author, "Rename this", "a.py", 3, outdated=author == "stranger")
     comments = forge.comments(1)
     assert {(each.body, each.path, each.line) for each in comments} == {("Rename this", "a.py", 3)}
     assert [forge.is_maintainer(each) for each in comments] == [True, False, False]
@@ -73,6 +78,66 @@ def test_a_status_can_be_repeated_and_only_the_latest_counts(forge, forge_server
     for state in (CheckState.PENDING, CheckState.PENDING, CheckState.FAILED):
         forge.set_status(request, state, "long " * 100, "http://127.0.0.1/batch")
     assert [(each.name, each.state) for each in forge.checks(request.head)] == [("testyard", "failed")]
+
+
+@only(GitHubServer)
+def test_reviews_take_their_place_in_time_and_drafts_are_left_out(forge, forge_server):
+    pull = forge_server.open("topic")
+    forge_server.comment(pull, "developer", "Why?", "a.py", 3)
+    forge_server.comment(pull, "developer", "", review="COMMENTED")  # it only carries the remark
+    forge_server.comment(pull, "maintainer", "Add a test", review="CHANGES_REQUESTED")
+    forge_server.comment(pull, "bot", "Not sent yet", review="PENDING")
+    forge_server.comment(pull, "stranger", "Me too")
+    forge_server.comment(pull, "maintainer", "", review="APPROVED")
+    assert [(each.body, each.verdict) for each in forge.comments(1)] == [
+        ("Why?", ""),
+        ("Add a test", "changes requested"),
+        ("Me too", ""),
+        ("", "approved"),
+    ]
+
+
+@only(GitHubServer)
+def test_check_runs_are_read_from_every_page_if_the_token_may(forge, forge_server):
+    head = forge_server.head(forge_server.open("topic"))
+    forge_server.add_status(head, "lint", "error")
+    ends = [*["success"] * 100, "timed_out", "stale", None]
+    output = {"title": "3 errors", "summary": None}
+    forge_server.check_runs = [
+        {"head_sha": head, "name": f"job {at}", "conclusion": end, "output": output}
+        for at, end in enumerate(ends)
+    ]
+    found = forge.checks(head)
+    assert [each.state for each in found] == ["failed", *["passed"] * 100, "failed", "cancelled", "pending"]
+    assert found[-3].description == "3 errors"
+    forge_server.fine_grained = True
+    status, runs = forge.checks(head)
+    assert (status.name, "may not read" in runs.description) == ("lint", True)
+
+
+@only(GitHubServer)
+def test_a_report_that_has_not_changed_spends_none_of_the_allowance(forge, forge_server):
+    forge_server.open("topic")
+    request = forge.merge_request(1)
+    for _ in range(2):
+        forge.keep_comment(1, "Testing")
+        forge.set_status(request, CheckState.PENDING, "Testing", "http://127.0.0.1/batch")
+    assert forge_server.writes == 2
+
+
+@only(GitLabServer)
+@pytest.mark.parametrize("ref", ["topic", "refs/merge-requests/1/head"])
+def test_a_status_joins_the_requests_own_pipeline(forge, forge_server, ref):
+    pipeline = {"sha": forge_server.head(forge_server.open("topic")), "ref": ref}
+    forge_server.pipelines = [pipeline]
+    forge.set_status(forge.merge_request(1), CheckState.PASSED, "Passed", "http://127.0.0.1/batch")
+    assert (forge_server.pipelines, len(forge_server.statuses)) == ([pipeline], 1)
+
+
+@only(GitLabServer)
+def test_internal_notes_are_not_read(forge, forge_server):
+    forge_server.comment(forge_server.open("topic"), "maintainer", "Under embargo", internal=True)
+    assert forge.comments(1) == []
 
 
 def test_a_rate_limit_says_how_long_to_wait_instead_of_waiting(forge, forge_server):

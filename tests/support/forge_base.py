@@ -22,6 +22,9 @@ class Note:
     body: str
     path: str | None = None
     line: int | None = None
+    outdated: bool = False  # its line is gone
+    review: str | None = None  # GitHub's state of the review that this is
+    internal: bool = False  # GitLab's
 
 
 @dataclass
@@ -62,6 +65,7 @@ class ForgeServer:
         self.pulls, self.statuses = {}, []  # statuses: dicts with sha, name, state, description, target_url
         self.rate_limited = 0  # refuse this many calls
         self.lose_replies = 0  # carry out this many writes, but answer 502
+        self.writes = 0
         self.ids = itertools.count(100)
         self.http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.http.forge = self
@@ -105,8 +109,8 @@ class ForgeServer:
     def head(self, pull):
         return self.git("rev-parse", self.ref(pull))
 
-    def comment(self, pull, author, body, path=None, line=None):
-        pull.comments.append(Note(next(self.ids), author, body, path, line))
+    def comment(self, pull, author, body, path=None, line=None, **more):
+        pull.comments.append(Note(next(self.ids), author, body, path, line, **more))
         return pull.comments[-1]
 
     def add_status(self, sha, name, state, description="", target_url=""):
@@ -130,9 +134,13 @@ class ForgeServer:
                     status, content = route(json.loads(body) if body else query, *found.groups())
                 except KeyError:
                     break
+                self.writes += method != "GET"
                 if method != "GET" and self.lose_replies:
                     self.lose_replies -= 1
                     return 502, {"message": "Bad Gateway"}, {}
+                if isinstance(content, dict) and "check_runs" in content:
+                    status, runs, headers = self.paged(url, query, content["check_runs"])
+                    return status, {**content, "check_runs": runs}, headers
                 return self.paged(url, query, content) if isinstance(content, list) else (status, content, {})
         return 404, {"message": "Not Found"}, {}
 

@@ -4,12 +4,18 @@ import hmac
 import json
 import time
 import uuid
+from datetime import UTC, datetime
 
 from tests.support.forge_base import PATH, SECRET, USERS, ForgeServer
 
 
 class GitHubServer(ForgeServer):
     kind, api, namespace, page_size = "github", "/api/v3", "pull", 30
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.check_runs = []  # dicts with head_sha, name, conclusion and output
+        self.fine_grained = False  # such a token cannot read them
 
     @property
     def repo(self):
@@ -51,7 +57,7 @@ class GitHubServer(ForgeServer):
             ("POST", repo + "/pulls"): self.create,
             ("GET", repo + r"/pulls/(\d+)"): lambda _, number: (200, self.shown(self.pulls[int(number)])),
             ("PATCH", repo + r"/pulls/(\d+)"): self.update,
-            ("GET", repo + r"/pulls/(\d+)/reviews"): lambda *_: (200, []),
+            ("GET", repo + r"/pulls/(\d+)/reviews"): self.reviews,
             ("GET", repo + r"/pulls/(\d+)/comments"): lambda _, number: self.notes(number, on_lines=True),
             ("GET", repo + r"/issues/(\d+)/comments"): lambda _, number: self.notes(number, on_lines=False),
             ("POST", repo + r"/issues/(\d+)/comments"): lambda data, number: self.write_note(
@@ -67,10 +73,7 @@ class GitHubServer(ForgeServer):
                 200,
                 [{**each, "context": each["name"]} for each in self.statuses[::-1] if each["sha"] == sha],
             ),
-            ("GET", repo + r"/commits/(\w+)/check-runs"): lambda *_: (
-                200,
-                {"total_count": 0, "check_runs": []},
-            ),
+            ("GET", repo + r"/commits/(\w+)/check-runs"): self.runs,
         }
 
     def shown(self, pull):
@@ -88,20 +91,38 @@ class GitHubServer(ForgeServer):
         }
 
     def shown_note(self, note):
-        at = {"path": note.path, "line": note.line} if note.path else {}
+        line = {"line": None if note.outdated else note.line, "original_line": note.line}
+        at = {"path": note.path, **line} if note.path else {}
         user = {"id": USERS[note.author], "login": note.author}
         return {
             "id": note.id,
             "url": f"{self.repo}/issues/comments/{note.id}",
             "body": note.body,
             "user": user,
+            "created_at": datetime.fromtimestamp(note.id, UTC).isoformat(),
             **at,
         }
 
     def notes(self, number, on_lines):
-        return 200, [
-            self.shown_note(each) for each in self.pulls[int(number)].comments if bool(each.path) == on_lines
+        notes = (each for each in self.pulls[int(number)].comments if not each.review)
+        return 200, [self.shown_note(each) for each in notes if bool(each.path) == on_lines]
+
+    def reviews(self, _, number):
+        found = [
+            self.shown_note(each) | {"state": each.review}
+            for each in self.pulls[int(number)].comments
+            if each.review
         ]
+        for review in found:
+            written = review.pop("created_at")
+            review.update({} if review["state"] == "PENDING" else {"submitted_at": written})
+        return 200, found
+
+    def runs(self, _, sha):
+        if self.fine_grained:
+            return 403, {"message": "Resource not accessible by personal access token"}
+        found = [{"html_url": None, **run} for run in self.check_runs if run["head_sha"] == sha]
+        return 200, {"total_count": len(found), "check_runs": found}
 
     def create(self, data):
         if any(not pull.fork for pull in self.open_pulls(data["head"])):

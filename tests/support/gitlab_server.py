@@ -10,6 +10,10 @@ from tests.support.forge_base import PATH, SECRET, USERS, ForgeServer
 class GitLabServer(ForgeServer):
     kind, api, namespace, page_size = "gitlab", "/api/v4", "merge-requests", 20
 
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.pipelines = []  # dicts with sha and ref
+
     def webhook(self, pull, note=None):
         """The headers and body of the event for a push to the request or, with `note`, a comment."""
         event = {
@@ -51,6 +55,10 @@ class GitLabServer(ForgeServer):
                 200,
                 {"id": int(user), "access_level": {1: 40, 2: 40, 3: 30}[int(user)]},
             ),
+            ("GET", project + "/pipelines"): lambda query: (
+                200,
+                [each for each in self.pipelines if each == {"sha": query["sha"], "ref": query["ref"]}],
+            ),
             ("POST", project + r"/statuses/(\w+)"): self.post_status,
             ("GET", project + r"/repository/commits/(\w+)/statuses"): lambda _, sha: (
                 200,
@@ -73,9 +81,17 @@ class GitLabServer(ForgeServer):
         }
 
     def shown_note(self, note):
-        at = {"position": {"new_path": note.path, "new_line": note.line}} if note.path else {}
+        line = {"new_line": None, "old_line" if note.outdated else "new_line": note.line}
+        at = {"position": {"new_path": note.path, **line}} if note.path else {}
         author = {"id": USERS[note.author], "username": note.author}
-        return {"id": note.id, "body": note.body, "system": False, "author": author, **at}
+        return {
+            "id": note.id,
+            "body": note.body,
+            "system": False,
+            "internal": note.internal,
+            "author": author,
+            **at,
+        }
 
     def create(self, data):
         if any(not pull.fork for pull in self.open_pulls(data["source_branch"])):
@@ -111,4 +127,8 @@ class GitLabServer(ForgeServer):
             return 400, {"error": "state does not have a valid value"}
         if data["state"] == self.latest(sha).get(data["name"], {}).get("state") == "pending":
             return 400, {"message": "Cannot transition status via :enqueue from :pending"}
+        if max(len(data[key]) for key in ("ref", "description", "target_url")) > 255:
+            return 400, {"message": "is too long (maximum is 255 characters)"}
+        if (pipeline := {"sha": sha, "ref": data["ref"]}) not in self.pipelines:
+            self.pipelines.append(pipeline)
         return 201, self.add_status(sha, data["name"], data["state"], data["description"], data["target_url"])

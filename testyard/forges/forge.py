@@ -60,6 +60,7 @@ class Comment:
     body: str
     path: str | None = None
     line: int | None = None
+    verdict: str = ""  # a review's, such as "changes requested"
 
 
 class Forge(Protocol):
@@ -76,7 +77,7 @@ class Forge(Protocol):
         """On the request's head."""
 
     def comments(self, number: int) -> list[Comment]:
-        """What people wrote: the conversation, reviews, and remarks on lines."""
+        """What people wrote, oldest first: the conversation, reviews, and remarks on lines."""
 
     def keep_comment(self, number: int, body: str) -> None:
         """Makes this the text of Testyard's one comment on the request."""

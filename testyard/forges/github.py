@@ -3,10 +3,13 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 from urllib.parse import urlsplit
 
 from github import Auth, Github, GithubException
+from github.Commit import Commit
+from github.CommitStatus import CommitStatus
 from github.PullRequest import PullRequest
 from requests import RequestException
 
@@ -37,7 +40,9 @@ _CHECK_STATES = {
     "neutral": CheckState.PASSED,
     "cancelled": CheckState.CANCELLED,
     "skipped": CheckState.CANCELLED,
+    "stale": CheckState.CANCELLED,
 }
+_VERDICTS = {"APPROVED": "approved", "CHANGES_REQUESTED": "changes requested", "DISMISSED": "dismissed"}
 
 
 @contextmanager
@@ -99,29 +104,35 @@ class GitHub:
     @_explained()
     def checks(self, commit: str) -> list[Check]:
         found = self._repository.get_commit(commit)
-        latest = {each.context: each for each in reversed(list(found.get_statuses()))}  # listed newest first
-        statuses = [(each.context, each.state, each.description, each.target_url) for each in latest.values()]
-        runs = [
-            (run.name, run.conclusion, run.output.summary, run.html_url) for run in found.get_check_runs()
+        statuses = [
+            _check(each.context, each.state, each.description, each.target_url)
+            for each in _latest_statuses(found).values()
         ]
-        return [
-            Check(name, _CHECK_STATES.get(state, CheckState.FAILED), description or "", url or "")
-            for name, state, description, url in statuses + runs
-        ]
+        return statuses + _check_runs(found)
 
     @_explained()
     def set_status(self, request: MergeRequest, state: CheckState, description: str, url: str) -> None:
         commit = self._repository.get_commit(request.head)
-        commit.create_status(_STATES[state], url, fitted(description, 140), STATUS_NAME)
+        status = _STATES[state], url, fitted(description, 140)
+        last = _latest_statuses(commit).get(STATUS_NAME)
+        # A commit takes 1,000 statuses of one name, and anyone's comment can make Testyard report again.
+        if not last or (last.state, last.target_url, last.description) != status:
+            commit.create_status(*status, STATUS_NAME)
 
     @_explained()
     def comments(self, number: int) -> list[Comment]:
         pull = self._repository.get_pull(number)
-        return [
-            *map(_comment, pull.get_issue_comments()),
-            *(_comment(review) for review in pull.get_reviews() if review.body),
-            *(_comment(each, each.path, each.line) for each in pull.get_review_comments()),
+        dated = [(each.created_at, _comment(each)) for each in pull.get_issue_comments()]
+        dated += [
+            (each.submitted_at, _comment(each, verdict=verdict))
+            for each in pull.get_reviews()
+            if each.state != "PENDING" and ((verdict := _VERDICTS.get(each.state, "")) or each.body)
         ]
+        dated += [  # a remark on a line that has since changed has only its original one
+            (each.created_at, _comment(each, path=each.path, line=each.line or each.original_line))
+            for each in pull.get_review_comments()
+        ]
+        return [comment for _, comment in sorted(dated, key=itemgetter(0))]
 
     @_explained()
     def keep_comment(self, number: int, body: str) -> None:
@@ -129,7 +140,8 @@ class GitHub:
         text = fitted(f"{MARKER}\n{body}")
         for comment in issue.get_comments():
             if _comment(comment).author_id == me and comment.body.startswith(MARKER):
-                comment.edit(text)
+                if comment.body != text:
+                    comment.edit(text)
                 return
         issue.create_comment(text)
 
@@ -143,9 +155,30 @@ class GitHub:
             raise
 
 
-def _comment(found: Any, path: str | None = None, line: int | None = None) -> Comment:
+def _latest_statuses(commit: Commit) -> dict[str, CommitStatus]:
+    return {each.context: each for each in reversed(list(commit.get_statuses()))}  # listed newest first
+
+
+def _check_runs(commit: Commit) -> list[Check]:
+    try:
+        return [
+            _check(run.name, run.conclusion, run.output.summary or run.output.title, run.html_url)
+            for run in commit.get_check_runs()
+        ]
+    except GithubException as error:
+        if error.status != 403 or _rate_limit_wait(error):
+            raise
+    # A fine-grained token cannot be given the Checks permission.
+    return [Check("check runs", CheckState.PENDING, "unknown, as the token may not read them", "")]
+
+
+def _check(name: str, state: str | None, description: str | None, url: str | None) -> Check:
+    return Check(name, _CHECK_STATES.get(state, CheckState.FAILED), description or "", url or "")
+
+
+def _comment(found: Any, **more: Any) -> Comment:
     author, author_id = (found.user.login, found.user.id) if found.user else ("ghost", 0)  # a deleted account
-    return Comment(found.id, author, author_id, found.body, path, line)
+    return Comment(found.id, author, author_id, found.body or "", **more)
 
 
 def _request(pull: PullRequest) -> MergeRequest:

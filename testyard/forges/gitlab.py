@@ -85,8 +85,7 @@ class GitLab:
 
     @_explained()
     def set_status(self, request: MergeRequest, state: CheckState, description: str, url: str) -> None:
-        # A status needs a ref, and a fork's commit is on no branch of this project.
-        ref = f"refs/merge-requests/{request.number}/head" if request.from_fork else request.source_branch
+        ref = self._status_ref(request)
         status = {"name": STATUS_NAME, "ref": ref, "description": fitted(description, 255), "target_url": url}
         try:
             self._project.commits.get(request.head, lazy=True).statuses.create(
@@ -96,14 +95,26 @@ class GitLab:
             if "Cannot transition status" not in str(error):  # GitLab's answer to pending after pending
                 raise
 
+    def _status_ref(self, request: MergeRequest) -> str:
+        """A status joins the pipeline of its commit and ref, or else starts one.
+
+        Beside a merge request pipeline, a branch's would be ignored or, in older releases, replace it.
+        A fork's commit is on no branch of this project.
+        """
+        own = f"refs/merge-requests/{request.number}/head"
+        if request.from_fork or self._project.pipelines.list(sha=request.head, ref=own, get_all=False):
+            return own
+        return request.source_branch
+
     @_explained()
     def comments(self, number: int) -> list[Comment]:
         found = []
         for note in self._project.mergerequests.get(number, lazy=True).notes.list(sort="asc", iterator=True):
-            if not note.system:
+            if not (note.system or note.attributes.get("internal")):  # a model might repeat those in public
                 at = note.attributes.get("position") or {}
+                line = at.get("new_line") or at.get("old_line")  # a removed line has no new number
                 author = note.author["username"], note.author["id"]
-                found.append(Comment(note.id, *author, note.body, at.get("new_path"), at.get("new_line")))
+                found.append(Comment(note.id, *author, note.body, at.get("new_path"), line))
         return found
 
     @_explained()
@@ -114,7 +125,8 @@ class GitLab:
         text = fitted(f"{MARKER}\n{_inert(body)}")
         for comment in self.comments(number):
             if comment.author_id == self._client.user.id and comment.body.startswith(MARKER):
-                notes.update(comment.id, {"body": text})
+                if comment.body != text:
+                    notes.update(comment.id, {"body": text})
                 return
         notes.create({"body": text})
 
