@@ -52,7 +52,7 @@ def test_a_failing_test_becomes_one_pull_request_that_a_follow_up_updates(
     forge_server.comment(pull, "maintainer", "Please add a docstring", "calc.py", 1)
     forge_server.add_status(reviewers, "lint", "success")
     document = call("edit", path="calc.py", old="b):\n", new='b):\n    """The sum."""\n')
-    model.script = [PLAN, call("read_feedback"), document, *finish("Mend and document add")]
+    model.script = [PLAN, call("read_feedback"), document, *finish("Fix #7 for @ada [skip ci]")]
     again = follow_up(hosted, SYSTEM, started.task_id, "Answer the review")
     assert carry_out(hosted, again).state == "succeeded"
 
@@ -60,7 +60,9 @@ def test_a_failing_test_becomes_one_pull_request_that_a_follow_up_updates(
     assert "maintainer on calc.py:1: Please add a docstring" in outputs(hosted, again)[0]
     assert "Asked: add(2, 3) should be 5" in said(model.requests[-1])
     assert list(forge_server.pulls.values()) == [pull]
-    assert pull.title == "Mend and document add"
+    assert pull.title == "Fix\u200b #7 for @\u200bada [\u200bskip ci]"
+    message = forge_server.git("log", "-1", "--format=%B", pull.branch)
+    assert message.startswith(f"{pull.title}\n\nIt subtracted. @\u200beveryone")
     assert "Before: fails" in pull.body
     assert forge_server.git("rev-list", f"main..{pull.branch}").split()[1:] == [reviewers, first]
 

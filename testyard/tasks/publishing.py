@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from diagnosis_agent.code.patches import violations, weakened_tests
+from diagnosis_agent.markdown import defused
 from diagnosis_agent.masking import Masker
 from testyard.errors import BadInput, Conflict, YardError
 from testyard.forges.forge import RequestState
@@ -45,10 +46,9 @@ def _check(yard: Yard, work: Work) -> None:
     if spec.check and spec.fix and result.before and result.before.passed:
         raise Conflict("The task's check passed without this patch too.")
     folder = mirror(yard, spec.repository, having=start)
-    message = f"{result.title.strip()}\n\n{result.description.strip()}\n\nTestyard-Task: {work.task_id}\n"
-    commit = branches.commit_patch(
-        yard, folder, start, result.patch, Masker().mask(message), work.patch.created_at
-    )
+    words = defused(Masker().mask(f"{result.title.strip()}\n\n{result.description.strip()}"))
+    message = f"{words}\n\nTestyard-Task: {work.task_id}\n"
+    commit = branches.commit_patch(yard, folder, start, result.patch, message, work.patch.created_at)
     if problems := violations(
         branches.difference(folder, f"{start}..{commit}"), yard.settings.code.protected_paths
     ):
