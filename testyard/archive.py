@@ -1,12 +1,14 @@
 """Where logs, reports and artifacts are kept once their machines are cleaned."""
 
+import os
 import shutil
 import uuid
 from functools import cached_property
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
-from testyard.errors import NotFound
+from testyard.errors import BadInput, NotFound
 from testyard.settings import Settings
 
 
@@ -54,11 +56,25 @@ class Archive:
             self._files.rm(self._locate(folder), recursive=True)
         shutil.rmtree(self._cache / folder, ignore_errors=True)
 
+    def check_writable(self) -> None:
+        """Stores and removes a file where batches keep theirs."""
+        folder = f"batches/.probe-{uuid.uuid4().hex}"
+        try:
+            with NamedTemporaryFile() as sample:
+                self.put(f"{folder}/sample", Path(sample.name))
+            self.remove(folder)
+        except (OSError, ImportError, ValueError) as error:  # the last two: fsspec lacks the URL's driver
+            mend = "check archive.url and its permissions"
+            raise BadInput(f"the archive cannot be written ({error}); {mend}") from None
+
     def is_full(self) -> bool:
+        """A folder that cannot be written has no room either."""
         if not self._is_local:
             return False  # object stores report no free space
         root = Path(self._location[1])
-        return shutil.disk_usage(next(p for p in (root, *root.parents) if p.exists())).free < self._min_free
+        nearest = next(folder for folder in (root, *root.parents) if os.access(folder, os.F_OK))
+        writable = nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+        return not writable or shutil.disk_usage(nearest).free < self._min_free
 
     @cached_property
     def _location(self) -> tuple[Any, str]:

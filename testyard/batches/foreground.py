@@ -31,6 +31,7 @@ class Foreground:
         suite = load_suite(path)
         order = prepare(yard, suite, request, path)
         check_secrets(yard, suite, path)
+        yard.archive.check_writable()
         self.left_out = uncommitted_files(order.suite.repository, order.suite.commit, besides=path)
         alone = yard.settings.airflow.model_copy(update={"url": None})
         self.yard = replace(yard, settings=yard.settings.model_copy(update={"airflow": alone}))

@@ -24,7 +24,7 @@ from testyard.yard import Yard
 AT_ONCE = 64
 """Machines that one process talks to at a time."""
 
-ARCHIVE_FULL = Wait(Reason.QUEUE, "admission is paused until the archive has room")
+ARCHIVE_FULL = Wait(Reason.QUEUE, "admission is paused until the archive has room and can be written")
 
 
 def check_needs(yard: Yard, pool: str, project: str, needs: Sequence[Need]) -> None:

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Literal
 
 from diagnosis_agent.errors import AgentError
@@ -73,12 +72,7 @@ def _check(subject: str, look: Callable[[], str], failing: Level = "problem") ->
 
 
 def _archive(yard: Yard) -> str:
-    try:
-        with NamedTemporaryFile() as sample:
-            yard.archive.put("doctor/sample", Path(sample.name))
-        yard.archive.remove("doctor")
-    except (OSError, ImportError, ValueError) as error:  # the last two: fsspec lacks the URL's driver
-        raise BadInput(f"cannot be written ({error}); check archive.url and its permissions") from None
+    yard.archive.check_writable()
     if yard.archive.is_full():
         raise BadInput("is full, which pauses admission; make room, or shorten archive.retention")
     return "takes files"
