@@ -1,6 +1,7 @@
 """Which machines a pool has. Changing the list never disturbs a machine that is in use."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -57,6 +58,7 @@ class Entry:
         """From what a person wrote, where the name and the address stand in for each other."""
         if not (name or address):
             raise ValueError("it has neither a name nor an address")
+        name, *labels = (unicodedata.normalize("NFC", text) for text in (name, *labels))
         host = address or name
         host = f"[{host}]" if host.count(":") > 1 and "[" not in host else host
         words = {word for text in labels for word in re.split(r"[\s,;|]+", text) if word}

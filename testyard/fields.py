@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -64,6 +65,11 @@ def without_credentials(address: str) -> str:
             "sign in with an entry under `forges`, a git credential helper or an SSH key"
         )
     return address
+
+
+def composed(name: str) -> str:
+    """macOS stores an accent as a character of its own. Such a name looks the same, so it must be."""
+    return unicodedata.normalize("NFC", name)
 
 
 GitAddress = Annotated[str, AfterValidator(without_credentials)]

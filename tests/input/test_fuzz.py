@@ -3,19 +3,27 @@
 import csv
 import io
 import json
+import zlib
 from collections import Counter
 from xml.sax.saxutils import quoteattr
 
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from diagnosis_agent import rules
+from diagnosis_agent.knowledge.documents import load_library
+from diagnosis_agent.logs.reading import count_lines
+from diagnosis_agent.logs.timeline import timeline
+from diagnosis_agent.traces import read_errors
 from machine_pool.errors import PoolError
 from machine_pool.sheets import DELIMITERS, read_sheet
 from machine_pool.simulation import read_trace
 from testyard.errors import BadInput
+from testyard.evaluation.cases import read_case
 from testyard.fields import parse_duration
 from testyard.machines.inventory_files import read_inventory
 from testyard.selection.diffs import parse_diff
+from testyard.selection.importing import read_test_list
 from testyard.selection.replay import evaluate
 from testyard.selection.rules import parse_rules
 from testyard.triage.reports import read_reports
@@ -71,6 +79,25 @@ ignore: docs/
 TRACE = "job,submit_s,machines,runtime_s,limit_s,user\n1,0,2,10.5,60,ann\n2,5,1,30,30,bo\n"
 INVENTORY = "name;address;port;labels;cpus\ndb-1;ci@10.0.0.1;22;ssd gpu;8\ndb-2;[::1]:2222;;;\n"
 HISTORY = '{"change": "a", "changed_files": ["src/a.c"], "failed": ["t/a"], "tests_added": ["t/a", "t/b"]}\n'
+CATALOGUE = "id,file,module,seconds\nt/a.py::test_a[1],t/a.py,db,1.5\npkg.B#test,,,2m\n"
+DOCUMENT = "---\ntags: [a, b]\npriority: 5\nupdated: 2026-03-01\n---\n# Disks\nSee [it](../a%20b.md).\n"
+CASE = """{"repository": "../db", "commit": "976bf5e9fd96", "question": "Why?",
+"ground_truth": {"core_regions": [{"path": "a.py", "start": 1, "end": 9}]},
+"rubrics": [{"requirement": "A", "weight": 2, "children": [{"requirement": "B"}]}]}"""
+STACKS = """Traceback (most recent call last):
+  File "db/wal.py", line 3, in flush
+OSError: [Errno 28] No space left on device
+java.lang.IllegalStateException: closed
+\tat db.Wal.flush(Wal.java:12)
+Caused by: java.io.IOException
+panic: runtime error: index out of range [3]
+goroutine 1 [running]:
+main.flush(0x1)
+\t/db/wal.go:12 +0x1d
+==1==ERROR: AddressSanitizer: heap-use-after-free
+    #0 0x4f in flush db/wal.c:12:3
+"""
+LOG = f"2026-03-01T10:00:00.5+01:00 up\nFeb 28 23:59:59 db \x1b[31mkernel\x1b[0m\n10:00:01 slow\n{STACKS}"
 
 _SCRAPS = [
     *"\\\"'\n\r\0\t ,;:#[]{}<>&*!/-.@é²٣",
@@ -186,6 +213,42 @@ def test_a_damaged_inventory(tmp_path_factory, data):
 def test_a_damaged_history(tmp_path_factory, data):
     if score := attempt(evaluate, saved(tmp_path_factory, "history.jsonl", data)):
         assert max(score.caught.values()) <= score.failing_changes
+
+
+@given(damaged(CATALOGUE))
+def test_a_damaged_test_list(tmp_path_factory, data):
+    listed = attempt(read_test_list, saved(tmp_path_factory, "tests.csv", data))
+    assert all(test.id and test.seconds >= 0 for test in listed or [])
+
+
+@thorough
+@given(damaged(DOCUMENT))
+def test_a_damaged_document(tmp_path_factory, data):
+    (tmp_path_factory.getbasetemp() / "knowledge").mkdir(exist_ok=True)
+    library = load_library(saved(tmp_path_factory, "knowledge/disks.md", data).parent)
+    assert len(library.documents) + len(library.problems) == 1
+    assert all(f"{each.title}{each.body}{each.cited_paths()}".encode() for each in library.documents)
+
+
+@thorough
+@given(damaged(CASE), st.sampled_from(["case.json", "case.yaml"]))
+def test_a_damaged_evaluation_case(tmp_path_factory, data, name):
+    if case := attempt(read_case, saved(tmp_path_factory, name, data)):
+        assert case.model_dump_json()
+
+
+@given(damaged(LOG))
+def test_a_damaged_log_is_diagnosed_from_lines_that_it_has(tmp_path_factory, data):
+    logs = {"app.log": saved(tmp_path_factory, f"{zlib.crc32(data)}.log", data)}
+    lines = count_lines(logs["app.log"])
+    assert all(1 <= cite.first <= cite.last <= lines for cite in rules.diagnose(logs).evidence)
+    assert len(timeline(logs, 1000)) == lines
+
+
+@thorough
+@given(damaged(STACKS), st.integers(0, 9))
+def test_damaged_stacks_still_give_an_error(data, start):
+    assert read_errors("", data.decode(errors="replace").split("\n", start)[-1])
 
 
 _CELLS = st.text("ab1é,;|\t\"'\n ", max_size=6).map(lambda text: f"x{text}x")

@@ -9,10 +9,13 @@ from pathlib import Path
 import pytest
 
 from tests.support.git_project import GitProject
+from tests.support.pool_desk import Desk
 from tests.support.sshd import ssh_lab  # noqa: F401
 from tests.support.suites import write_suite
 from tests.support.yards import archived, run_suite
 from testyard.errors import BadInput
+from testyard.evaluation.folders import find_summary
+from testyard.machines.inventory_files import read_inventory
 from testyard.machines.settings import PoolSettings
 from testyard.settings import find_config
 from testyard.suites.files import load_suite
@@ -77,6 +80,43 @@ def test_a_choice_matches_in_any_letter_case_and_other_values_stay_as_written(tm
     suite = load_suite(write_suite(tmp_path, preserve="On failure", owner="On failure"))
     assert (suite.preserve, suite.owner) == ("on_failure", "On failure")
     assert PoolSettings.model_validate({"driver": "SSH", "machines": ["db-1"]}).driver == "ssh"
+
+
+def test_no_test_runs_while_the_archive_cannot_be_written(make_yard, tmp_path, cli):
+    (tmp_path / "file").touch()
+    desk = Desk(make_yard(archive={"url": str(tmp_path / "file/archive")}))
+
+    done = cli("run", write_suite(tmp_path, setup=f"touch {tmp_path}/ran"))
+    desk.ask()
+
+    assert (done.returncode, (tmp_path / "ran").exists()) == (2, False)
+    assert "the archive cannot be written" in done.stderr
+    assert desk.admit() == []
+
+
+@pytest.mark.parametrize("saved", [{"\n": "\r"}, {" ": "\N{NO-BREAK SPACE}"}])
+def test_a_log_from_a_serial_console_or_a_web_page_is_diagnosed(saved, tmp_path, cli):
+    log = "starting\nwrite failed: No space left on device\nshutting down\n"
+    (tmp_path / "app.log").write_bytes(log.translate(str.maketrans(saved)).encode())
+    report = json.loads(cli("diagnose", "app.log", "--json").stdout)
+    assert report["verdict"] == "infrastructure"
+
+
+def test_a_name_typed_on_macos_is_the_same_name(tmp_path):
+    typed = "mu\N{COMBINING DIAERESIS}nchen"
+    (tmp_path / "lab.csv").write_text(f"name,address,labels\n{typed}-1,10.0.0.1,{typed}\n", "utf-8")
+    (machine,) = read_inventory(tmp_path / "lab.csv", "lab")[0]["lab"]
+    suite = load_suite(write_suite(tmp_path, project=typed, labels=typed))
+    assert (machine.name, machine.labels) == ("münchen-1", ("münchen",))
+    assert (suite.project, suite.cast()["main"].labels) == ("münchen", ["münchen"])
+
+
+def test_a_baseline_that_no_gate_could_compare_with_is_refused(yard, tmp_path):
+    baseline = json.loads((Path(__file__).parents[2] / "evaluation/baselines/locate.json").read_text())
+    baseline["results"][0]["metrics"]["region_recall"] = float("nan")
+    (tmp_path / "baseline.json").write_text(json.dumps(baseline))
+    with pytest.raises(BadInput, match="region_recall: should be a finite number"):
+        find_summary(yard.settings, str(tmp_path / "baseline.json"))
 
 
 @pytest.mark.ssh

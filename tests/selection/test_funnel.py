@@ -50,6 +50,11 @@ def test_rules_narrow_the_selection_to_the_changed_module_and_its_users():
     assert modules(select(edit("src/storage/wal.py"), max_tests=999)) == {"storage", "query"}
 
 
+def test_a_catalogue_names_a_module_in_any_letter_case():
+    listed = [test._replace(module=test.path.split("/")[1].upper()) for test in TESTS]
+    assert modules(select(edit("src/ui/menu.py"), tests=listed, max_tests=999)) == {"ui"}
+
+
 def test_no_change_is_not_blamed_on_the_rules():
     assert select([]).notes[0].startswith("No file has changed")
 

@@ -62,7 +62,7 @@ class Vote(BaseModel, frozen=True):
     usage: Usage = Usage()
 
 
-class Result(BaseModel, frozen=True):
+class Result(BaseModel, frozen=True, allow_inf_nan=False):
     case: str
     repeat: int
     kind: str
@@ -86,7 +86,7 @@ class Mark(BaseModel, frozen=True):
     score: int
 
 
-class Spread(BaseModel, frozen=True):
+class Spread(BaseModel, frozen=True, allow_inf_nan=False):
     """Over a run's repeats, of each one's mean over the cases."""
 
     mean: float
@@ -94,7 +94,7 @@ class Spread(BaseModel, frozen=True):
     deviation: float | None  # None with one repeat
 
 
-class Cost(BaseModel, frozen=True):
+class Cost(BaseModel, frozen=True, allow_inf_nan=False):
     prompt_tokens: int
     cached_tokens: int
     uncached_tokens: int

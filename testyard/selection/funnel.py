@@ -40,7 +40,13 @@ class Funnel:
     def __init__(self, known: Known, diff: Diff, rules: Rules) -> None:
         self.known, self.diff, self.rules = known, diff, rules
         self.reach: Reach = rules.reach(diff.paths)
-        self.tests = known.tests
+        spelled = {name.casefold(): name for name in rules.modules}  # a catalogue's `Query` is the rules' too
+        self.tests = [
+            test._replace(module=name)
+            if test.module and (name := spelled.get(test.module.casefold(), test.module)) != test.module
+            else test
+            for test in known.tests
+        ]
         self.catalogue = Catalogue(self.tests, rules.modules_of({test.path for test in self.tests}))
         change = Change(diff.paths, self.reach.modules, tuple(diff.mentions), known.new_after)
         self.ranking: Ranking = rank(self.catalogue, change, known.history, known.weights)

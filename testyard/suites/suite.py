@@ -6,9 +6,9 @@ import re
 from string import Template
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, ByteSize, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, field_validator, model_validator
 
-from testyard.fields import Duration, GitAddress, Section, Strings, matching
+from testyard.fields import Duration, GitAddress, Section, Strings, composed, matching
 from testyard.secrets import SecretReference
 from testyard.suites.runner_ids import check_pattern
 
@@ -17,7 +17,9 @@ ONLY_ROLE = "main"
 
 
 Title = Annotated[
-    str, matching(r"\w[\w .+/-]{0,99}", "use up to 100 letters, digits, spaces, dots, dashes and slashes")
+    str,
+    AfterValidator(composed),
+    matching(r"\w[\w .+/-]{0,99}", "use up to 100 letters, digits, spaces, dots, dashes and slashes"),
 ]
 Variable = Annotated[
     str,
@@ -167,7 +169,7 @@ class Suite(Housekeeping):
             key: [*getattr(self, key), *getattr(role, key)]
             for key in ("labels", "logs", "artifacts", "data", "services")
         }
-        lists["labels"] = [Template(label).safe_substitute(cell) for label in lists["labels"]]
+        lists["labels"] = [composed(Template(label).safe_substitute(cell)) for label in lists["labels"]]
         commands = {
             key: getattr(role, key) or getattr(self, key) for key in ("setup", "teardown", "on_timeout")
         }

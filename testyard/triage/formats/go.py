@@ -56,7 +56,7 @@ class _Run:
             str(event.get("Test") or ""),
         )
         if action in ("output", "build-output"):
-            self.output[package, test].append(str(event.get("Output", "")))
+            self.output[package, test].append(str(event.get("Output") or ""))
         elif action == "start":
             self.running.setdefault(package, {})
         elif action == "run":

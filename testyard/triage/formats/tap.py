@@ -8,7 +8,7 @@ from textwrap import dedent
 from diagnosis_agent.traces import uncoloured
 from testyard.triage.cases import Case, Status, UnfinishedReport, clip, seconds
 
-_POINT = re.compile(r"(not )?ok(?=\s|$)\s*(\d+\b)?\s*(?:-(?=\s|$))?(.*)")
+_POINT = re.compile(r"(not\s)?ok(?=\s|$)\s*(\d+\b)?\s*(?:-(?=\s|$))?(.*)")
 _DIRECTIVE = re.compile(r"(?<![^\s])#\s*(?:skip\S*|todo\b)(.*)", re.IGNORECASE)
 _TIME = re.compile(r"# time=([\d.]+)(m?)s$")
 _PLAN = re.compile(r"1\.\.(\d{1,9})\b")
