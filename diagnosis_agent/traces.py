@@ -30,14 +30,20 @@ _NO_NEWS = re.compile(
     r"|exited with error code|\W*$|\W*(test suite failed to run|running \d+ tests?)|# \S+( \[\S+\])?$",
     re.IGNORECASE,
 )
+_LEGEND = re.compile(r"[-+] (actual|expected|received) +[-+] (actual|expected|\d)", re.IGNORECASE)
 _TEARDOWN = re.compile(
     r"tear_?down|clean_?up|after_?(each|all)|__exit__|finalizer|^Suppressed:", re.IGNORECASE
 )
 _LIBRARY = re.compile(
-    r"(site|dist)-packages|/lib/python\d|^<|node_modules|^node:|^internal/|/go[\d.]*/src/(runtime|testing|reflect)/"
+    r"(site|dist)-packages|/lib/python\d|^<|node_modules|^node:|^internal/"
+    r"|(^|/src/)(runtime|testing|reflect)/\w+\.go$"
     r"|/pkg/mod/|/rustc/|\.cargo/|/gems/|vendor/|^/usr/(?!src/)|^src/lib(std|core)/"
     r"|^(java|javax|jdk|sun|scala|kotlin|junit|System|NUnit|Xunit)\."
     r"|^org\.(junit|testng|hamcrest|assertj|opentest4j|mockito|gradle|scalatest|apache\.maven)\."
+)
+_GO_LIBRARY = re.compile(  # by function, since Go may be installed anywhere
+    r"(runtime|internal|bufio|bytes|container|context|crypto|database|encoding|fmt|io|maps|math|net|os|regexp"
+    r"|slices|sort|strconv|strings|sync|text|time)[./]"
 )
 _TEST_FILE = re.compile(
     r"(^|[/\\])(tests?|__tests__|specs?|testing)[/\\]|(^|[/\\_.])(conf)?(tests?|spec)[_.][^/\\]*$"
@@ -78,6 +84,8 @@ class Error:
 
 @lru_cache(maxsize=8192)
 def _in_library(path: str, function: str) -> bool:
+    if path.endswith(".go") and _GO_LIBRARY.match(function):
+        return True
     return bool(_LIBRARY.search(path) or ("." in function and _LIBRARY.search(function.rpartition("/")[2])))
 
 
@@ -195,7 +203,7 @@ def _frame(line: str, previous: str) -> Frame | None:
         return None
     caller = _CALLER.match(line)
     function = caller[1] or caller[2] if caller else ""
-    if " +0x" in line:  # Go names the function on the line before.
+    if " +0x" in line or previous.endswith("(...)"):  # Go names the function on the line before.
         function = previous.rpartition("(")[0]
     return Frame(place[1], int(place[2][:9]), function)
 
@@ -208,5 +216,12 @@ def _error(said: list[str], frames: list[Frame]) -> Error:
     match = _KIND.match(first)
     kind, message = (match[1], match[2]) if match else ("", first)
     if not message or message.endswith(":") or message.startswith("expect(") or message == "assertion failed":
-        message = " ".join([message, *filter(None, detail[:3])]).strip()[:_WIDTH]
+        message = " ".join([message, *filter(None, _differences(detail)[:3])]).strip()[:_WIDTH]
     return Error(kind, " ".join(message.split()), frames[:60], detail)
+
+
+def _differences(detail: list[str]) -> list[str]:
+    """Of a diff under a legend, as Node and Jest print one, only the lines that differ."""
+    if not any(map(_LEGEND.match, detail)):
+        return detail
+    return [line for line in detail if line.startswith(("+ ", "- ")) and not _LEGEND.match(line)]

@@ -77,6 +77,15 @@ PRIMARY = {
         "Error: expect(received).toBe(expected) Expected: 3 Received: 4",
         "cart.test.js:28 in Object.<anonymous>",
     ),
+    "node": (
+        jest(
+            "adds",
+            "AssertionError [ERR_ASSERTION]: Expected values to be strictly deep-equal:\n"
+            "+ actual - expected\n\n  {\n    id: 1,\n+   sum: 4\n-   sum: 3\n  }",
+        ),
+        "AssertionError: Expected values to be strictly deep-equal: + sum: 4 - sum: 3",
+        "cart.test.js:28 in Object.<anonymous>",
+    ),
     "go, panic": (
         go_panic("TestGet", "runtime error: integer divide by zero", "Mean", "stats.go:12"),
         "panic: runtime error: integer divide by zero [recovered]",
@@ -189,10 +198,38 @@ def test_values_do_not_split_a_cause_but_error_codes_do():
     ) == [["a", "b"], ["c"]]
 
 
+@pytest.mark.parametrize("root", ["/opt/hostedtoolcache/go/1.22.1/x64/src/", "/opt/go/libexec/src/", ""])
+def test_go_panics_are_placed_in_the_product_wherever_go_is_installed(root):
+    def panic(name, function, place):
+        case = go_panic(name, "strings: negative Repeat count", function, place)
+        inlined = f"strings.Repeat(...)\n\t{root}strings/strings.go:5\nexample.org/db.{function}"
+        case.text = case.text.replace("/usr/local/go/src/", root)
+        case.text = case.text.replace(f"example.org/db.{function}", inlined)
+        return case
+
+    cases = [panic("TestPad", "Pad", "src/text/pad.go:3"), panic("TestRule", "Rule", "table.go:8")]
+    assert [signature(case).place for case in cases] == ["pad.go:3 in db.Pad", "table.go:8 in db.Rule"]
+
+
 def test_a_go_parent_goes_with_its_failed_subtest():
     child = failed("TestSum/negative", "sum_test.go:9: got 4, want 3")
     other = go_panic("TestGet", "assignment to entry in nil map", "Put", "map.go:3")
     assert grouped(child, failed("TestSum", ""), other) == [["TestGet"], ["TestSum", "TestSum/negative"]]
+
+
+def test_an_assertion_librarys_own_words_link_nothing():
+    def check(file, name, got, wanted):
+        text = f"AssertionError: Expected values to be strictly equal:\n+ actual - expected\n\n+ '{got}'"
+        text += f"\n- '{wanted}'\n    at Context.<anonymous> (test/{file}.js:{len(name)}:5)"
+        return failed(name, text)
+
+    money = [check("money", f"should round {coin}", "down", "up") for coin in ("cents", "pence", "yen")]
+    others = [
+        check("names", "should keep accents", "Zoe", "Zoë"),
+        check("dates", "should leap", "Mar", "Feb"),
+    ]
+    crashes = [jest(name, "TypeError: no cart", "total (/ci/src/cart.js:1:1)") for name in ("adds", "pays")]
+    assert sorted(map(len, grouped(*money, *others, *crashes))) == [1, 1, 2, 3]
 
 
 def test_failures_that_say_nothing_are_not_lumped_together():

@@ -20,6 +20,11 @@ _CALL = re.compile(r"(?<![\w])[^\W\d]\w*+(?=[(=][^=])|(?<=\.)[^\W\d]\w*")
 _QUOTED_NAME = re.compile(r"['\"`]([\w.]+)['\"`]")
 _SYMBOL = re.compile(r"\w+|[^\w\s]")
 _FILLER = frozenset({"test", "self", "def", "assert", "py", "should"})
+_STOCK = re.compile(
+    r"\b(?:expect(?:ed)?|actual|received|got|want(?:ed)?|but|was|is|to|be|values?|strictly|deep(?:ly)?|equal"
+    r"|to(?:Be|Equal|StrictEqual))\b:?",
+    re.IGNORECASE,
+)
 _CROWD = 60
 
 
@@ -33,8 +38,8 @@ def _wording(failures: Sequence[Signature]) -> dict[str, Matrix]:
     product = [[frame for frame in frames if not frame.in_test] for frames in own]
     lines = [next((frame.source for frame in reversed(frames) if frame.in_test), "") for frames in own]
     names = [_words(bare_name(each.case)) for each in failures]
-    messages = [steady(each.error.message) for each in failures]
-    details = [_words(steady(" ".join(each.error.detail)[:600])) for each in failures]
+    messages = [_news(each, each.error.message) for each in failures]
+    details = [_words(_news(each, " ".join(each.error.detail)[:600])) for each in failures]
     calls = [set(_CALL.findall(each.error.source)) for each in failures]
     culprits = [
         _words(" ".join(f"{frame.file} {frame.function} {frame.source}" for frame in frames[:2]))
@@ -149,6 +154,11 @@ def _neighbours(wording: dict[str, Matrix]) -> dict[str, Matrix]:
         "smaller crowd": np.minimum.outer(crowd, crowd),
         "larger crowd": np.maximum.outer(crowd, crowd),
     }
+
+
+def _news(failure: Signature, text: str) -> str:
+    """Without the stock words of assertion libraries. pytest, which lists the source, has none."""
+    return steady(_STOCK.sub("", text) if failure.is_check and not failure.error.source else text)
 
 
 def _checked_calls(failure: Signature, line: str) -> set[str]:

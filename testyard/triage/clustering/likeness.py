@@ -13,6 +13,7 @@ from testyard.triage.clustering.guards import apart
 from testyard.triage.clustering.signatures import Signature
 
 WEIGHTS = Path(__file__).with_name("likeness.json")
+_DOUBT = 3  # divides the odds
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,14 @@ def likeness(failures: Sequence[Signature], sizes: Sequence[int], network: Netwo
     features = pair_features(failures)
     chances = np.zeros((len(failures), len(failures)), np.float32)
     chances[np.triu_indices(len(failures), 1)] = (network or trained()).chances(pair_table(features))
-    return np.where(apart(failures, sizes, features), np.float32(-np.inf), chances + chances.T)
+    chances = _doubted(chances + chances.T, features)
+    return np.where(apart(failures, sizes, features), np.float32(-np.inf), chances)
+
+
+def _doubted(chances: Matrix, features: dict[str, Matrix]) -> Matrix:
+    """Without the tests' source, a failed check looks more like those of other files than it is."""
+    unsure = features["both listed"] + features["no checks"] + features["same test file"] == 0
+    return np.where(unsure, chances / (chances + _DOUBT * (1 - chances)), chances)
 
 
 def needed(size: Matrix | int) -> Matrix | float:
