@@ -9,7 +9,7 @@ MAX_DEPTH = 30
 MAX_VALUES = 200_000
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(yaml.CSafeLoader):
     """Leaves scalars as text for the models to convert: YAML itself reads `3.10` as 3.1 and `no` as false."""
 
     yaml_implicit_resolvers = {
@@ -28,7 +28,7 @@ def _check_size(source: bytes | str) -> None:
     total = 0
     anchored: dict[str | None, int] = {}
     open_collections: list[tuple[str | None, int]] = []
-    for event in yaml.parse(source, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+    for event in yaml.parse(source, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
             open_collections.append((event.anchor, total))
             total += 1
