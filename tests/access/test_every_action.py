@@ -19,6 +19,7 @@ from tests.support.api import http_client, serving
 from tests.support.furnished import MARK, TEST, furnish
 from tests.support.oidc import Provider
 from testyard.access.actor import Role
+from testyard.access.sign_in import actor_from_token
 from testyard.api.client import Client
 from testyard.api.table import BINDINGS
 from testyard.errors import BadInput, Conflict, Forbidden, NotFound
@@ -90,6 +91,8 @@ def lab(tmp_path_factory):
         yard = open_yard(Settings(home=home, model="never-called", access={"oidc": oidc}))
         things = furnish(yard)
         tokens = {name: provider.id_token(name) for name in PEOPLE}
+        for token in tokens.values():
+            actor_from_token(yard, token)  # a first sign-in stores the person's name
         store, saved = sqlite3.connect(home / "testyard.db"), sqlite3.connect(":memory:")
         store.backup(saved)
         with serving(yard) as url, closing(store), closing(saved):
