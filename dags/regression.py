@@ -4,8 +4,10 @@ Trigger it to run a configured suite. A suite with a matrix or shards makes seve
 the first, and the others get runs of their own.
 """
 
+from typing import Any
+
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG, Param
+from airflow.sdk import DAG, Param, get_parsing_context
 
 from testyard.batches.states import Step
 from testyard.settings import load_settings
@@ -17,7 +19,10 @@ from testyard_airflow.operators import (
     VerdictOperator,
 )
 
-suites = sorted(configured_suites(load_settings()).items)
+# Each task reads this file again, and has no use for the form's list of suites.
+choices: dict[str, Any] = {}
+if not get_parsing_context().task_id:
+    choices["enum"] = ["", *sorted(configured_suites(load_settings()).items)]
 
 with DAG(
     "regression",
@@ -26,8 +31,9 @@ with DAG(
     is_paused_upon_creation=False,
     max_active_runs=10_000,  # the pool decides who runs; a waiting run costs Airflow no slot
     max_active_tasks=10_000,
+    default_args={"weight_rule": "upstream"},  # when slots are scarce, batches that hold machines go first
     params={
-        "suite": Param("", enum=["", *suites], values_display={"": "Choose one"}, title="Suite"),
+        "suite": Param("", values_display={"": "Choose one"}, title="Suite", **choices),
         "branch": Param(
             None, type=["null", "string"], title="Branch", description="By default, the suite's own"
         ),

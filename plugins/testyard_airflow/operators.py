@@ -76,19 +76,23 @@ class TakeBatchOperator(_Operator):
 class AdvanceBatchOperator(_Operator):
     """Takes the batch up to the step `until`, and is deferred whenever it has to wait."""
 
+    ends_with_the_wait = True
+
     def __init__(self, *, until: Step, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.until = until
 
     def work(self, context: Context) -> None:
         if not reaches(yard(), self.subject, self.until):
-            poll = yard().settings.batches.poll
-            trigger = BatchTrigger(batch_id=self.subject, until=str(self.until), poll=poll)
+            poll, ends = yard().settings.batches.poll, self.ends_with_the_wait
+            trigger = BatchTrigger(batch_id=self.subject, until=str(self.until), poll=poll, ends_task=ends)
             self.defer(trigger=trigger, method_name="execute")
 
 
 class VerdictOperator(AdvanceBatchOperator):
     """Sees the batch collected, triaged and diagnosed, then fails unless it passed."""
+
+    ends_with_the_wait = False
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "until": Step.SETTLE})

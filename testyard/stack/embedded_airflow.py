@@ -55,7 +55,10 @@ def environment(home: Path, port: int) -> dict[str, str]:
             "secret_key": generated(home, "airflow-api"),
         },
         "api_auth": {"jwt_secret": generated(home, "airflow-jwt")},
-        "scheduler": {"scheduler_idle_sleep_time": 0.3},
+        "scheduler": {
+            "scheduler_idle_sleep_time": 0.3,
+            "orphaned_tasks_check_interval": 15,  # or a killed scheduler's tasks hang for five minutes
+        },
         "workers": {"execution_api_timeout": 60},  # the server builds that API when the first task calls it
         "dag_processor": {"parsing_processes": 1},
     }
