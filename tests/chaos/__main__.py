@@ -3,6 +3,7 @@
 import argparse
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -13,7 +14,9 @@ from pathlib import Path
 import pytest
 
 from tests.chaos.checks import CHECKS, violations
-from tests.chaos.run import Options, run, summary
+from tests.chaos.run import STACKS, Options, run, summary
+from tests.support.cluster import SCRIPT, is_inside, running_cluster
+from tests.support.mysql import find_mysqld
 
 SHOWN = 10
 
@@ -21,7 +24,7 @@ SHOWN = 10
 def read_options():
     parser = argparse.ArgumentParser("python -m tests.chaos", description=__doc__)
     for option in fields(Options):
-        kind = {"action": "store_true"} if option.type is bool else {"type": option.type}
+        kind = {"choices": STACKS} if option.name == "stack" else {"type": option.type}
         parser.add_argument(f"--{option.name}", default=option.default, help="default: %(default)s", **kind)
     options = Options(**vars(parser.parse_args()))
     if not (3 <= options.machines <= 250 and options.batches >= 1 and options.workers >= 1):
@@ -29,15 +32,22 @@ def read_options():
     return options
 
 
-def main():
-    options, began = read_options(), time.monotonic()
+def start_again_in_a_cluster():
+    find_mysqld()  # installed now, since the cluster's network has no way out
+    with running_cluster():
+        inner = subprocess.Popen([SCRIPT, "exec", *sys.orig_argv], start_new_session=True)
+        try:
+            sys.exit(inner.wait())
+        except KeyboardInterrupt:
+            inner.terminate()
+            sys.exit(inner.wait())
+
+
+def run_and_report(options):
+    began = time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="testyard-chaos-"))
     print(f"{options} in {folder}", flush=True)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
-    try:
-        seen = run(folder, options, partial(print, flush=True))
-    except pytest.skip.Exception as missing:
-        sys.exit(f"Cannot run here: {missing}")
+    seen = run(folder, options, partial(print, flush=True))
     print(*summary(seen), sep="\n")
     found = violations(seen)
     for name in (check.__name__ for check in CHECKS):
@@ -50,6 +60,17 @@ def main():
     shutil.rmtree(folder)
     if len(seen.orders) < options.batches:
         sys.exit(f"There was time for only {len(seen.orders)} of the batches; raise --minutes.")
+
+
+def main():
+    options = read_options()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
+    try:
+        if options.pods and not is_inside():
+            start_again_in_a_cluster()
+        run_and_report(options)
+    except pytest.skip.Exception as missing:
+        sys.exit(f"Cannot run here: {missing}")
 
 
 main()

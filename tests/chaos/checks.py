@@ -44,6 +44,7 @@ def nothing_leaked(seen):
     yield from (f"reservation {each}" for each in seen.reservations if each["state"] != "released")
     yield from (f"machine {each}" for each in seen.machines if each["state"] != "free" or each["holder"])
     yield from (f"process {each}" for each in seen.processes)
+    yield from (f"pod {each}" for each in seen.pods)
     yield from (f"folder {each}" for each in seen.folders)
 
 

@@ -38,7 +38,8 @@ class Evidence:
     marks: list  # what the commands themselves wrote
     archived: dict  # each file's size, by key
     received: list  # the webhooks' bodies
-    processes: list  # the command lines of jobs and agents that are still alive
+    processes: list  # the jobs and agents that are still alive
+    pods: list
     folders: list  # working and scratch folders that are still there
 
 
@@ -73,7 +74,8 @@ def gather(lab, people, blows):
         ],
         archived={str(path.relative_to(lab.archive)): path.stat().st_size for path in files},
         received=[json.loads(request.body) for request in lab.receiver.accepted],
-        processes=[" ".join(each.info["cmdline"] or ()) for each in [*_lasting(lab.jobs()), *lab.agents()]],
+        processes=list(map(str, _lasting([*lab.jobs(), *lab.agents.processes()]))),
+        pods=lab.agents.pods(),
         folders=list(map(str, folders)),
     )
 

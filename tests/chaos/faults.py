@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import psutil
 
 from tests.chaos.lab import GRACE, LEASE, diagnose
+from tests.support.cluster import kubectl
 from tests.support.model_server import HANG, raw, status
 
 BATCHES_A_ROUND = 60
@@ -33,7 +34,7 @@ class Saboteur:
         self.busy_machines = []
         self._dice = random.Random(seed)
         self._locks = defaultdict(threading.Lock)
-        faults = [*FAULTS, *([kill_scheduler] if lab.options.airflow else [])]
+        faults = [*FAULTS, *[kill_scheduler] * lab.options.airflow, *[delete_pod] * lab.options.pods]
         rounds = max(1, lab.options.batches // BATCHES_A_ROUND)
         self._plan = [fault for _ in range(rounds) for fault in self._dice.sample(faults, len(faults))]
         self._threads, self._struck = ThreadPoolExecutor(len(self._plan)), []
@@ -44,7 +45,8 @@ class Saboteur:
             self._struck.append(self._threads.submit(self._strike, fault, random.Random(self._dice.random())))
 
     def needs_agent(self):
-        return any(self._locks[fault].locked() for fault in (kill_agent, kill_supervisor, break_model))
+        waiting = (kill_agent, kill_supervisor, delete_pod, break_model)
+        return any(self._locks[fault].locked() for fault in waiting)
 
     def is_done(self):
         return len(self._struck) == len(self._plan) and all(each.done() for each in self._struck)
@@ -95,7 +97,7 @@ def kill_scheduler(saboteur, dice):
 
 
 def _await_agent(saboteur):
-    while not (agents := saboteur.lab.agents()) and not saboteur.calm.wait(0.5):
+    while not (agents := saboteur.lab.agents.processes()) and not saboteur.calm.wait(0.5):
         pass
     return agents[0] if agents else None
 
@@ -111,15 +113,20 @@ def kill_agent(saboteur, dice):
 def kill_supervisor(saboteur, dice):
     """Orphans an agent, by killing the worker or Airflow task that started it."""
     while (agent := _await_agent(saboteur)) and not saboteur.calm.wait(dice.uniform(0, 3)):
-        services = {each.process.pid for each in saboteur.lab.supervisor.services.values()}
         with suppress(psutil.NoSuchProcess):
-            if (
-                agent.is_running()
-                and (parents := agent.parents())
-                and services & {each.pid for each in parents}
-            ):
-                parents[0].kill()
+            if agent.is_running() and (supervisor := saboteur.lab.agents.supervisor_of(agent)):
+                supervisor.kill()
                 return "supervisor"
+    return None
+
+
+def delete_pod(saboteur, dice):
+    """As a drained node loses it, or with no grace, as a dead one does."""
+    manner = dice.choice([[], ["--force", "--grace-period=0"]])
+    while _await_agent(saboteur):
+        for pod in saboteur.lab.agents.pods():
+            if kubectl("delete", "pod", pod, "--ignore-not-found", "--wait=false", *manner):
+                return pod
     return None
 
 

@@ -1,4 +1,4 @@
-"""The installation under test: MySQL, an sshd for each machine, workers, the API and, if asked, Airflow."""
+"""The installation under test: MySQL, an sshd for each machine, workers, the API, Airflow and pods."""
 
 import math
 import os
@@ -14,8 +14,10 @@ import psutil
 import pytest
 import yaml
 
+from tests.chaos.agents import ChildAgents, PodAgents
 from tests.chaos.workload import write_suites
 from tests.support.airflow import RealAirflow
+from tests.support.cluster import node_ip, pod_settings
 from tests.support.model_server import ModelServer, call, said
 from tests.support.mysql import MySQL
 from tests.support.receivers import HttpReceiver
@@ -43,7 +45,9 @@ class Lab:
         self.home, self.archive, self.marks = folder / "home", folder / "archive", folder / "marks"
         self.quota = max(3, math.ceil(options.machines * 0.7))
         self.workers = [f"worker-{number}" for number in range(options.workers)]
-        self.api_port = free_port()
+        self.host, self.api_port = node_ip() if options.pods else "127.0.0.1", free_port()
+        self.api_url = f"http://{self.host}:{self.api_port}"
+        self.agents = (PodAgents if options.pods else ChildAgents)(self)
         self._restarting = threading.Lock()
 
     def __enter__(self):
@@ -57,7 +61,7 @@ class Lab:
             self.ssh = SshLab(self.folder / "ssh")
             undo.callback(self._power_off)
             self.ssh.add(self.options.machines)
-            self.model = undo.enter_context(ModelServer(diagnose))
+            self.model = undo.enter_context(ModelServer(diagnose, host=self.host))
             self.receiver = undo.enter_context(HttpReceiver())
             self._start_testyard(undo)
             self._undo = undo.pop_all()
@@ -79,12 +83,6 @@ class Lab:
                             os.killpg(service.process.pid, signal.SIGKILL)
                     self.supervisor.start(service)
 
-    def agents(self):
-        """An agent's command line ends with its folder, which is in this lab's home."""
-        runs = str(self.home / "attempts")
-        found = psutil.process_iter(["cmdline"])
-        return [each for each in found if (each.info["cmdline"] or [""])[-1].startswith(runs)]
-
     def jobs(self):
         """The processes on this lab's machines, by the home folders that its sshds give out."""
         found = psutil.process_iter(["environ", "cmdline"])
@@ -103,7 +101,7 @@ class Lab:
     def _power_off(self):
         for machine in self.ssh.machines:
             machine.stop()
-        for process in [*self.jobs(), *self.agents()]:
+        for process in [*self.jobs(), *self.agents.processes()]:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
 
@@ -122,7 +120,8 @@ class Lab:
         else:
             self.supervisor = Supervisor(self.home / "stack")
             undo.callback(self.supervisor.stop)
-        self.supervisor.start(Service("api", [*TESTYARD, "api", "--port", str(self.api_port)], env))
+        api = [*TESTYARD, "api", "--host", self.host, "--port", str(self.api_port)]
+        self.supervisor.start(Service("api", api, env))
         for name in self.workers:
             self.supervisor.start(Service(name, [*TESTYARD, "worker"], env))
 
@@ -132,11 +131,12 @@ class Lab:
         webhook = {"url": self.receiver.url, "secret": "env:HOOK_SECRET", "kinds": ["*"]}
         runs = {"nightly_runs": 3 + self.options.batches // 20}
         lease, eager = f"{LEASE}s", {"renew_every": "2s", "backoff": "1s", "concurrency": 1}
+        cluster = pod_settings(self.api_url) if self.options.pods else None
         return {
             "store": self.store,
             "archive": {"url": str(self.archive), "min_free": "1MB"},
             "pools": {"lab": pool},
             "batches": {"lease": lease, "unreachable_grace": f"{GRACE}s", "diagnosis_window": "15s"},
-            "agent": {"lease": lease, **eager, "diagnosis": runs},
+            "agent": {"lease": lease, **eager, "diagnosis": runs, "cluster": cluster},
             "notifications": {"webhooks": {"chaos": webhook}, "lease": lease, "first_retry": "1s"},
         }

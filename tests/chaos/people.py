@@ -14,7 +14,7 @@ class People:
         self.placed = {}  # orders, by the id that the API gave their submission
         self.cancels = {}  # by batch: whether the API confirmed it
         self._held = set()
-        self._api = http_client(f"http://127.0.0.1:{lab.api_port}", lab.token)
+        self._api = http_client(lab.api_url, lab.token)
         self._api.timeout = 20
 
     def submit(self, room):

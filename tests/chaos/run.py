@@ -13,6 +13,7 @@ from tests.chaos.people import People
 from tests.chaos.workload import draw_orders
 
 RECOVERY_SECONDS = 180
+STACKS = ("workers", "airflow", "kubernetes")  # each adds to the one before
 
 LIVE = "SELECT id, submission_id, is_build, state FROM batches WHERE state NOT IN ('done', 'cancelled')"
 BUSY = "SELECT name FROM machines WHERE state = 'busy' ORDER BY name"
@@ -24,8 +25,16 @@ class Options:
     batches: int = 500
     machines: int = 40
     workers: int = 3
-    airflow: bool = False
-    minutes: float = 30
+    stack: str = "kubernetes"
+    minutes: float = 60
+
+    @property
+    def airflow(self):
+        return self.stack != "workers"
+
+    @property
+    def pods(self):
+        return self.stack == "kubernetes"
 
 
 def run(folder, options, say=print):

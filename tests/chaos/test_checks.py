@@ -49,6 +49,7 @@ def one_green_batch():
         archived={"log": 9},
         received=[news("done", "passed")],
         processes=[],
+        pods=[],
         folders=[],
     )
 
@@ -65,6 +66,7 @@ SPOILERS = {
         "reservation": lambda seen: seen.reservations[0].update(state="active"),
         "machine": lambda seen: seen.machines[0].update(state="dirty"),
         "process": lambda seen: seen.processes.append("sleep 3000"),
+        "pod": lambda seen: seen.pods.append("testyard-attempt-1"),
         "folder": lambda seen: seen.folders.append("work"),
     },
     "nothing_stuck": {

@@ -78,6 +78,10 @@ def running_cluster():
             cluster.command("down")
 
 
+def is_inside():
+    return os.environ.get("KUBECONFIG") == str(FOLDER / "run/kubeconfig")
+
+
 def node_ip():
     return os.environ["NODE_IP"]
 
