@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from sqlalchemy import Connection, exists, func, select
+from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from testyard import audit
 from testyard.access.actor import Actor
@@ -70,34 +70,14 @@ def split_cluster(
         old = open_for_change(conn, actor, cluster_id, version)
         _check_split(conn, old, test_ids)
         chosen = (failures.c.cluster_id == old.id, failures.c.test_id.in_(test_ids))
-        errors = Counter(conn.execute(select(failures.c.error).where(*chosen)).scalars())
-        row = dict(conn.execute(select(clusters).where(clusters.c.id == old.id)).mappings().one())
-        copied = (
-            "project",
-            "suite",
-            "owner",
-            "first_seen",
-            "first_batch_id",
-            "last_seen",
-            "last_batch_id",
-            "opened_at",
-        )
-        new = {name: row[name] for name in copied} | {
-            "key": digest(row["key"], str(version)),
-            "curated": True,
-        }
-        new |= {
-            "title": title or headline(errors.most_common(1)[0][0]),
-            "why": f"{actor.name} split these from cluster {old.id}.",
-        }
-        new_id = conn.execute(clusters.insert(), new).lastrowid
+        title = title or headline(_errors(conn, *chosen).most_common(1)[0][0])
+        new_id = _offshoot(conn, old, title, f"{actor.name} split these from cluster {old.id}.")
         conn.execute(failures.update().where(*chosen).values(cluster_id=new_id))
         _divide(conn, old, new_id, test_ids)
         change(conn, old.id, curated=True, title=_title_after_split(conn, old))
         record_change(conn, actor, old, "split", into=new_id, tests=len(test_ids))
-        run = load_run(
-            conn, record_change(conn, actor, load_cluster(conn, new_id), "split_off", of=old.id).last_batch_id
-        )
+        new = record_change(conn, actor, load_cluster(conn, new_id), "split_off", of=old.id)
+        run = load_run(conn, new.last_batch_id)
     diagnose_clusters(yard, yard.store.write, run, {new_id}, None, ())
     with yard.store.read() as conn:
         return load_cluster(conn, new_id)
@@ -141,6 +121,14 @@ def _check_split(conn: Connection, cluster: Cluster, test_ids: list[int]) -> Non
         raise BadInput(f"test_ids: test {min(strangers)} has never failed in cluster {cluster.id}")
     if members == set(test_ids):
         raise BadInput(f"test_ids: these are all the tests of cluster {cluster.id}; leave at least one")
+
+
+def _offshoot(conn: Connection, old: Cluster, title: str, why: str) -> int:
+    """A new cluster with the old one's place and dates, which `_recount` then corrects."""
+    row = conn.execute(select(clusters).where(clusters.c.id == old.id)).mappings().one()
+    copied = "project suite owner first_seen first_batch_id last_seen last_batch_id opened_at"
+    own = {"key": digest(row["key"], str(old.version)), "curated": True, "title": title, "why": why}
+    return conn.execute(clusters.insert(), {name: row[name] for name in copied.split()} | own).lastrowid
 
 
 def _divide(conn: Connection, old: Cluster, new_id: int, test_ids: list[int]) -> None:
@@ -196,8 +184,10 @@ def _recount(conn: Connection, cluster_id: int) -> None:
         count_tests(conn, [cluster_id])
 
 
+def _errors(conn: Connection, *where: ColumnElement[bool]) -> Counter[str]:
+    return Counter(conn.scalars(select(failures.c.error).where(*where)))
+
+
 def _title_after_split(conn: Connection, cluster: Cluster) -> str:
-    errors = Counter(
-        conn.execute(select(failures.c.error).where(failures.c.cluster_id == cluster.id)).scalars()
-    )
+    errors = _errors(conn, failures.c.cluster_id == cluster.id)
     return cluster.title if cluster.title in map(headline, errors) else headline(errors.most_common(1)[0][0])

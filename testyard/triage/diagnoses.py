@@ -128,15 +128,9 @@ def _overrules(source: Source, report: Diagnosis, cluster: Cluster) -> bool:
         return True
     if cluster.source in DECIDED:
         return False
-    if cluster.verdict is Verdict.INCONCLUSIVE:
-        return (
-            report.verdict is not Verdict.INCONCLUSIVE
-            or source is Source.AGENT
-            or cluster.source is Source.RULES
-        )
-    return report.verdict is not Verdict.INCONCLUSIVE and (
-        source is Source.AGENT or cluster.source is Source.RULES
-    )
+    concludes, concluded = (each.verdict is not Verdict.INCONCLUSIVE for each in (report, cluster))
+    ranks_as_high = source is Source.AGENT or cluster.source is Source.RULES
+    return concludes and ranks_as_high if concluded else concludes or ranks_as_high
 
 
 def _tell(yard: Yard, conn: Connection, cluster: Cluster, batch_id: int, report: Diagnosis) -> None:

@@ -31,7 +31,7 @@ class PastVerdict:
 
 @dataclass(frozen=True)
 class _Shelf:
-    rows: list[tuple[int, int, str]]  # diagnosis, cluster, project
+    rows: list[tuple[int, str]]  # diagnosis, project
     rank: Callable[[str], list[tuple[int, float]]]
 
 
@@ -44,24 +44,20 @@ def search_verdicts(yard: Yard, actor: Actor, query: str, limit: int = 10) -> li
     if not 1 <= limit <= 100:
         raise BadInput(f"limit: should be from 1 to 100, not {limit}")
     with yard.store.read() as conn:
-        return _search(conn, query, limit, lambda _, project: actor.can(Role.VIEWER, project))
+        return _search(conn, query, limit, lambda project: actor.can(Role.VIEWER, project))
 
 
-def similar_verdicts(
-    conn: Connection, project: str, query: str, limit: int = 5, *, besides: int | None = None
-) -> list[PastVerdict]:
-    """The same within one project, leaving out the cluster `besides`."""
-    return _search(conn, query, limit, lambda cluster_id, owner: owner == project and cluster_id != besides)
+def similar_verdicts(conn: Connection, project: str, query: str, limit: int = 5) -> list[PastVerdict]:
+    """The same within one project."""
+    return _search(conn, query, limit, lambda other: other == project)
 
 
-def _search(
-    conn: Connection, query: str, limit: int, allowed: Callable[[int, str], bool]
-) -> list[PastVerdict]:
+def _search(conn: Connection, query: str, limit: int, allowed: Callable[[str], bool]) -> list[PastVerdict]:
     shelf = _shelf(conn)
     if shelf is None:
         return []
     hits = (shelf.rows[position] for position, _ in shelf.rank(query[:4000]))
-    best = list(islice((key for key, cluster_id, project in hits if allowed(cluster_id, project)), limit))
+    best = list(islice((key for key, project in hits if allowed(project)), limit))
     found = {
         row.id: PastVerdict(
             row.cluster_id,
@@ -99,6 +95,6 @@ def _shelf(conn: Connection) -> _Shelf | None:
         {row.cluster_id: row for row in reversed(conn.execute(_VERDICTS.limit(_SEARCHED)).all())}.values()
     )
     index = Index(f"{row.title} {row.report['summary']} {row.report['root_cause']}" for row in rows)
-    shelf = _Shelf([(row.id, row.cluster_id, row.project) for row in rows], index.rank)
+    shelf = _Shelf([(row.id, row.project) for row in rows], index.rank)
     _shelves[conn.engine] = (newest, shelf)
     return shelf
