@@ -1,7 +1,7 @@
 """Who is looking, and the one way in which pages reach Testyard: by calling a use case as them."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -31,14 +31,19 @@ def cookie_name() -> str:
     return f"testyard-{sha256(bytes(yard().settings.home)).hexdigest()[:12]}"
 
 
-def actor() -> Actor:
-    """Checked at every use, so that a revoked token or an ended session stops an open page too."""
+def identity() -> Callable[[], Actor]:
+    """Checks this browser's credentials when called, also outside a page's run, as a download is."""
     if yard().settings.access.oidc:
         if st.user.get("is_logged_in"):
-            return actor_from_claims(yard(), st.user.to_dict())
+            return partial(actor_from_claims, yard(), st.user.to_dict())
     elif token := st.context.cookies.get(cookie_name()):
-        return actor_from_token(yard(), token)
+        return partial(actor_from_token, yard(), token)
     raise NotSignedIn("")
+
+
+def actor() -> Actor:
+    """Checked at every use, so that a revoked token or an ended session stops an open page too."""
+    return identity()()
 
 
 def call(

@@ -5,17 +5,26 @@ from urllib.parse import urlencode
 
 from testyard.settings import Settings
 
-Kind = Literal["batch", "submission", "cluster", "machine", "hold", "test", "task", "evaluation"]
+Kind = Literal[
+    "batch", "submission", "suite", "cluster", "bisection", "known_issue", "test",
+    "pool", "machine", "hold", "merge_request", "task", "evaluation", "event",
+]  # fmt: skip
 
 PAGES: dict[Kind, str] = {
     "batch": "batches",
     "submission": "batches",
+    "suite": "batches",
     "cluster": "cluster",
+    "bisection": "cluster",
+    "known_issue": "known_issues",
+    "test": "tests",
+    "pool": "machines",
     "machine": "machines",
     "hold": "machines",
-    "test": "tests",
+    "merge_request": "merge_requests",
     "task": "tasks",
     "evaluation": "evaluation",
+    "event": "notifications",
 }
 
 

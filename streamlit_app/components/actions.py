@@ -44,9 +44,10 @@ def button(
 def menu(
     label: str, subject: object, options: Mapping[Option, str], action: Callable[[Option], object], done: Done
 ) -> None:
-    key = f"act-{label}-{subject}"
-    chosen = _once(key, lambda: action(st.session_state[key]), done)
-    st.menu_button(label, list(options), format_func=options.__getitem__, key=key, on_click=chosen)
+    # Streamlit is given the labels: it takes an option whose value is None for no click at all.
+    key, by_label = f"act-{label}-{subject}", {name: option for option, name in options.items()}
+    chosen = _once(key, lambda: action(by_label[st.session_state[key]]), done)
+    st.menu_button(label, list(by_label), key=key, on_click=chosen)
 
 
 @dataclass(frozen=True)

@@ -1,54 +1,58 @@
-"""One batch: its output while it runs, then its results, logs and files."""
+"""One batch's page: its output while it runs, then its results, logs and files."""
 
 import shlex
-from collections.abc import Sequence
+from functools import partial
 from pathlib import PurePosixPath
 
 import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components import actions, logs
+from streamlit_app.components.address_bar import choice, search_box, tabs
+from streamlit_app.components.batches import (
+    cancel_button,
+    result_notes,
+    run_link,
+    show_causes,
+    submitted,
+    tally,
+    took,
+)
 from streamlit_app.components.holds import batch_hold
-from streamlit_app.components.markup import h, joined, link, outside, show
+from streamlit_app.components.markup import h, link, outside, show
 from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import (
     aside,
     badge,
-    bar,
     callout,
-    choice,
-    commit,
     empty,
     facts,
-    folded,
     heading,
     muted,
+    panel,
     refusals_shown,
+    revision,
     rows,
-    search_box,
     side_by_side,
     table,
-    tabs,
 )
 from streamlit_app.components.trail import show_trail
-from streamlit_app.components.words import count, duration, sentence, size, spoken, when
-from streamlit_app.session import call, may, yard
+from streamlit_app.components.words import duration, sentence, size, spoken, when
+from streamlit_app.session import call, identity, may, yard
+from testyard import orchestrator
+from testyard.access.actor import Actor
 from testyard.batches.batch import Batch
 from testyard.batches.cancel import cancel_batch
-from testyard.batches.files import File, list_files
-from testyard.batches.findings import Cause
+from testyard.batches.files import File, get_file, list_files
 from testyard.batches.live import live_output
 from testyard.batches.queries import batch_history, get_batch
 from testyard.batches.rerun import rerun_batch
 from testyard.batches.states import State
-from testyard.batches.submit import Submitted
 from testyard.machines.overview import list_queue
-from testyard.orchestrator import run_link
 from testyard.paging import MAX_LIMIT
 from testyard.triage.cases import Status
 from testyard.triage.details import list_batch_clusters
-from testyard.triage.history import BatchCluster
-from testyard.triage.results import Result, list_results
+from testyard.triage.results import list_results
 
 # Streamlit holds a download in memory.
 LARGEST_DOWNLOAD = 200_000_000
@@ -58,60 +62,16 @@ def show_batch(batch: Batch) -> None:
     with side_by_side():
         _heading(batch)
         _buttons(batch)
-    show(h("div.panel", _facts(batch)))
+    panel(_facts(batch))
     with st.container():
         batch_hold(batch)
     tabs(
         {
             **({"Results": lambda: _results(batch)} if batch.ended else {"Live": lambda: _live(batch)}),
-            "Logs": lambda: _logs(batch),
-            "Files": lambda: _files(batch),
+            "Logs": _expired if batch.expired else lambda: _logs(batch),
+            "Files": _expired if batch.expired else lambda: _files(batch),
             "History": lambda: show_trail(call(batch_history, batch.id)[::-1]),
         }
-    )
-
-
-def tally(counts: dict[str, int] | None) -> Markup | None:
-    if not counts or not any(counts.values()):
-        return None
-    return h(
-        "div", bar(counts), aside(*(f"{number:,} {status}" for status, number in counts.items() if number))
-    )
-
-
-def revision(batch: Batch) -> Markup:
-    return joined([batch.branch, commit(batch.commit)], " ")
-
-
-def took(batch: Batch) -> str:
-    return duration(batch.finished_at - batch.started_at) if batch.started_at and batch.finished_at else ""
-
-
-def result_notes(result: Result) -> Markup:
-    """Why a test failed, and what is known about that."""
-    notes = aside(
-        result.cluster_id and link("cluster", result.cluster_id, "its cause"),
-        result.rerun and f"{result.rerun} when run again",
-        result.quarantined and "quarantined",
-        result.sick and "on a sick machine",
-    )
-    return h(
-        "div.spread",
-        folded(result.message.partition("\n")[0][:300] or (result.text and "Output"), result.text),
-        notes,
-    )
-
-
-def show_causes(causes: Sequence[BatchCluster | Cause]) -> None:
-    table(
-        causes,
-        {
-            "Cause": lambda cause: link("cluster", cause.id, cause.title, style="name"),
-            "Tests": lambda cause: len(cause.tests) or "the whole batch",
-            "Diagnosis": lambda cause: cause.diagnosis and spoken(cause.diagnosis.verdict),
-            "Mark": lambda cause: badge(cause.mark),
-        },
-        wide="Cause",
     )
 
 
@@ -129,34 +89,20 @@ def _buttons(batch: Batch) -> None:
         return
     key = actions.turn()
     if not batch.ended:
-        with actions.asking("Cancel", batch.id, "cancel") as form:
-            reason = form.text("Why?", hint="Optional")
-            form.submit(
-                "Cancel the batch",
-                lambda: call(cancel_batch, batch.id, batch.version, reason()),
-                "Cancelling.",
-            )
+        cancel_button("Cancel the batch", batch.id, partial(call, cancel_batch, batch.id, batch.version))
     elif batch.pool:
         actions.button(
             "Rerun", batch.id, lambda: call(rerun_batch, batch.id, None, key), submitted, icon="replay"
         )
 
 
-def submitted(new: Submitted) -> object:
-    return ("Submitted ", link("submission", new.id, count(len(new.batch_ids), "batch", "batches")), ".")
-
-
 def _facts(batch: Batch) -> Markup:
-    airflow = run_link(yard().settings, batch.dag_id, batch.dag_run_id)
+    airflow = orchestrator.run_link(yard().settings, batch.dag_id, batch.dag_run_id)
     return facts(
         {
             "Submitted": (when(batch.submitted_at), f" by {batch.submitted_by}"),
-            "Part of": link(
-                "submission",
-                batch.submission_id,
-                f"{batch.origin.replace('_', ' ')} run {batch.submission_id}",
-            ),
-            "Revision": revision(batch),
+            "Part of": run_link(batch),
+            "Revision": revision(batch.branch, batch.commit),
             "Pool": batch.pool,
             "Waited": batch.started_at and batch.first_wait and duration(batch.started_at - batch.first_wait),
             "Took": took(batch),
@@ -202,7 +148,7 @@ def _results(batch: Batch) -> None:
         show_causes(causes)
     with side_by_side():
         chosen = choice("status", {"all": "All", **{status.value: spoken(status) for status in Status}})
-        text = search_box("Search test names", "test-name")
+        text = search_box("Search test names", "text")
     asked = (batch.id, None if chosen == "all" else Status(chosen), text)
     with paged("results", lambda cursor: call(list_results, *asked, cursor, 50), asked) as results:
         if not results:
@@ -218,6 +164,15 @@ def _results(batch: Batch) -> None:
             },
             wide="Failure",
         )
+
+
+def _expired() -> None:
+    empty(
+        "Its files have expired",
+        "They are kept for as long as ",
+        h("span.mono", "archive.retention"),
+        " says.",
+    )
 
 
 def _logs(batch: Batch) -> None:
@@ -240,16 +195,20 @@ def _files(batch: Batch) -> None:
             _download(file)
 
 
+def _contents(actor: Actor, file: File) -> bytes:
+    return yard().archive.local(get_file(yard(), actor, file.batch_id, file.name).key or "").read_bytes()
+
+
 def _download(file: File) -> None:
     if not file.key:
         show(muted("Too large or unreadable, so it was not archived."))
     elif file.size > LARGEST_DOWNLOAD:
         show(h("span.mono", f"testyard download {file.batch_id} {shlex.quote(file.name)}"))
     else:
-        key, archive = file.key, yard().archive
+        who = identity()
         st.download_button(
             "Download",
-            lambda: archive.local(key).read_bytes(),
+            lambda: _contents(who(), file),
             PurePosixPath(file.name).name,
             "application/octet-stream",
             f"file-{file.id}",

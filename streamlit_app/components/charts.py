@@ -10,8 +10,12 @@ import streamlit as st
 from streamlit_app.components.markup import h, show
 from streamlit_app.components.parts import empty, muted, side_by_side
 from testyard.insights.exports import to_csv
-from testyard.insights.period import Daily
+from testyard.insights.period import Daily, Period
 
+Scope = tuple[str | None, Period]
+"""A project, or all of them, and the days to chart."""
+
+COUNT = ",d"
 FILLS = {
     "red": "#dc4c46",
     "amber": "#e9a425",
@@ -45,6 +49,7 @@ def chart(
     unit: str,
     table: pd.DataFrame,
     series: Mapping[str, tuple["pd.Series[Any]", str]],
+    *,
     lines: bool = False,
     form: str = ",.3~r",
 ) -> None:
@@ -86,7 +91,7 @@ def _spec(days: list[str], tones: Mapping[str, str], lines: bool, form: str) -> 
                 "field": "value",
                 "type": "quantitative",
                 "title": None,
-                "axis": {"format": form, "tickCount": 4},
+                "axis": {"format": form, "tickCount": 4, **({"tickMinStep": 1} if form == COUNT else {})},
                 "scale": {"zero": not (lines and "%" in form)},
             },
             "color": {"field": "series", "scale": colours, "legend": legend},

@@ -3,13 +3,12 @@
 import streamlit as st
 
 from streamlit_app.components import actions
-from streamlit_app.components.batch import submitted
-from streamlit_app.components.clusters import VERDICTS
+from streamlit_app.components.batches import submitted
+from streamlit_app.components.clusters import VERDICTS, show_matches
 from streamlit_app.components.markup import link, show
-from streamlit_app.components.parts import muted, refusals_shown, section, side_by_side, table
+from streamlit_app.components.parts import muted, refusals_shown, section, side_by_side
 from streamlit_app.components.task import started
-from streamlit_app.components.words import count
-from streamlit_app.session import actor, call
+from streamlit_app.session import actor, call, yard
 from testyard.attempts.actions import diagnose_again
 from testyard.batches.rerun import rerun_batch
 from testyard.batches.submit import Submitted
@@ -21,7 +20,7 @@ from testyard.triage.clusters import Cluster, Seen
 from testyard.triage.curation import merge_clusters, split_cluster
 from testyard.triage.details import list_cluster_tests
 from testyard.triage.inbox import Filter, list_clusters
-from testyard.triage.known_issues import preview_known_issue, save_known_issue
+from testyard.triage.known_issues import save_known_issue
 
 
 def claim_button(cluster: Cluster) -> None:
@@ -69,16 +68,15 @@ def _investigate(cluster: Cluster, batch_id: int) -> None:
         tests = [test.runner_id for test in page.items if test.runner_id]
         return call(rerun_batch, batch_id, tests if tests and page.next is None else None, key)
 
-    actions.button(
-        "Rerun",
-        cluster.id,
-        rerun,
-        submitted,
-        icon="replay",
-    )
+    actions.button("Rerun", cluster.id, rerun, submitted, icon="replay")
     actions.button(
         "Bisect", cluster.id, lambda: call(start_bisection, cluster.id), "Bisecting.", icon="alt_route"
     )
+    if yard().settings.model:
+        _ask_the_agent(cluster)
+
+
+def _ask_the_agent(cluster: Cluster) -> None:
     with actions.asking("Diagnose again", cluster.id) as form:
         hint = form.text("A hint for the agent", hint="What should it look at?", lines=3)
         form.submit("Diagnose", lambda: call(diagnose_again, cluster.id, hint()), started)
@@ -117,17 +115,7 @@ def _known_issue(cluster: Cluster) -> None:
             previewed = st.form_submit_button("Preview")
         if previewed:
             with refusals_shown():
-                _preview(cluster, error(), tests())
-
-
-def _preview(cluster: Cluster, error: str, tests: str) -> None:
-    preview = call(preview_known_issue, cluster.id, error, tests)
-    show(muted(f"It matches {count(len(preview.matches), 'cluster')} in the project's history."))
-    columns = {
-        "Cluster": lambda match: match.cluster.title,
-        "Failures": lambda match: f"{match.matched} of {match.failures}",
-    }
-    table(preview.matches, columns, wide="Cluster")
+                show_matches(cluster.id, error(), tests())
 
 
 def regroup(cluster: Cluster, batch_id: int) -> None:

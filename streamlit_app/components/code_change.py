@@ -17,6 +17,7 @@ from streamlit_app.components.parts import (
     facts,
     folded,
     muted,
+    panel,
     section,
     side_by_side,
 )
@@ -24,6 +25,7 @@ from streamlit_app.components.words import count
 from streamlit_app.session import call, may
 from testyard.access.actor import Role
 from testyard.attempts.queries import Task
+from testyard.batches.queries import list_configured
 from testyard.tasks.changes import Change, SessionPatch, approve_secrets, export_patch
 from testyard.tasks.stages import Stage
 
@@ -36,7 +38,7 @@ def show_change(task: Task, change: Change) -> None:
         empty("No patch yet", "A session leaves one when it finishes, fails or is stopped.")
         return
     patch = change.patches[-1]
-    show(h("div.panel", _proof(change, patch)))
+    panel(_proof(change, patch))
     if patch.problem:
         callout("red", h("div.prose", patch.problem))
     for flag in patch.flags:
@@ -50,7 +52,7 @@ def show_change(task: Task, change: Change) -> None:
     if patch.diff:
         with side_by_side():
             section(patch.title or "Patch")
-            _buttons(task, patch)
+            _buttons(task, change, patch)
         show(_diff(patch.diff))
 
 
@@ -74,15 +76,16 @@ def _proof(change: Change, patch: SessionPatch) -> Markup:
     )
 
 
-def _buttons(task: Task, patch: SessionPatch) -> None:
-    sha = patch.commit
-    if (
-        sha
-        and patch.stage is Stage.REJECTED
-        and patch.suite_after
-        and not patch.approved_by
-        and may(task.project, Role.MAINTAINER)
-    ):
+def _may_approve(task: Task, change: Change, patch: SessionPatch) -> bool:
+    """Whether the want of its secrets may be why the suite rejected the patch."""
+    rejected = patch.stage is Stage.REJECTED and patch.suite_after and not patch.approved_by
+    if not (rejected and may(task.project, Role.MAINTAINER)):
+        return False
+    return any(suite.has_secrets for suite in call(list_configured).suites if suite.name == change.suite)
+
+
+def _buttons(task: Task, change: Change, patch: SessionPatch) -> None:
+    if (sha := patch.commit) and _may_approve(task, change, patch):
         with actions.asking("Prove with secrets", sha) as form:
             show(h("p", "Commit ", commit(sha), " will run with the suite's secrets. Read its patch first."))
             form.submit(

@@ -10,7 +10,7 @@ from streamlit_app.components.logs import excerpt, numbered
 from streamlit_app.components.markup import h, show
 from streamlit_app.components.parts import aside, callout, commit, empty, muted, prose, section, side_by_side
 from streamlit_app.components.words import count
-from streamlit_app.session import call, may
+from streamlit_app.session import call
 from testyard.attempts.queries import Task
 from testyard.errors import NotFound
 from testyard.tasks.codemaps import get_codemap, save_codemap
@@ -22,7 +22,7 @@ edge [fontname="sans-serif", fontsize=9, color="#7d8797", arrowsize=0.7]
 """
 
 
-def show_codemap(task: Task) -> None:
+def show_codemap(task: Task, may_save: bool) -> None:
     try:
         codemap = call(get_codemap, task.id)
     except NotFound:
@@ -35,7 +35,7 @@ def show_codemap(task: Task) -> None:
             codemap.model or "found without a model",
         )
         show(h("b.lead", codemap.title), about)
-        if may(task.project):
+        if may_save:
             actions.button(
                 "Save as knowledge",
                 task.id,

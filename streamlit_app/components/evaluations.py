@@ -8,8 +8,9 @@ from typing import Any
 import streamlit as st
 from markupsafe import Markup
 
+from streamlit_app.components.address_bar import choice
 from streamlit_app.components.markup import h, link
-from streamlit_app.components.parts import badge, choice, muted, side_by_side, table
+from streamlit_app.components.parts import badge, muted, section, side_by_side, table
 from streamlit_app.components.words import count, dollars, duration, spoken
 from testyard.evaluation.comparing import QUALITY, Change
 from testyard.evaluation.records import Cost, Overview, Spread
@@ -86,6 +87,7 @@ def show_quality_against_cost(runs: Sequence[Overview]) -> None:
     measured = [name for name, _ in having.most_common()]
     if not measured:
         return
+    section("Quality against cost")
     with side_by_side():
         quality = st.selectbox(
             "Quality", measured, format_func=spoken, label_visibility="collapsed", width=260
@@ -101,12 +103,17 @@ def show_quality_against_cost(runs: Sequence[Overview]) -> None:
         for run in runs
         if quality in run.metrics and (spent := COSTS[unit](run.generation)) is not None
     ]
-    st.vega_lite_chart(points, _scatter(spoken(quality), f"{spoken(unit)} for an answer"), height=380)
+    st.vega_lite_chart(points, _scatter(spoken(quality), f"{spoken(unit)} for an answer"), height=320)
 
 
 def _scatter(quality: str, unit: str) -> dict[str, Any]:
     axes = {
-        "x": {"field": "cost", "type": "quantitative", "title": unit, "axis": {"tickCount": 8}},
+        "x": {
+            "field": "cost",
+            "type": "quantitative",
+            "title": unit,
+            "axis": {"tickCount": 8, "format": ",.3~r"},
+        },
         "y": {"field": "quality", "type": "quantitative", "title": quality, "axis": {"tickCount": 5}},
     }
     dots = {

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from machine_pool.states import Asker, HoldState
 from streamlit_app.components import actions
-from streamlit_app.components.markup import h, joined, link, show
+from streamlit_app.components.markup import h, link, machine_links, show
 from streamlit_app.components.parts import aside, badge, rows
 from streamlit_app.components.words import count, duration, sentence, when
 from streamlit_app.session import call, may
@@ -15,7 +15,7 @@ from testyard.machines.preserving import HoldView, extend_hold, get_hold, hold_b
 
 LIVE = (HoldState.ACTIVE, HoldState.PENDING)
 LENGTHS: dict[float | None, str] = {
-    None: "The usual time",
+    None: "Until noon of the next working day",
     3600: "1 hour",
     4 * 3600: "4 hours",
     86400: "1 day",
@@ -29,17 +29,19 @@ def show_holds(holds: Sequence[HoldView]) -> None:
             _buttons(hold)
 
 
-def batch_hold(batch: Batch) -> None:
-    """The batch's hold or, while it has machines to hold, a button that asks for one."""
+def batch_hold(batch: Batch) -> bool:
+    """Shows the batch's hold and says so or, while it has machines to hold, a button that asks for one."""
     hold = call(get_hold, batch.id)
     if hold and hold.state in LIVE:
         show_holds([hold])
-    elif batch.pool and not batch.ended and may(batch.project):
+        return True
+    if batch.pool and not batch.ended and may(batch.project):
         _preserve("Preserve its machines", batch.id, hold.version if hold else None)
+    return False
 
 
 def _described(hold: HoldView) -> tuple[Markup | None, ...]:
-    machines = joined((link("machine", name, name, style="name") for name in hold.logins), ", ")
+    machines = machine_links(hold.logins, "name")
     active = hold.state is HoldState.ACTIVE
     askers = {Asker.PERSON: f"by {hold.owner}", Asker.SUITE: "by its suite", Asker.AGENT: "by a diagnosis"}
     title = h("span", machines or h("b", "The machines"), " of ", link("batch", hold.batch_id))
@@ -49,7 +51,7 @@ def _described(hold: HoldView) -> tuple[Markup | None, ...]:
         h("div.row", badge("preserved" if active else hold.state), title),
         h("p.prose", sentence(hold.reason)),
         aside(
-            f"Asked for {askers[hold.asker]}",
+            (link("hold", hold.batch_id, "Hold"), f" asked for {askers[hold.asker]}"),
             active and ("expires ", when(hold.expires_at)),
             hold.state is HoldState.PENDING and "begins when the batch ends",
             active and (h("span.toned.amber", cost) if cost else "delays nobody"),

@@ -9,8 +9,9 @@ from markupsafe import Markup
 
 from diagnosis_agent.logs.lines import Line
 from diagnosis_agent.report import Citation
+from streamlit_app.components.address_bar import search_box
 from streamlit_app.components.markup import address, h, inside, show
-from streamlit_app.components.parts import empty, muted, search_box, side_by_side
+from streamlit_app.components.parts import empty, muted, side_by_side
 from streamlit_app.components.words import capital, count, size
 from streamlit_app.session import REFUSALS, call, linked
 from testyard.batches.files import LogPage, read_log, search_log
@@ -70,7 +71,7 @@ def reader(batch_id: int, sizes: Mapping[str, int], citations: Sequence[Citation
             key=f"log-{batch_id}-{wanted}",
             label_visibility="collapsed",
         )
-        pattern = search_box("Search the whole log", f"search-{batch_id}-{st.query_params.get('line')}")
+        pattern = search_box("Search the whole log", "search")
         regex = st.checkbox("Regular expression")
     if pattern:
         _matches(batch_id, name, pattern, regex)

@@ -52,7 +52,11 @@ def address(kind: Kind, key: int | str, **more: object) -> str:
 
 
 def link(kind: Kind, key: int | str, *label: object, style: str = "") -> Markup:
-    return inside(address(kind, key), label or f"{kind} {key}", style=style)
+    return inside(address(kind, key), label or f"{kind.replace('_', ' ')} {key}", style=style)
+
+
+def machine_links(names: Iterable[str], style: str = "") -> Markup:
+    return joined((link("machine", name, name, style=style) for name in names), ", ")
 
 
 def outside(url: str, label: str = "") -> Markup:

@@ -49,6 +49,10 @@ def commit(sha: str | None) -> Markup | None:
     return h("span.mono", sha[:8], title=sha) if sha else None
 
 
+def revision(branch: str | None, sha: str | None) -> Markup:
+    return joined([branch, commit(sha)], " ")
+
+
 def heading(title: str, *below: object, back: tuple[str, str] | None = None, onward: object = None) -> None:
     """`back` is the address and name of the list that this page belongs to."""
     above = back and h("div.muted.spread", h("div", inside(back[0], f"← {back[1]}")), onward)
@@ -57,6 +61,10 @@ def heading(title: str, *below: object, back: tuple[str, str] | None = None, onw
 
 def section(title: str, note: object = None) -> None:
     show(h("h2", title, muted(note)))
+
+
+def panel(*children: object) -> None:
+    show(h("div.panel", children))
 
 
 def empty(title: str, *advice: object) -> None:
@@ -118,52 +126,14 @@ def rows(name: str, items: Sequence[Item], key: Callable[[Item], object]) -> Ite
                 yield item
 
 
+def only_row(name: str, key: object) -> DeltaGenerator:
+    """A list of one."""
+    with st.container(key=f"rows-{name}"):
+        return side_by_side(f"row-{name}-{key}", wrap=False)
+
+
 def side_by_side(key: str | None = None, wrap: bool = True) -> DeltaGenerator:
     return st.container(key=key, horizontal=True, wrap=wrap, vertical_alignment="center", gap="xsmall")
-
-
-def choice(name: str, options: Mapping[Item, str]) -> Item:
-    """One of a few views, of which the first is the default. The address remembers it."""
-    chosen = _from_address(name, list(options))
-    st.segmented_control(
-        spoken(name),
-        list(options),
-        required=True,
-        format_func=options.__getitem__,
-        key=f"chosen-{name}",
-        on_change=_to_address,
-        args=(name,),
-        label_visibility="collapsed",
-        size="medium",
-    )
-    return chosen
-
-
-def tabs(drawn: Mapping[str, Callable[[], object]]) -> None:
-    """Only the open tab is drawn, and the address remembers which."""
-    labels = list(drawn)
-    chosen = _from_address("tab", labels)
-    containers = st.tabs(labels, key="chosen-tab", on_change=_to_address, args=("tab",))
-    with containers[labels.index(chosen)], refusals_shown():
-        drawn[chosen]()
-
-
-def _from_address(name: str, options: Sequence[Item]) -> Item:
-    # With Streamlit's own `bind`, what was chosen on an earlier visit wins over a link that is followed now.
-    chosen = next((each for each in options if str(each) == st.query_params.get(name)), options[0])
-    st.session_state[f"chosen-{name}"] = chosen
-    return chosen
-
-
-def _to_address(name: str) -> None:
-    st.query_params[name] = str(st.session_state[f"chosen-{name}"])
-
-
-def search_box(label: str, key: str) -> str | None:
-    typed = st.text_input(
-        label, key=key, placeholder=label, icon=":material/search:", label_visibility="collapsed"
-    )
-    return typed.strip() or None
 
 
 @contextmanager

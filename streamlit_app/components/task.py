@@ -6,6 +6,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components import actions
+from streamlit_app.components.address_bar import tabs
 from streamlit_app.components.code_change import show_change
 from streamlit_app.components.codemap import show_codemap
 from streamlit_app.components.markup import h, link, show
@@ -14,10 +15,10 @@ from streamlit_app.components.parts import (
     badge,
     facts,
     heading,
+    panel,
     prose,
     refusals_shown,
     side_by_side,
-    tabs,
     tone_of,
 )
 from streamlit_app.components.traces import show_traces
@@ -59,12 +60,12 @@ def show_task(detail: TaskDetail) -> None:
     if task.state in LIVE or stage in UNDER_WAY:
         _follow(task, stage)
         return
-    show(h("div.panel", _progress(detail)))
+    panel(_progress(detail))
     made: dict[str, Callable[[], object]] = {}
     if task.kind == "code":
         made["Patch"] = lambda: show_change(task, call(get_change, task.id))
     elif task.kind == "codemap":
-        made["Map"] = lambda: show_codemap(task)
+        made["Map"] = lambda: show_codemap(task, detail.may_direct)
     tabs(
         {
             **made,
@@ -84,7 +85,7 @@ def _follow(task: Task, stage: Stage | None) -> None:
         detail = call(get_task, task.id)
         if (detail.task.version, _stage(task)) != (task.version, stage):
             st.rerun()
-        show(h("div.panel", _progress(detail)))
+        panel(_progress(detail))
         show_traces(task.id)
 
 

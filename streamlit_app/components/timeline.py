@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from machine_pool.states import MachineState
 from machine_pool.timeline import Span
-from streamlit_app.components.markup import address, h, link, show
+from streamlit_app.components.markup import address, h, machine_links, show
 from streamlit_app.components.parts import badge, tone_of
 from streamlit_app.components.words import clock, duration, spoken
 from testyard.machines.overview import MachineView
@@ -27,7 +27,7 @@ def show_timeline(machines: Sequence[MachineView], spans: Sequence[Span], now: f
     ticks = [clock(start + (now - start) * tick / TICKS, form) for tick in range(TICKS)]
     each = (
         (
-            link("machine", machine.name, machine.name, style="name"),
+            machine_links([machine.name], "name"),
             h("div", badge(machine.state)),
             h("div.lane", lanes[machine.name]),
         )
@@ -50,11 +50,7 @@ def _span(span: Span, start: float, length: float) -> Markup:
     if span.batch_id is None:
         return h(f"span.{tone_of(span.state)}", style=place, title=told)
     label = f"batch {span.batch_id}" if share > 0.08 else span.batch_id if share > 0.025 else ""
+    where, tone = address("batch", span.batch_id), tone_of(span.state)
     return h(
-        f"a.{tone_of(span.state)}",
-        label,
-        href=address("batch", span.batch_id),
-        data_inside="",
-        style=place,
-        title=f"Batch {span.batch_id}. {told}",
+        f"a.{tone}", label, href=where, data_inside="", style=place, title=f"Batch {span.batch_id}. {told}"
     )

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from diagnosis_agent.report import Verdict
 from streamlit_app.components.markup import h, link
-from streamlit_app.components.parts import aside, table
+from streamlit_app.components.parts import aside, section, table
 from streamlit_app.components.words import spoken, when
+from streamlit_app.session import call
 from testyard.audit import Entry
 from testyard.links import PAGES
+from testyard.monitoring.trail import list_entries
 
 
 def show_trail(entries: Sequence[Entry], subjects: bool = False) -> None:
@@ -23,9 +25,16 @@ def show_trail(entries: Sequence[Entry], subjects: bool = False) -> None:
     )
 
 
+def who_did_what(subject: str) -> None:
+    """The end of a thing's own page."""
+    if entries := call(list_entries, subject=subject, limit=20).items:
+        section("Who did what")
+        show_trail(entries)
+
+
 def _subject(entry: Entry) -> object:
     kind, _, key = entry.subject.partition(":")
-    return link(kind, key) if kind in PAGES else f"{kind.replace('_', ' ')} {key}"
+    return link(kind, key) if kind in PAGES else f"{kind} {key}"
 
 
 def _detail(entry: Entry) -> object:

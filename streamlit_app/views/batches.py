@@ -1,31 +1,19 @@
 """Batches: the list, a submission's, or one in full."""
 
-from collections.abc import Sequence
+from functools import partial
 
 import streamlit as st
 
 from streamlit_app.components import actions
-from streamlit_app.components.batch import revision, show_batch, show_causes, submitted, tally, took
-from streamlit_app.components.markup import h, link
+from streamlit_app.components.address_bar import choice, dropdown
+from streamlit_app.components.batch import show_batch
+from streamlit_app.components.batches import cancel_button, show_batches, show_run, submitted
+from streamlit_app.components.markup import h
 from streamlit_app.components.paging import paged
-from streamlit_app.components.parts import (
-    aside,
-    badge,
-    callout,
-    choice,
-    empty,
-    heading,
-    muted,
-    refusals_shown,
-    section,
-    side_by_side,
-    table,
-)
+from streamlit_app.components.parts import aside, badge, callout, empty, heading, refusals_shown, side_by_side
 from streamlit_app.components.words import count, spoken, when
 from streamlit_app.session import call, linked, may
-from testyard.batches.batch import Batch
 from testyard.batches.cancel import cancel_submission
-from testyard.batches.findings import submission_causes
 from testyard.batches.queries import Configured, get_batch, get_submission, list_batches, list_configured
 from testyard.batches.states import State
 from testyard.batches.submit import Submission, submit, submit_plan
@@ -53,15 +41,7 @@ def _all() -> None:
         with side_by_side():
             state = choice("state", STATES)
             names = [suite.name for suite in configured.suites]
-            suite = st.selectbox(
-                "Suite",
-                names,
-                None,
-                placeholder="Any suite",
-                accept_new_options=True,
-                label_visibility="collapsed",
-                width=240,
-            )
+            suite = dropdown("suite", names, "Any suite")
     _list(suite, None if state == "all" else State(state), bool(names))
 
 
@@ -74,7 +54,7 @@ def _list(suite: str | None, state: State | None, has_suites: bool) -> None:
         ) as batches,
     ):
         if batches:
-            _table(batches)
+            show_batches(batches)
         elif suite or state:
             empty("No batch matches")
         elif has_suites:
@@ -105,32 +85,6 @@ def _submit(configured: Configured) -> None:
         form.submit("Submit", lambda: call(submit, request()), submitted)
 
 
-def _table(batches: Sequence[Batch]) -> None:
-    table(
-        batches,
-        {
-            "Batch": lambda batch: (
-                link("batch", batch.id, batch.title, style="name"),
-                muted(f" #{batch.id}"),
-                aside(
-                    link(
-                        "submission",
-                        batch.submission_id,
-                        f"{batch.origin.replace('_', ' ')} run {batch.submission_id}",
-                        style="quiet",
-                    ),
-                    batch.submitted_by,
-                ),
-            ),
-            "Status": lambda batch: (badge(batch.status), batch.retried_by and muted(" retried")),
-            "Tests": lambda batch: tally(batch.counts) or h("div.muted.wraps", batch.reason[:120]),
-            "Revision": revision,
-            "Submitted": lambda batch: when(batch.submitted_at),
-            "Took": took,
-        },
-    )
-
-
 def _submission(id: int) -> None:
     run = call(get_submission, id)
     with side_by_side():
@@ -143,11 +97,7 @@ def _submission(id: int) -> None:
             f"{run.plan or spoken(run.origin)} run {id}", badge(status), about, back=("batches", "Batches")
         )
         if not run.ended and may(run.project):
-            with actions.asking("Cancel", id, "cancel") as form:
-                reason = form.text("Why?", hint="Optional")
-                form.submit(
-                    "Cancel all its batches", lambda: call(cancel_submission, id, reason()), "Cancelling."
-                )
+            cancel_button("Cancel all its batches", id, partial(call, cancel_submission, id))
     st.fragment(_progress, run_every=None if run.ended else 5)(id, run.ended)
 
 
@@ -156,10 +106,7 @@ def _progress(id: int, had_ended: bool) -> None:
         run = call(get_submission, id)
         if run.ended != had_ended:
             st.rerun()
-        _table(run.batches)
-        if causes := call(submission_causes, id):
-            section("What failed", "By cause")
-            show_causes(causes)
+        show_run(id, run.batches)
 
 
 main()

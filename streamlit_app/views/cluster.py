@@ -1,15 +1,16 @@
 """One cluster: its diagnosis beside the evidence, and all that can be done about it."""
 
-from functools import partial
-
 import streamlit as st
 from markupsafe import Markup
 
-from streamlit_app.components import actions, logs
+from streamlit_app.components import logs
+from streamlit_app.components.address_bar import tabs
+from streamlit_app.components.bisection import show_bisection
 from streamlit_app.components.cluster_actions import action_bar, note_button, regroup
-from streamlit_app.components.clusters import SOURCES, VERDICTS
+from streamlit_app.components.clusters import VERDICTS, claim_of
+from streamlit_app.components.diagnosis import show_diagnosis, show_evidence
 from streamlit_app.components.holds import batch_hold
-from streamlit_app.components.markup import address, h, inside, joined, link, outside, show
+from streamlit_app.components.markup import address, h, inside, joined, link, machine_links, outside, show
 from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import (
     aside,
@@ -20,11 +21,9 @@ from streamlit_app.components.parts import (
     folded,
     heading,
     muted,
-    prose,
-    rows,
+    revision,
     section,
     table,
-    tabs,
 )
 from streamlit_app.components.traces import show_traces
 from streamlit_app.components.trail import show_trail
@@ -34,64 +33,55 @@ from testyard.attempts.diagnoses import list_diagnosis_links
 from testyard.attempts.queries import list_tasks
 from testyard.batches.batch import Batch
 from testyard.batches.queries import get_batch
-from testyard.bisection.actions import list_bisections, stop_bisection
-from testyard.bisection.record import Bisection, Progress
-from testyard.triage.clusters import Source
+from testyard.bisection.actions import get_bisection, list_bisections
+from testyard.bisection.record import Bisection
 from testyard.triage.context import FailedTest
 from testyard.triage.details import ClusterDetail, list_cluster_tests, list_sightings, show_cluster
-from testyard.triage.diagnoses import StoredDiagnosis
 from testyard.triage.inbox import Filter, View, list_clusters
+from testyard.triage.past_verdicts import PastVerdict
 
 
 def main() -> None:
-    if (cluster_id := linked("cluster")) is None:
+    bisection = call(get_bisection, wanted) if (wanted := linked("bisection")) else None
+    if (cluster_id := bisection.cluster_id if bisection else linked("cluster")) is None:
         empty("No cluster is chosen", "Pick one in the ", inside("", "inbox"), ".")
         return
     detail = call(show_cluster, cluster_id, linked("batch"))
-    cluster, context = detail.cluster, detail.context
-    batch = call(get_batch, context.batch_id)
+    cluster, batch = detail.cluster, call(get_batch, detail.context.batch_id)
     _heading(detail, batch)
+    drawn = {
+        **({"Tests": lambda: _tests(detail)} if detail.context.test_count else {}),
+        "Logs": lambda: _logs(detail),
+        "History": lambda: _history(detail),
+        "Agent": lambda: _agent(detail),
+    }
     if may(cluster.project):
-        action_bar(cluster, context.batch_id)
+        action_bar(cluster, batch.id)
+        drawn["Split or merge"] = lambda: regroup(cluster, batch.id)
     with st.container():
-        batch_hold(batch)
-        if bisections := call(list_bisections, cluster.id, limit=1).items:
-            _bisection(bisections[0])
-        if issue := detail.known_issue:
-            callout(
-                "green", h("b", "Known issue: "), joined([outside(issue.ticket), f"owned by {issue.owner}"])
-            )
-        left, right = st.columns([2, 3])
-        with left:
-            show(
-                h(
-                    "div.panel",
-                    _diagnosis(detail.diagnosis) if detail.diagnosis else muted("No diagnosis yet."),
-                )
-            )
-            if may(cluster.project):
-                note_button(cluster)
-        with right:
-            _evidence(detail)
-    here = detail.diagnosis and detail.diagnosis.batch_id == context.batch_id
-    citations = detail.diagnosis.report.evidence if detail.diagnosis and here else []
-    tabs(
-        {
-            "Tests": lambda: _tests(detail),
-            "Logs": lambda: logs.reader(
-                context.batch_id, {log.name: log.size for log in context.logs}, citations
-            ),
-            "History": lambda: _history(detail),
-            "Agent": lambda: _agent(detail),
-            **(
-                {"Split or merge": lambda: regroup(cluster, context.batch_id)} if may(cluster.project) else {}
-            ),
-        }
-    )
+        _findings(detail, batch, bisection)
+    tabs(drawn)
+
+
+def _findings(detail: ClusterDetail, batch: Batch, bisection: Bisection | None) -> None:
+    cluster = detail.cluster
+    held = batch_hold(batch)
+    for each in [bisection] if bisection else call(list_bisections, cluster.id, limit=1).items:
+        show_bisection(each)
+    if issue := detail.known_issue:
+        name = h("b", link("known_issue", issue.id, f"Known issue {issue.id}"))
+        callout("green", joined([name, outside(issue.ticket), f"owned by {issue.owner}"]))
+    left, right = st.columns([2, 3])
+    with left:
+        show_diagnosis(detail.diagnosis, has_machines=held or not batch.ended)
+        if may(cluster.project):
+            note_button(cluster)
+    with right:
+        show_evidence(detail)
 
 
 def _heading(detail: ClusterDetail, batch: Batch) -> None:
-    cluster, context = detail.cluster, detail.context
+    cluster, context, issue = detail.cluster, detail.context, detail.known_issue
     machines = sorted({log.machine for log in context.logs if log.machine})
     about = aside(
         cluster.tests > context.test_count and f"{count(cluster.tests, 'test')} in all",
@@ -100,11 +90,11 @@ def _heading(detail: ClusterDetail, batch: Batch) -> None:
             "in ",
             link("batch", batch.id, f"{batch.title} #{batch.id}"),
         ),
-        machines and ("on ", joined((link("machine", name, name) for name in machines), ", ")),
+        machines and ("on ", machine_links(machines)),
         ("first seen ", when(cluster.first_seen)),
         cluster.owner and f"owned by {cluster.owner}",
-        cluster.claimed_by and h("span.toned.blue", f"claimed by {cluster.claimed_by}"),
-        cluster.ticket and outside(cluster.ticket),
+        claim_of(cluster),
+        cluster.ticket and not (issue and issue.ticket == cluster.ticket) and outside(cluster.ticket),
     )
     heading(
         cluster.title,
@@ -123,81 +113,15 @@ def _next(cluster_id: int) -> Markup | None:
     return link("cluster", others[0], "Next that needs a person →") if others else None
 
 
-def _diagnosis(diagnosis: StoredDiagnosis) -> list[object]:
-    report = diagnosis.report
-    guessed = diagnosis.source in (Source.RULES, Source.AGENT)
-    source = (
-        SOURCES[diagnosis.source] + (f", {report.confidence:.0%} sure" if report.confidence else "")
-        if guessed
-        else f"✓ reviewed by {diagnosis.author}"
-    )
-    parts: list[object] = [
-        h("h3", "Diagnosis"),
-        h(
-            "div.row",
-            h("b.lead", VERDICTS[report.verdict]),
-            h("span.muted" if guessed else "span.toned.green", source),
-        ),
-        prose(report.summary),
-    ]
-    if report.root_cause and report.root_cause not in report.summary:
-        parts += [h("h3", "Root cause"), prose(report.root_cause)]
-    for title, items in {
-        "Next steps": report.next_steps,
-        "Missing evidence": report.missing_evidence,
-    }.items():
-        if items:
-            parts += [h("h3", title), h("ul", (h("li.prose", item) for item in items))]
-    if report.machine.reason:
-        parts += [
-            h("h3", f"Advice: {report.machine.action} the machines"),
-            prose(sentence(report.machine.reason)),
-        ]
-    return [*parts, h("p", aside(report.model, when(diagnosis.at)))]
-
-
-def _evidence(detail: ClusterDetail) -> None:
-    if (diagnosis := detail.diagnosis) and diagnosis.report.evidence:
-        errors = {test.error for test in detail.context.tests if test.error}
-        cited = [logs.cited(diagnosis.batch_id, citation, errors) for citation in diagnosis.report.evidence]
-        first, *rest = cited
-        show(
-            h(
-                "div.evidence",
-                first,
-                rest and h("details", h("summary.muted", count(len(rest), "more excerpt")), rest),
-            )
-        )
-    elif tests := detail.context.tests:
-        show(logs.excerpt(h("b", tests[0].name), h("div.output", tests[0].text or tests[0].message)))
-    else:
-        empty("No log lines are cited")
-
-
-def _bisection(bisection: Bisection) -> None:
-    for _ in rows("bisection", [bisection], lambda each: each.id):
-        culprit = bisection.suspects[0] if bisection.state is Progress.FOUND and bisection.suspects else None
-        said = (
-            (commit(culprit.commit), f" {culprit.subject}, by {culprit.author}")
-            if culprit
-            else bisection.reason
-        )
-        runs = (link("batch", run.batch_id, commit(run.commit), f" {run.result}") for run in bisection.runs)
-        show(
-            h("div.row", badge(bisection.state), h("b", "Bisection"), h("span", said)),
-            aside(("Between ", commit(bisection.good), " and ", commit(bisection.bad)), *runs),
-        )
-        if bisection.state is Progress.RUNNING and may(bisection.project):
-            seen = (bisection.id, bisection.version)
-            actions.button("Stop bisecting", seen, partial(call, stop_bisection, *seen), "Stopped.")
+def _logs(detail: ClusterDetail) -> None:
+    diagnosis, context = detail.diagnosis, detail.context
+    citations = diagnosis.report.evidence if diagnosis and diagnosis.batch_id == context.batch_id else []
+    logs.reader(context.batch_id, {log.name: log.size for log in context.logs}, citations)
 
 
 def _tests(detail: ClusterDetail) -> None:
     shown = (detail.cluster.id, detail.context.batch_id)
     with paged("failed", lambda cursor: call(list_cluster_tests, *shown, cursor), shown) as tests:
-        if not tests:
-            empty("No single test failed", "The batch failed as a whole.")
-            return
         show(aside(sentence(detail.cluster.why)), _elsewhere(detail))
         table(
             tests,
@@ -249,16 +173,23 @@ def _history(detail: ClusterDetail) -> None:
                     address("cluster", id, batch=seen.batch_id), f"{seen.title} #{seen.batch_id}"
                 ),
                 "When": lambda seen: when(seen.submitted_at),
-                "Revision": lambda seen: joined([seen.branch, commit(seen.commit)], " "),
+                "Revision": lambda seen: revision(seen.branch, seen.commit),
                 "Tests": lambda seen: seen.tests,
                 "Mark": lambda seen: badge(seen.mark),
             },
             wide="Seen in",
         )
-    if similar := detail.context.similar:
+    _similar([past for past in detail.context.similar if past.cluster_id != id])
+    if detail.trail:
+        section("Who did what")
+        show_trail(detail.trail[::-1])
+
+
+def _similar(verdicts: list[PastVerdict]) -> None:
+    if verdicts:
         section("Verdicts on similar failures")
         table(
-            similar,
+            verdicts,
             {
                 "Cluster": lambda past: (link("cluster", past.cluster_id, past.title), aside(past.summary)),
                 "Verdict": lambda past: VERDICTS[past.verdict],
@@ -266,9 +197,6 @@ def _history(detail: ClusterDetail) -> None:
             },
             wide="Cluster",
         )
-    if detail.trail:
-        section("Who did what")
-        show_trail(detail.trail[::-1])
 
 
 def _agent(detail: ClusterDetail) -> None:

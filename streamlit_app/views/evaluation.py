@@ -31,14 +31,11 @@ def main() -> None:
 
 
 def _all_runs() -> None:
-    heading("Evaluation", "Whether a new model, prompt or tool made the agents better, and at what cost.")
+    heading("Evaluation", "Whether a new model, prompt or tool made the agents better, and at what cost")
     with paged("evaluations", lambda cursor: session.call(list_evaluations, cursor)) as runs:
         if not runs:
             empty("No runs yet", "Start one with ", h("span.mono", "testyard eval run CASES"), ".")
             return
-        section("Quality against cost")
-        evaluations.show_quality_against_cost(runs)
-        section("Runs")
         table(
             runs,
             {
@@ -52,6 +49,7 @@ def _all_runs() -> None:
                 "Started": lambda run: when(run.config.started_at),
             },
         )
+    evaluations.show_quality_against_cost(runs)
     section("Side by side")
     ids = [run.config.id for run in runs]
     chosen = st.multiselect("Runs", ids, ids[:SIDE_BY_SIDE], "Run {}".format, label_visibility="collapsed")

@@ -4,21 +4,20 @@ import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components import actions
+from streamlit_app.components.address_bar import choice, search_box
 from streamlit_app.components.cluster_actions import claim_button, confirm_button
-from streamlit_app.components.clusters import VERDICTS, verdict_of
+from streamlit_app.components.clusters import VERDICTS, claim_of, verdict_of
 from streamlit_app.components.markup import h, inside, joined, link, show
 from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import (
     aside,
     badge,
-    choice,
     empty,
     figure,
     figures,
     heading,
     muted,
     rows,
-    search_box,
     side_by_side,
 )
 from streamlit_app.components.words import clock, count, percent, spoken, when
@@ -140,7 +139,7 @@ def _described(cluster: Cluster) -> Markup:
         cluster.suite,
         cluster.project != "default" and cluster.project,
         ("first seen ", when(cluster.first_seen)),
-        cluster.claimed_by and h("span.toned.blue", f"claimed by {cluster.claimed_by}"),
+        claim_of(cluster),
     )
     title = h("div.clip", link("cluster", cluster.id, cluster.title, style="name"), title=cluster.title)
     summary = h("div.clip.muted", cluster.summary, title=cluster.summary)

@@ -1,44 +1,85 @@
 """Known issues: failures that have a ticket and an owner, and so need nobody in the morning."""
 
+from markupsafe import Markup
+
 from streamlit_app.components import actions
+from streamlit_app.components.address_bar import choice
+from streamlit_app.components.clusters import VERDICTS, show_matches
 from streamlit_app.components.markup import h, link, outside, show
 from streamlit_app.components.paging import paged
-from streamlit_app.components.parts import aside, badge, choice, empty, heading, rows
+from streamlit_app.components.parts import (
+    aside,
+    badge,
+    empty,
+    facts,
+    heading,
+    panel,
+    rows,
+    section,
+    side_by_side,
+)
+from streamlit_app.components.trail import who_did_what
 from streamlit_app.components.words import when
-from streamlit_app.session import call, may
-from testyard.triage.known_issues import KnownIssue, close_known_issue, list_known_issues
+from streamlit_app.session import call, linked, may
+from testyard.triage.known_issues import KnownIssue, close_known_issue, list_known_issues, show_known_issue
 
 
 def main() -> None:
+    if issue_id := linked("known_issue"):
+        _one(call(show_known_issue, issue_id))
+        return
     heading("Known issues", "Failures with a ticket and an owner, which no longer ask for a person")
     closed = choice("view", {"open": "Open", "closed": "Closed"}) == "closed"
     with paged("issues", lambda cursor: call(list_known_issues, None, closed, cursor, 25), closed) as issues:
         if not issues:
             empty(f"No {'closed' if closed else 'open'} known issues", "Save one from a cluster's page.")
         for issue in rows("issues", issues, lambda issue: issue.id):
-            _issue(issue)
+            name = link("known_issue", issue.id, issue.title, style="name")
+            show(name, _rule(issue), h("div.row", badge(issue.verdict), _about(issue)))
+            _close_button(issue)
 
 
-def _issue(issue: KnownIssue) -> None:
-    covers = aside(
+def _one(issue: KnownIssue) -> None:
+    with side_by_side():
+        state = badge("closed" if issue.closed_at else "open")
+        heading(issue.title, state, _about(issue), back=("known_issues", "Known issues"))
+        _close_button(issue)
+    known = {
+        "Verdict": VERDICTS[issue.verdict],
+        "Saved from": link("cluster", issue.cluster_id),
+        "Rule": _rule(issue) if issue.error else "None, so it covers only that cluster",
+    }
+    panel(facts(known))
+    if issue.error:
+        section("What its rule matches")
+        show_matches(issue.cluster_id, issue.error, issue.tests)
+    who_did_what(f"known_issue:{issue.id}")
+
+
+def _rule(issue: KnownIssue) -> Markup:
+    return aside(
         issue.error and ("Covers errors with ", h("span.mono", issue.error)),
         issue.tests and ("in tests like ", h("span.mono", issue.tests)),
     )
-    about = aside(
+
+
+def _about(issue: KnownIssue) -> Markup:
+    return aside(
         outside(issue.ticket),
         f"owned by {issue.owner}",
         (f"saved by {issue.saved_by} ", when(issue.saved_at)),
         issue.closed_at and ("closed ", when(issue.closed_at)),
     )
-    show(
-        link("cluster", issue.cluster_id, issue.title, style="name"),
-        covers,
-        h("div.row", badge(issue.verdict), about),
-    )
+
+
+def _close_button(issue: KnownIssue) -> None:
     if issue.closed_at is None and may(issue.project):
         seen = (issue.id, issue.version)
         actions.button(
-            "Close", seen, lambda: call(close_known_issue, *seen), "Closed. Its failures need a person again."
+            "Close issue",
+            seen,
+            lambda: call(close_known_issue, *seen),
+            "Closed. Its failures need a person again.",
         )
 
 

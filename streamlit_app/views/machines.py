@@ -5,26 +5,28 @@ import time
 import streamlit as st
 
 from streamlit_app.components import actions
+from streamlit_app.components.address_bar import choice, dropdown
 from streamlit_app.components.holds import show_holds
-from streamlit_app.components.markup import h, joined, link, show
+from streamlit_app.components.markup import h, joined, link, machine_links, show
 from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import (
     aside,
     badge,
-    choice,
     empty,
     facts,
     figure,
     figures,
     heading,
     muted,
+    panel,
+    prose,
     rows,
     section,
     side_by_side,
     table,
 )
 from streamlit_app.components.timeline import show_timeline
-from streamlit_app.components.trail import show_trail
+from streamlit_app.components.trail import who_did_what
 from streamlit_app.components.words import count, duration, sentence, when
 from streamlit_app.session import call, linked, may
 from testyard.access.actor import EVERY_PROJECT, Role
@@ -39,7 +41,6 @@ from testyard.machines.overview import (
 )
 from testyard.machines.preserving import get_hold, list_holds
 from testyard.machines.upkeep import drain_machine, return_machine
-from testyard.monitoring.trail import list_entries
 
 OUT = ("quarantined", "draining", "offline")
 HOURS = {24: "24 hours", 3: "3 hours", 168: "7 days"}
@@ -66,26 +67,25 @@ def _pools() -> None:
         heading("Machines", "Who holds what, who waits, and what is out of service")
         name = next(iter(pools))
         if len(pools) > 1:
-            name = st.selectbox("Pool", list(pools), key="pool", bind="query-params", width=220)
-    _figures(pools[name])
+            name = dropdown("pool", list(pools), name) or name
     machines = call(list_machines, name)
+    _figures(pools[name])
     with paged("holds", lambda cursor: call(list_holds, False, cursor, 20)) as holds:
         if holds:
             section("Holds", "Left as they failed, until released or expired")
             show_holds(holds)
-    if out := [machine for machine in machines if machine.state in OUT]:
-        section("Out of service")
-        for machine in rows("out", out, lambda machine: machine.name):
-            title = h(
-                "div.row",
-                badge(machine.state),
-                link("machine", machine.name, machine.name, style="name"),
-                muted(when(machine.since)),
-            )
-            show(title, h("p.prose", machine.reason))
-            _upkeep(machine)
-    _timeline(name, machines)
+    _out_of_service([machine for machine in machines if machine.state in OUT])
     _queue(name)
+    _timeline(name, machines)
+
+
+def _out_of_service(machines: list[MachineView]) -> None:
+    if machines:
+        section("Out of service")
+    for machine in rows("out", machines, lambda machine: machine.name):
+        title = (badge(machine.state), machine_links([machine.name], "name"), muted(when(machine.since)))
+        show(h("div.row", title), prose(machine.reason))
+        _upkeep(machine)
 
 
 def _figures(pool: PoolView) -> None:
@@ -122,10 +122,9 @@ def _timeline(pool: str, machines: list[MachineView]) -> None:
 
 
 def _queue(pool: str) -> None:
-    section("Queue")
     if not (queue := call(list_queue, pool)):
-        empty("Nothing is waiting")
         return
+    section("Queue")
     table(
         queue,
         {
@@ -164,20 +163,13 @@ def _machine(machine: MachineView) -> None:
         "Held for": machine.batch_id and link("batch", machine.batch_id),
         "Free at the latest": machine.free_by and when(machine.free_by),
     }
-    show(h("div.panel", facts(known)))
-    if machine.state == "preserved" and (
-        holds := [hold for hold in call(list_holds, limit=200).items if machine.name in hold.logins]
-    ):
-        show_holds(holds)
-    section("The last 24 hours")
-    show_timeline(
-        [machine],
-        [span for span in call(machine_timeline, machine.pool) if span.machine == machine.name],
-        time.time(),
-    )
-    if entries := call(list_entries, subject=f"machine:{machine.name}", limit=20).items:
-        section("Who did what")
-        show_trail(entries)
+    panel(facts(known))
+    if machine.state == "preserved":
+        show_holds([hold for hold in call(list_holds, limit=200).items if machine.name in hold.logins])
+    section("Timeline", "Up to 24 hours back")
+    spans = [span for span in call(machine_timeline, machine.pool) if span.machine == machine.name]
+    show_timeline([machine], spans, time.time())
+    who_did_what(f"machine:{machine.name}")
 
 
 def _upkeep(machine: MachineView) -> None:

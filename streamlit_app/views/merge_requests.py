@@ -3,19 +3,43 @@
 from markupsafe import Markup
 
 from streamlit_app.components import actions
+from streamlit_app.components.address_bar import choice
+from streamlit_app.components.batches import show_run
 from streamlit_app.components.markup import h, link, outside, show
 from streamlit_app.components.paging import paged
-from streamlit_app.components.parts import aside, badge, choice, commit, empty, folded, heading, muted, rows
+from streamlit_app.components.parts import (
+    aside,
+    badge,
+    commit,
+    empty,
+    folded,
+    heading,
+    muted,
+    panel,
+    prose,
+    rows,
+    side_by_side,
+)
+from streamlit_app.components.trail import who_did_what
 from streamlit_app.components.words import when
-from streamlit_app.session import call, may
+from streamlit_app.session import call, linked, may
 from testyard.access.actor import Role
+from testyard.batches.queries import get_submission
 from testyard.merge_requests.record import Stage, SuiteChoice, TrackedRequest
-from testyard.merge_requests.review import approve_commit, list_merge_requests, retest_merge_request
+from testyard.merge_requests.review import (
+    approve_commit,
+    list_merge_requests,
+    retest_merge_request,
+    show_merge_request,
+)
 
 VIEWS = {"all": "All", "needs_approval": "Needs approval", "testing": "Testing", "failed": "Failed"}
 
 
 def main() -> None:
+    if request_id := linked("merge_request"):
+        _one(call(show_merge_request, request_id))
+        return
     heading("Merge requests", "Each is tested with the tests that it is likeliest to break")
     view = choice("view", VIEWS)
     stage = None if view == "all" else Stage(view)
@@ -23,26 +47,37 @@ def main() -> None:
         "requests", lambda cursor: call(list_merge_requests, None, stage, cursor, 25), stage
     ) as requests:
         if not requests:
-            empty("No merge requests", "They arrive by the webhooks of a configured GitLab or GitHub.")
+            empty(
+                "None is at this stage" if stage else "No merge requests",
+                "They arrive by the webhooks of a configured GitLab or GitHub.",
+            )
         for request in rows("requests", requests, lambda request: request.id):
-            show(_described(request))
+            name = link("merge_request", request.id, request.title, style="name")
+            show(name, prose(request.summary), h("div.row", badge(request.stage), _about(request)))
             _buttons(request)
 
 
-def _described(request: TrackedRequest) -> list[object]:
-    about = aside(
-        f"{request.author}{', from a fork,' if request.from_fork else ''} into {request.target_branch}",
+def _one(request: TrackedRequest) -> None:
+    with side_by_side():
+        back = ("merge_requests", "Merge requests")
+        heading(request.title, badge(request.stage), _about(request), back=back)
+        _buttons(request)
+    if request.summary or request.selections:
+        panel(h("b.prose", request.summary), map(_selected, request.selections))
+    if request.submission_id:
+        show_run(request.submission_id, call(get_submission, request.submission_id).batches)
+    who_did_what(f"merge_request:{request.id}")
+
+
+def _about(request: TrackedRequest) -> Markup:
+    return aside(
+        outside(request.url, f"#{request.number}"),
+        f"by {request.author}",
+        f"{'from a fork ' if request.from_fork else ''}into {request.target_branch}",
         commit(request.head),
         when(request.updated_at),
         request.approved_commit == request.head and f"approved by {request.approved_by}",
-        request.submission_id and link("submission", request.submission_id, "its batches"),
     )
-    return [
-        h("div.row", h("b", outside(request.url, request.title)), muted(f"#{request.number}")),
-        request.summary and h("div.prose", request.summary),
-        h("div.row", badge(request.stage), about),
-        map(_selected, request.selections),
-    ]
 
 
 def _selected(choice: SuiteChoice) -> Markup:

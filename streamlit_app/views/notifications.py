@@ -1,18 +1,35 @@
 """Notifications that could not be delivered, and those on their way."""
 
+import json
+
+from markupsafe import Markup
+
 from streamlit_app.components import actions
-from streamlit_app.components.markup import h, show
+from streamlit_app.components.address_bar import choice
+from streamlit_app.components.markup import h, link, outside, show
 from streamlit_app.components.paging import paged
-from streamlit_app.components.parts import aside, badge, choice, empty, heading, rows, side_by_side
+from streamlit_app.components.parts import (
+    aside,
+    badge,
+    callout,
+    empty,
+    heading,
+    panel,
+    prose,
+    rows,
+    side_by_side,
+    tone_of,
+)
+from streamlit_app.components.trail import who_did_what
 from streamlit_app.components.words import count, spoken, when
-from streamlit_app.session import call, may
+from streamlit_app.session import call, linked, may
 from testyard.access.actor import Role
 from testyard.outbox.events import Event, EventState
-from testyard.outbox.review import list_events, replay_destination, replay_event
+from testyard.outbox.review import list_events, replay_destination, replay_event, show_event
 
-VIEWS = {
+STATES = {
     EventState.DEAD: "Undelivered",
-    EventState.PENDING: "On their way",
+    EventState.PENDING: "On the way",
     EventState.DELIVERED: "Delivered",
 }
 NONE_YET = {
@@ -26,15 +43,19 @@ NONE_YET = {
 
 
 def main() -> None:
+    if event_id := linked("event"):
+        _one(call(show_event, event_id))
+        return
     heading("Notifications", "Each is delivered at least once, so a replay may repeat one")
     bar = side_by_side()
     with bar:
-        state = choice("view", VIEWS)
+        state = choice("view", STATES)
     with paged("events", lambda cursor: call(list_events, state, cursor, 25), state) as events:
         if not events:
             empty(*NONE_YET[state])
         for event in rows("events", events, lambda event: event.id):
-            _event(event)
+            show(link("event", event.id, _title(event), style="name"), _error(event), _about(event))
+            _replay_button(event)
     if destinations := {event.destination: event.destination for event in events if _replayable(event)}:
         with bar, actions.asking("Replay a destination", "") as form:
             destination = form.one_of("Everything undelivered to", destinations)
@@ -49,16 +70,44 @@ def _replayable(event: Event) -> bool:
     return event.state is EventState.DEAD and may(event.project, Role.MAINTAINER)
 
 
-def _event(event: Event) -> None:
-    about = aside(
-        f"to {event.destination}",
+def _one(event: Event) -> None:
+    with side_by_side():
+        heading(
+            _title(event),
+            badge(STATES[event.state], tone_of(event.state)),
+            _about(event),
+            back=("notifications", "Notifications"),
+        )
+        _replay_button(event)
+    if error := _error(event):
+        callout("red", error)
+    if "link" in event.payload:
+        panel(prose(event.payload["text"]), outside(event.payload["link"]))
+    elif event.payload:
+        show(h("div.output", json.dumps(event.payload, indent=2, ensure_ascii=False)))
+    show(aside(("Its key is ", h("span.mono", event.key))))
+    who_did_what(f"event:{event.id}")
+
+
+def _title(event: Event) -> str:
+    return event.payload.get("title") or spoken(event.kind.replace(".", " "))
+
+
+def _error(event: Event) -> Markup | None:
+    troubled = event.error and event.state is not EventState.DELIVERED
+    return h("div.prose.toned.red", event.error) if troubled else None
+
+
+def _about(event: Event) -> Markup:
+    return aside(
+        f"To {event.destination}",
         ("written ", when(event.created_at)),
         event.tries and count(event.tries, "try", "tries"),
         event.state is EventState.PENDING and ("due ", when(event.due_at)),
     )
-    kind = spoken(event.kind.replace(".", " "))
-    error = event.state is not EventState.DELIVERED and event.error and h("div.prose.toned.red", event.error)
-    show(h("b", event.payload.get("title") or kind), error, h("div.row", badge(kind), about))
+
+
+def _replay_button(event: Event) -> None:
     if _replayable(event):
         seen = (event.id, event.version)
         actions.button(

@@ -4,9 +4,10 @@ import streamlit as st
 
 from diagnosis_agent.code.contract import Capability
 from streamlit_app.components import actions
+from streamlit_app.components.address_bar import choice
 from streamlit_app.components.markup import h, link
 from streamlit_app.components.paging import paged
-from streamlit_app.components.parts import badge, choice, empty, heading, side_by_side, table
+from streamlit_app.components.parts import badge, empty, heading, side_by_side, table
 from streamlit_app.components.task import KINDS, VISIBILITIES, show_task, started
 from streamlit_app.components.words import spoken, when
 from streamlit_app.session import actor, call, linked, may, yard
@@ -29,11 +30,15 @@ def main() -> None:
         suites = call(list_configured).suites
         if places := _places(suites):
             _ask_for_a_codemap(places)
-            _ask_for_a_change(places, suites)
+            if yard().settings.model:
+                _ask_for_a_change(places, suites)
     view = choice(
         "view", {"all": "All", "diagnosis": "Diagnoses", "code": "Code tasks", "codemap": "Codemaps"}
     )
-    kind = None if view == "all" else view
+    _list(None if view == "all" else view)
+
+
+def _list(kind: str | None) -> None:
     with paged("tasks", lambda cursor: call(list_tasks, kind, cursor=cursor, limit=30), kind) as tasks:
         if not tasks:
             no_model = (

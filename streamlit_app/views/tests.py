@@ -1,24 +1,21 @@
 """Tests: their history, their flakiness, and quarantine."""
 
-import time
-
 from markupsafe import Markup
 
 from streamlit_app.components import actions
-from streamlit_app.components.batch import result_notes
-from streamlit_app.components.markup import address, h, inside, joined, link, show
+from streamlit_app.components.address_bar import choice, search_box
+from streamlit_app.components.batches import result_notes
+from streamlit_app.components.markup import address, h, inside, link, show
 from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import (
     aside,
     badge,
     callout,
-    choice,
-    commit,
     empty,
     figure,
     figures,
     heading,
-    search_box,
+    revision,
     section,
     side_by_side,
     table,
@@ -66,13 +63,9 @@ def main() -> None:
         )
 
 
-def _in_quarantine(test: CatalogueEntry) -> bool:
-    return (test.quarantined_until or 0) > time.time()
-
-
 def _standing(test: CatalogueEntry) -> Markup:
     flaky = badge(count(test.flakes, "flake"), "amber") if test.flakes else None
-    return h("span.row", flaky, _in_quarantine(test) and badge("quarantined", "grey"))
+    return h("span.row", flaky, test.quarantined_until and badge("quarantined", "grey"))
 
 
 def _test(record: Record) -> None:
@@ -81,7 +74,7 @@ def _test(record: Record) -> None:
         heading(test.name, _standing(test), aside(test.suite, test.file), back=("tests", "Tests"))
         if may(test.project):
             _quarantine(test)
-    if _in_quarantine(test):
+    if test.quarantined_until:
         reason = sentence(test.quarantine_reason or "")
         callout(
             "grey",
@@ -104,6 +97,10 @@ def _test(record: Record) -> None:
         ),
         figure("Takes", duration(test.duration)),
     )
+    _runs(test)
+
+
+def _runs(test: CatalogueEntry) -> None:
     section("Runs", "The strip goes from oldest to newest")
     with paged("runs", lambda cursor: call(list_test_runs, test.id, cursor, 30), test.id) as runs:
         show(h("div.strip", map(_square, reversed(runs))))
@@ -113,7 +110,7 @@ def _test(record: Record) -> None:
                 "Result": lambda run: badge(run.status),
                 "Batch": lambda run: link("batch", run.batch_id),
                 "When": lambda run: when(run.at),
-                "Revision": lambda run: joined([run.branch, commit(run.commit)], " "),
+                "Revision": lambda run: revision(run.branch, run.commit),
                 "Failure": result_notes,
                 "Took": lambda run: duration(run.duration),
             },
@@ -122,20 +119,20 @@ def _test(record: Record) -> None:
 
 
 def _square(run: Result) -> Markup:
-    state = "flaky" if run.rerun == "passed" else run.status
+    state = "on a sick machine" if run.sick else "flaky" if run.rerun == "passed" else run.status
     return inside(address("batch", run.batch_id), style=tone_of(state), title=f"{clock(run.at)}: {state}")
 
 
 def _quarantine(test: CatalogueEntry) -> None:
     seen = (test.id, test.version)
-    with actions.asking("Renew quarantine" if _in_quarantine(test) else "Quarantine", test.id) as form:
+    with actions.asking("Renew quarantine" if test.quarantined_until else "Quarantine", test.id) as form:
         reason = form.text("Why?", test.quarantine_reason or "")
         owner = form.text("Who will mend it?", test.quarantine_owner or actor().name)
         seconds = form.one_of("For how long?", LENGTHS)
         form.submit(
             "Quarantine", lambda: call(quarantine_test, *seen, owner(), reason(), seconds()), "Quarantined."
         )
-    if _in_quarantine(test):
+    if test.quarantined_until:
         actions.button(
             "End quarantine", seen, lambda: call(end_quarantine, *seen), "Its failures count again."
         )

@@ -5,6 +5,7 @@ import pytest
 from tests.support.code_tasks import MEND, PLAN, finish
 from tests.support.model_server import call, said
 from tests.support.nights import clusters_of
+from tests.support.pages import press, signed_in, text, visit
 from tests.support.suites import GREEN, RED, write_suite
 from tests.support.waiting import wait_for
 from tests.support.yards import run_suite
@@ -81,7 +82,10 @@ def test_a_suite_gets_its_secrets_only_once_a_maintainer_approves(start, yard, h
             approve_secrets(yard, DEVELOPER, started.task_id, patch.commit)
         with pytest.raises(Conflict, match="read that one"):
             approve_secrets(yard, SYSTEM, started.task_id, "0" * 40)
-        approve_secrets(yard, SYSTEM, started.task_id, patch.commit)
+        with signed_in(yard):
+            assert "Proving it again" in text(
+                press(visit(f"tasks?task={started.task_id}"), "Approve this commit")
+            )
         approved = settled(yard, started)
     assert (approved.stage, approved.commit) == ("published", patch.commit)
     assert get_task(yard, SYSTEM, started.task_id).task.state == "succeeded"

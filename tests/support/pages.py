@@ -8,6 +8,7 @@ from unittest.mock import patch
 from urllib.parse import parse_qsl
 
 import streamlit as st
+from streamlit.components.v2.component_manager import BidiComponentManager
 from streamlit.testing.v1 import AppTest
 
 import streamlit_app
@@ -23,7 +24,9 @@ def signed_in(yard, token=None):
     session.yard.cache_clear()
     with patch.object(session, "open_yard", lambda: yard):
         cookies = {session.cookie_name(): token or sign_in_token(yard.settings)}
-        with patch.object(type(st.context), "cookies", cookies):
+        # Each AppTest would search all installed packages for components, ten times the cost of a page.
+        no_search = patch.object(BidiComponentManager, "discover_and_register_components")
+        with patch.object(type(st.context), "cookies", cookies), no_search:
             yield
     session.yard.cache_clear()
 
@@ -55,9 +58,19 @@ def press(app, label, nth=0):
     return drawn([button for button in app.button if button.label == label][nth].click())
 
 
+def pick(app, label, option):
+    """From a button's menu, or a row of views."""
+    [menu] = [each for each in (*app.menu_button, *app.button_group) if each.label == label]
+    return drawn(menu.set_value(option))
+
+
+def offered(app):
+    return [button.label for button in app.button]
+
+
 def fill(app, **by_label):
     """Fills in the first field whose label begins with each word."""
     for word, value in by_label.items():
-        fields = (*app.text_input, *app.text_area, *app.selectbox, *app.multiselect)
+        fields = (*app.text_input, *app.text_area, *app.selectbox, *app.multiselect, *app.number_input)
         next(field for field in fields if field.label.startswith(word)).set_value(value)
     return app

@@ -14,15 +14,19 @@ from playwright.sync_api import expect
 
 from tests.support.browser import Workbench, settled
 from tests.support.browser import browser as browser
+from tests.support.furnished import MARK, furnish
 from tests.support.nights import crashed, night
 from tests.support.oidc import Provider
 from tests.support.suites import reporting, write_suite
 from tests.support.waiting import wait_for
 from tests.support.yards import machine_states, run_suite
-from testyard.access.actor import SYSTEM
+from testyard.access.actor import SYSTEM, Role
 from testyard.access.sign_in import sign_in_token
+from testyard.access.tokens import create_token, revoke_token
+from testyard.attempts.tables import tasks
 from testyard.machines.preserving import list_holds
 from testyard.monitoring.trail import list_entries
+from testyard.selection.tables import selection_checks
 from testyard.triage.inbox import list_clusters
 
 pytestmark = pytest.mark.browser
@@ -60,6 +64,19 @@ def follow(page, name):
 
 def row(page, words):
     return settled(page).locator("[class*=st-key-row-]", has_text=words)
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        button.click()
+    return download.value.suggested_filename, download.value.path().read_bytes()
+
+
+def exported(page, name):
+    slug = name.replace(" ", "-")
+    file, contents = downloaded(page, page.locator(f".st-key-csv-{slug} button:visible"))
+    assert file == f"testyard-{slug.lower()}.csv"
+    return list(csv.DictReader(io.StringIO(contents.decode("utf-8-sig"))))
 
 
 def done_by(yard, prefix):
@@ -132,9 +149,7 @@ def test_a_whole_mornings_triage(make_yard, browser):
         follow(page, "Insights")
         page.get_by_role("tab", name="Triage").click()
         expect(page.get_by_text("Verdicts by people")).to_be_visible()
-        with page.expect_download() as download:
-            press(page, "CSV")
-        days = list(csv.DictReader(io.StringIO(download.value.path().read_text("utf-8-sig"))))
+        days = exported(page, "Agreement")
         assert sum(int(day["verdicts"]) for day in days) == 5
         wait_for(lambda: set(machine_states(yard)) == {"free"})
 
@@ -158,6 +173,9 @@ def test_two_people_sign_in_by_oidc_and_act_on_the_same_hold(make_yard, browser,
                 return page
 
             early, late = sign_in("early"), sign_in("late")
+            press(late, "Extend", row(late, f"batch {other}"))
+            late.get_by_role("menuitem", name="Until noon").click()
+            told(late, "expires")
             press(early, "Take over", row(early, f"batch {shared}"))
             early.get_by_label("Why are the machines needed?").fill("Reading the core dump")
             press(early, "Preserve")
@@ -183,7 +201,38 @@ def test_two_people_sign_in_by_oidc_and_act_on_the_same_hold(make_yard, browser,
             ).to_be_visible()
 
     assert [hold.batch_id for hold in list_holds(yard, SYSTEM).items] == [other]
+    assert done_by(yard, "hold.extended") == [("late", "hold.extended")]
     assert done_by(yard, "hold.released") == [("early", "hold.released")]
+
+
+def test_files_patches_and_tables_are_downloaded_until_the_token_is_revoked(make_yard, browser, monkeypatch):
+    monkeypatch.setenv("TESTYARD_MODEL", "never-called")
+    furnish(yard := make_yard())
+    token = create_token(yard, SYSTEM, "brief", Role.VIEWER, ["db"]).secret
+    with yard.store.write() as conn:
+        conn.execute(tasks.update().values(state="succeeded"))
+        missed = {"selected": 1, "total": 4, "broken": 2, "missed": 1, "missed_tests": ["=1+1"]}
+        conn.execute(selection_checks.update().values(missed))
+    with Workbench(yard) as workbench:
+        page = workbench.open(browser, "tasks?task=1", token=token)
+        assert downloaded(page, page.get_by_role("button", name="Download patch")) == (
+            "task-1.patch",
+            b"diff",
+        )
+
+        follow(page, "Insights")
+        assert sum(int(day["failed"]) for day in exported(page, "Failed tests")) == 2
+        page.get_by_role("tab", name="Agents").click()
+        assert exported(page, "Code tasks")[0]["tasks"] == "1"
+        page.get_by_role("tab", name="Test selection").click()
+        assert exported(page, "Selection checks")[0]["missed_tests"] == "'=1+1"
+
+        page.goto(f"{workbench.url}/batches?batch=2&tab=Files")
+        button = page.get_by_role("button", name="Download")
+        assert downloaded(page, button) == ("test.log", f"error: {MARK}\n".encode())
+        revoke_token(yard, SYSTEM, "brief")
+        button.click()
+        expect(page.get_by_text("Failed to generate file")).to_be_visible()
 
 
 def test_the_link_signs_a_browser_in_for_good_and_text_stays_text(yard, browser, tmp_path):

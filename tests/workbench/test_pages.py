@@ -11,17 +11,10 @@ from tests.support.nights import add_batch, crashed, night, overflowed
 from tests.support.pages import drawn, fill, markup, press, signed_in, text, visit
 from testyard.access.actor import SYSTEM, Role
 from testyard.access.tokens import create_token, revoke_token
-from testyard.attempts.queries import get_task, list_tasks
-from testyard.batches.queries import get_batch, list_batches
 from testyard.links import link
-from testyard.machines.overview import get_machine
-from testyard.merge_requests.review import list_merge_requests
-from testyard.merge_requests.tables import merge_requests
-from testyard.outbox.review import list_events
 from testyard.settings import Settings
 from testyard.triage.details import show_cluster
 from testyard.triage.diagnoses import record_diagnosis
-from testyard.triage.results import show_test
 from testyard.triage.verdicts import link_ticket
 from testyard.yard import open_yard
 
@@ -31,7 +24,7 @@ EMPTY = {
     "known_issues": "No open known issues",
     "tests": "No tests yet",
     "batches": "No suite is configured",
-    "machines": "Nothing is waiting",
+    "machines": "Waiting batches 0",
     "merge_requests": "No merge requests",
     "tasks": "No tasks yet",
     "insights": "No batch has ended",
@@ -47,6 +40,7 @@ FULL = [
     *(f"batches?batch=2&tab={tab}" for tab in ("Results", "Logs", "Files", "History")),
     *("batches", "batches?batch=4", "batches?submission=2", "machines", "machines?hold=4"),
     *("known_issues", "tests", "tests?test=1", "merge_requests", "notifications", "audit"),
+    *("known_issues?known_issue=1", "merge_requests?merge_request=1", "notifications?event=1"),
     *("tasks", "tasks?task=1", "tasks?task=2"),
 ]
 
@@ -58,15 +52,6 @@ def full(tmp_path_factory):
     furnish(yard)
     yield yard
     yard.store.close()
-
-
-@pytest.fixture
-def furnished(make_yard, monkeypatch):
-    monkeypatch.setenv("TESTYARD_MODEL", "never-called")
-    yard = make_yard()
-    furnish(yard)
-    with signed_in(yard):
-        yield yard
 
 
 def test_an_empty_page_says_what_will_be_there(yard):
@@ -101,6 +86,10 @@ def test_a_page_shows_a_project_only_to_its_people_and_offers_a_viewer_no_action
         ("machine", "local-2", "local-2 Free"),
         ("test", 1, "tests.test_db::"),
         ("task", 1, "Mend"),
+        ("bisection", 1, "Running Bisection"),
+        ("known_issue", 1, "Saved from cluster 2"),
+        ("merge_request", 1, "← Merge requests classified Needs approval"),
+        ("event", 1, "Its key is batch:2:1:batch.finished"),
     ],
 )
 def test_a_link_opens_its_thing_and_a_broken_one_says_why(full, kind, key, shown):
@@ -111,6 +100,21 @@ def test_a_link_opens_its_thing_and_a_broken_one_says_why(full, kind, key, shown
         assert shown in text(follow(key))
         for wrong in (999, "12abc", "9" * 30):
             assert "callout red" in markup(page := follow(wrong)) or "has no hold" in text(page)
+
+
+def test_lists_and_the_trail_lead_to_each_things_own_link(full):
+    leads = {
+        "known_issues": "known_issues?known_issue=1",
+        "cluster?cluster=2": "known_issues?known_issue=1",
+        "audit?subject=Known issue #1": "known_issues?known_issue=1",
+        "cluster?cluster=1": "cluster?bisection=1",
+        "machines": "machines?hold=4",
+        "merge_requests": "merge_requests?merge_request=1",
+        "notifications": "notifications?event=1",
+    }
+    with signed_in(full):
+        for address, own in leads.items():
+            assert f'href="./{own}"' in markup(visit(address)), address
 
 
 def test_a_revoked_token_stops_a_page_that_is_already_open(yard):
@@ -186,78 +190,12 @@ def test_a_log_is_paged_and_searched_and_opens_at_a_linked_line(yard):
         assert '<div class="amber"><span>3000</span><span>  step 3000.</span>' in markup(page)
         assert "Lines 4,801 to 5,000 of 5,000 lines" in text(press(page, "End"))
         assert "Lines 4,601 to 4,800" in text(press(page, "Earlier"))
+        assert "Lines 1 to 200" in text(press(page, "Start"))
+        assert "Lines 201 to 400" in text(press(page, "Later"))
+        assert "Lines 77 to 276" in text(drawn(fill(page, Go=77)))
         assert "1 matching line" in text(drawn(fill(page, Search="STEP 77.")))
         page.checkbox[0].check()
         assert "callout red" in markup(drawn(fill(page, Search="(")))
-
-
-def test_a_cluster_is_split_and_merged_again(yard):
-    [cluster] = night(yard, crashed("test_a"), crashed("test_b"))
-    with signed_in(yard):
-        page = visit(f"cluster?cluster={cluster.id}&tab=Split or merge")
-        assert "Moved to cluster 2" in text(press(fill(page, Tests=[1]), "Split off"))
-        assert show_cluster(yard, SYSTEM, 2).cluster.tests == 1
-        press(fill(page, Clusters=[2]), "Merge")
-    assert show_cluster(yard, SYSTEM, 2).cluster.id == cluster.id
-
-
-def test_a_cluster_is_investigated(furnished):
-    page = visit("cluster?cluster=1")
-    press(page, "Rerun")
-    assert list_batches(furnished, SYSTEM).items[0].origin == "rerun"
-    assert "Stopped Bisection" in text(press(page, "Stop bisecting"))
-    assert "Running Bisection" in text(press(page, "Bisect"))
-    press(fill(page, **{"A hint": "Look at the pager"}), "Diagnose")
-    assert "Started task" in text(press(page, "Start"))
-    fix, diagnosis = list_tasks(furnished, SYSTEM, cluster_id=1).items
-    assert fix.kind == "code"
-    listed = markup(visit("tasks?view=diagnosis"))
-    assert [f"task={task.id}" in listed for task in (diagnosis, fix)] == [True, False]
-    assert "Look at the pager" in get_task(furnished, SYSTEM, diagnosis.id).sessions[0].request
-
-
-def test_a_task_is_started_steered_stopped_and_followed_up(furnished):
-    assert "Nothing was changed" in text(press(visit("tasks"), "Start"))
-    assert "Started task 3" in text(
-        press(fill(visit("tasks"), **{"What should": "Tidy up", "A command": "true"}), "Start")
-    )
-    assert "Started task 4" in text(press(fill(visit("tasks"), **{"What do": "Where?"}), "Explore"))
-    page = visit("tasks?task=3")
-    press(fill(page, The="Gently"), "Send")
-    assert "No patch yet" in text(press(page, "Stop"))
-    press(fill(page, What="Go on"), "Continue")
-    press(fill(page, Collaborators="one\n\n two "), "Save")
-    detail = get_task(furnished, SYSTEM, 3)
-    assert [(each.request, each.steering) for each in detail.sessions] == [
-        ("Tidy up", ["Gently"]),
-        ("Go on", []),
-    ]
-    assert detail.collaborators == ["one", "two"]
-
-
-def test_only_the_commit_that_was_shown_is_approved(furnished):
-    page = visit("merge_requests")
-    with furnished.store.write() as conn:
-        conn.execute(merge_requests.update().values(head="f" * 40))
-    assert "Nothing was changed" in text(press(page, "Run this commit"))
-    press(page, "Run this commit")
-    assert list_merge_requests(furnished, SYSTEM).items[0].approved_commit == "f" * 40
-
-
-def test_the_smaller_actions_take_effect(furnished):
-    press(visit("notifications"), "Replay")
-    assert list_events(furnished, SYSTEM).items == []
-    assert "No open known issues" in text(press(visit("known_issues"), "Close"))
-    page = press(fill(visit("tests?test=1"), Why="It wobbles"), "Quarantine")
-    assert show_test(furnished, SYSTEM, 1).test.quarantine_reason == "It wobbles"
-    assert "In quarantine" not in text(press(page, "End quarantine"))
-    page = press(visit("machines?machine=local-4"), "Drain")
-    assert get_machine(furnished, SYSTEM, "local-4").state == "offline"
-    press(page, "Clean and return")
-    assert get_machine(furnished, SYSTEM, "local-4").state != "offline"
-    press(visit("batches?batch=4"), "Cancel the batch")
-    assert get_batch(furnished, SYSTEM, 4).cancelled_by
-    assert "Submitted 1 batch" in text(press(visit("batches"), "Run now"))
 
 
 def test_markup_escapes_text_and_attributes_and_links_only_to_the_web():

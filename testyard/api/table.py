@@ -67,6 +67,7 @@ BINDINGS = [
     get("/selections/checks", "selection.checks.list_selection_checks"),
     post("/tests/import", "selection.importing.import_tests"),
     get("/merge-requests", "merge_requests.review.list_merge_requests"),
+    get("/merge-requests/{request_id}", "merge_requests.review.show_merge_request"),
     post("/merge-requests/{request_id}/approve", "merge_requests.review.approve_commit"),
     post("/merge-requests/{request_id}/retest", "merge_requests.review.retest_merge_request"),
     get("/bisections", "bisection.actions.list_bisections"),

@@ -46,6 +46,7 @@ class Batch:
     cancelled_by: str | None
     dag_id: str | None
     dag_run_id: str | None
+    expired: bool  # its files are past retention
 
     @classmethod
     def of(cls, row: RowMapping) -> Self:

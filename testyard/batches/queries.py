@@ -45,6 +45,7 @@ class SuiteEntry:
     batches: int
     repository: str | None
     branch: str | None
+    has_secrets: bool
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,7 @@ def list_configured(yard: Yard, actor: Actor) -> Configured:
             **suite.model_dump(include={"name", "project", "owner", "pool", "repository", "branch"}),
             machines=sum(role.count for role in suite.cast().values()),
             batches=len(suite.cells()) * suite.shards,
+            has_secrets=bool(suite.secrets),
         )
         for suite in visible.values()
     ]

@@ -17,9 +17,8 @@ def code(text: str, limit: int = 160) -> str:
 
 
 def render(settings: Settings, request: TrackedRequest, verdict: Verdict | None) -> str:
-    parts = [f"### Testyard: {request.summary}", f"Commit {request.head}"]
-    if request.submission_id:
-        parts[-1] += f" · [Open in the workbench]({link(settings, 'submission', request.submission_id)})"
+    page = link(settings, "merge_request", request.id)
+    parts = [f"### Testyard: {request.summary}", f"Commit {request.head} · [Open in the workbench]({page})"]
     if request.stage is Stage.NEEDS_APPROVAL:
         parts.append(
             "This code comes from a fork. To run it on the pool, a maintainer who has read this very commit "

@@ -25,6 +25,12 @@ def list_merge_requests(
         return page(conn, query, merge_requests.c.id, TrackedRequest.of, cursor, limit)
 
 
+def show_merge_request(yard: Yard, actor: Actor, request_id: int) -> TrackedRequest:
+    """A merge request, with the tests that were selected for it."""
+    with yard.store.read() as conn:
+        return _load(conn, actor, request_id, Role.VIEWER)
+
+
 def approve_commit(yard: Yard, actor: Actor, request_id: int, commit: str) -> TrackedRequest:
     """Lets one commit of a fork run on the pool. The whole hash stands in for a version."""
     with yard.store.write() as conn:

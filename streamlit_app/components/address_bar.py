@@ -1,0 +1,84 @@
+"""Controls whose state is the page's address, so that what a person sees can be pasted into a chat.
+
+Streamlit's own `bind` will not do: with it, what was chosen on an earlier visit, or under the same name on
+another page, wins over a link that is followed now.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from streamlit_app.components.parts import refusals_shown
+from streamlit_app.components.words import spoken
+
+Option = TypeVar("Option")
+
+
+def choice(name: str, options: Mapping[Option, str]) -> Option:
+    """One of a few views, of which the first is the default."""
+    chosen = _among(name, list(options))
+    st.segmented_control(
+        spoken(name),
+        list(options),
+        required=True,
+        format_func=options.__getitem__,
+        label_visibility="collapsed",
+        size="medium",
+        **_bound("choice", name, chosen),
+    )
+    return chosen
+
+
+def dropdown(name: str, options: Sequence[str], placeholder: str) -> str | None:
+    """One of many, or none. The address may also name what is not listed."""
+    chosen = st.query_params.get(name) or None
+    st.selectbox(
+        spoken(name),
+        list(dict.fromkeys([*options, chosen] if chosen else options)),
+        None,
+        placeholder=placeholder,
+        accept_new_options=True,
+        label_visibility="collapsed",
+        width=240,
+        **_bound("dropdown", name, chosen),
+    )
+    return chosen
+
+
+def tabs(drawn: Mapping[str, Callable[[], object]]) -> None:
+    """Only the open tab is drawn."""
+    labels = list(drawn)
+    chosen = _among("tab", labels)
+    with st.tabs(labels, **_bound("tabs", "tab", chosen))[labels.index(chosen)], refusals_shown():
+        drawn[chosen]()
+
+
+def search_box(label: str, name: str) -> str | None:
+    typed = st.query_params.get(name, "")
+    st.text_input(
+        label,
+        placeholder=label,
+        icon=":material/search:",
+        label_visibility="collapsed",
+        **_bound("search", name, typed),
+    )
+    return typed.strip() or None
+
+
+def _among(name: str, options: Sequence[Option]) -> Option:
+    return next((each for each in options if str(each) == st.query_params.get(name)), options[0])
+
+
+def _bound(control: str, name: str, value: object) -> dict[str, Any]:
+    """A widget's arguments, with which it shows this value and writes a change to the address."""
+    key = f"{control}-{name}"
+    st.session_state[key] = value
+
+    def changed() -> None:
+        if chosen := st.session_state[key]:
+            st.query_params[name] = str(chosen)
+        else:
+            st.query_params.pop(name, None)
+
+    return {"key": key, "on_change": changed}

@@ -1,0 +1,96 @@
+"""How batches, their results and their causes are described wherever they appear."""
+
+from collections.abc import Callable, Sequence
+
+from markupsafe import Markup
+
+from streamlit_app.components import actions
+from streamlit_app.components.markup import h, link
+from streamlit_app.components.parts import aside, badge, bar, folded, muted, revision, section, table
+from streamlit_app.components.words import count, duration, spoken, when
+from streamlit_app.session import call
+from testyard.batches.batch import Batch
+from testyard.batches.findings import Cause, submission_causes
+from testyard.batches.submit import Submitted
+from testyard.triage.history import BatchCluster
+from testyard.triage.results import Result
+
+
+def show_batches(batches: Sequence[Batch], of_one_run: bool = False) -> None:
+    columns: dict[str, Callable[[Batch], object]] = {
+        "Batch": lambda batch: (link("batch", batch.id, batch.title, style="name"), muted(f" #{batch.id}")),
+        "Status": lambda batch: (badge(batch.status), batch.retried_by and muted(" retried")),
+        "Tests": lambda batch: tally(batch.counts) or h("div.muted.wraps", batch.reason[:120]),
+        "Revision": lambda batch: revision(batch.branch, batch.commit),
+        "Took": took,
+    }
+    if not of_one_run:
+        columns["Submitted"] = lambda batch: (
+            when(batch.submitted_at),
+            aside(run_link(batch), batch.submitted_by),
+        )
+    table(batches, columns)
+
+
+def show_run(submission_id: int, batches: Sequence[Batch]) -> None:
+    """The causes come first, since a night may have hundreds of batches."""
+    if causes := call(submission_causes, submission_id):
+        section("What failed")
+        show_causes(causes)
+    section("Batches")
+    show_batches(batches, of_one_run=True)
+
+
+def show_causes(causes: Sequence[BatchCluster | Cause]) -> None:
+    table(
+        causes,
+        {
+            "Cause": lambda cause: link("cluster", cause.id, cause.title, style="name"),
+            "Tests": lambda cause: len(cause.tests) or "the whole batch",
+            "Diagnosis": lambda cause: cause.diagnosis and spoken(cause.diagnosis.verdict),
+            "Mark": lambda cause: badge(
+                "retried" if isinstance(cause, Cause) and cause.overcome else cause.mark
+            ),
+        },
+        wide="Cause",
+    )
+
+
+def run_link(batch: Batch) -> Markup:
+    return link(
+        "submission", batch.submission_id, f"{batch.origin.replace('_', ' ')} run {batch.submission_id}"
+    )
+
+
+def tally(counts: dict[str, int] | None) -> Markup | None:
+    if not counts or not any(counts.values()):
+        return None
+    return h(
+        "div", bar(counts), aside(*(f"{number:,} {status}" for status, number in counts.items() if number))
+    )
+
+
+def took(batch: Batch) -> str:
+    return duration(batch.finished_at - batch.started_at) if batch.started_at and batch.finished_at else ""
+
+
+def result_notes(result: Result) -> Markup:
+    """Why a test failed, and what is known about that."""
+    notes = aside(
+        result.cluster_id and link("cluster", result.cluster_id, "its cause"),
+        result.rerun and f"{result.rerun} when run again",
+        result.quarantined and "quarantined",
+        result.sick and "on a sick machine",
+    )
+    headline = result.message.partition("\n")[0][:300] or (result.text and "Output")
+    return h("div.spread", folded(headline, result.text), notes)
+
+
+def cancel_button(label: str, subject: int, cancel: Callable[[str], object]) -> None:
+    with actions.asking("Cancel", subject, "cancel") as form:
+        reason = form.text("Why?", hint="Optional")
+        form.submit(label, lambda: cancel(reason()), "Cancelling.")
+
+
+def submitted(new: Submitted) -> object:
+    return ("Submitted ", link("submission", new.id, count(len(new.batch_ids), "batch", "batches")), ".")

@@ -1,0 +1,55 @@
+"""Pass rates, waits, and what the machines did."""
+
+import streamlit as st
+
+from streamlit_app.components.charts import COUNT, Scope, by_day, chart
+from streamlit_app.components.parts import (
+    empty,
+    figure,
+    figures,
+)
+from streamlit_app.components.words import count, duration, percent, spoken
+from streamlit_app.session import call
+from testyard.insights.runs import MachineHours, PassRate, Waits, pass_rates, queue_waits, utilisation
+
+USES = {
+    "working": "blue",
+    "preserved": "violet",
+    "cleaning": "amber",
+    "out_of_service": "red",
+    "free": "grey",
+}
+
+
+def show_runs(scope: Scope) -> None:
+    rates, waits = call(pass_rates, *scope), call(queue_waits, *scope)
+    if not rates.whole.batches and not waits.whole.batches:
+        empty(
+            "No batch has ended in these days", "Pass rates, waits and the use of machines are charted here."
+        )
+        return
+    hours = call(utilisation, None, scope[1])
+    _figures(rates.whole, waits.whole, hours.whole)
+    tests, queue, use = by_day(rates), by_day(waits), by_day(hours)
+    passed = {"Passed": (tests.passed / (tests.passed + tests.failed), "green")}
+    waited = {"Median": (queue.median_seconds / 60, "blue"), "Longest": (queue.longest_seconds / 60, "amber")}
+    used = {spoken(name): (use[name], tone) for name, tone in USES.items()}
+    with st.grid(2):
+        chart("Pass rate", "of tests on branches", tests, passed, lines=True, form=".1~%")
+        chart("Failed tests", "results", tests, {"Failed": (tests.failed, "red")}, form=COUNT)
+        chart("Waits for machines", "minutes", queue, waited, lines=True)
+        chart("Utilisation", "machine hours", use, used)
+
+
+def _figures(rate: PassRate, waits: Waits, hours: MachineHours) -> None:
+    ran = rate.passed + rate.failed
+    in_service = hours.working + hours.preserved + hours.cleaning + hours.free
+    figures(
+        figure("Pass rate", percent(rate.passed, ran), f"of {count(ran, 'result')}"),
+        figure(
+            "Median wait", duration(waits.median_seconds), f"of {count(waits.batches, 'batch', 'batches')}"
+        ),
+        figure("Longest wait", duration(waits.longest_seconds)),
+        figure("Utilisation", percent(hours.working, in_service), "of all machines' time in service"),
+        figure("Preserved", percent(hours.preserved, in_service), f"{hours.preserved:,.1f} machine hours"),
+    )
