@@ -41,6 +41,7 @@ BINDINGS = [
     get("/batches/{batch_id}/clusters", "triage.details.list_batch_clusters"),
     get("/clusters", "triage.inbox.list_clusters"),
     get("/clusters/{cluster_id}", "triage.details.show_cluster"),
+    get("/clusters/{cluster_id}/summary", "triage.details.get_cluster"),
     get("/clusters/{cluster_id}/sightings", "triage.details.list_sightings"),
     get("/clusters/{cluster_id}/tests", "triage.details.list_cluster_tests"),
     post("/clusters/{cluster_id}/claim", "triage.verdicts.claim_cluster"),
