@@ -59,6 +59,16 @@ def test_a_webhook_is_signed_and_carries_its_key(yard, receiver):
     assert request.headers["Testyard-Event-Key"] == "batch:%E5%A4%9C%0D%0AX:%20y:1:batch.finished"
 
 
+def test_a_webhook_goes_through_the_proxy_that_the_environment_names(yard, receiver, monkeypatch):
+    with HttpReceiver() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        finish(yard, 1)
+        drain(yard)
+    assert batches(proxy.accepted, f"{receiver.url}/a") == [1]
+    assert receiver.requests == []
+
+
 def test_rival_consumers_deliver_each_event_once_and_in_order(yard, receiver):
     finish(yard, *range(60), to=["webhook:a", "webhook:b"])
     with ThreadPoolExecutor(4) as consumers:

@@ -3,8 +3,8 @@
 import hmac
 import json
 import time
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from urllib.parse import quote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -31,10 +31,10 @@ def post_event(yard: Yard, name: str, events: Sequence[Event]) -> None:
         "Content-Type": "application/json",
         "Testyard-Event-Key": quote(event.key, safe=":/"),
         "Testyard-Timestamp": sent_at,
-        "Testyard-Signature": "sha256=" + hmac.digest(secret, sent_at.encode() + b"." + body, "sha256").hex(),
+        "Testyard-Signature": "sha256="
+        + hmac.new(secret, sent_at.encode() + b"." + body, "sha256").hexdigest(),
     }
-    url = str(webhook.url)
-    reply = _connection(url).request("POST", url, body=body, headers=headers, redirect=False)
+    reply = _poster(name, str(webhook.url))(body=body, headers=headers, redirect=False)
     if not 200 <= reply.status < 300:
         asked = reply.headers.get("Retry-After", "")
         raise DeliveryFailed(
@@ -44,11 +44,16 @@ def post_event(yard: Yard, name: str, events: Sequence[Event]) -> None:
 
 
 @cache
-def _connection(url: str) -> urllib3.PoolManager:
-    """From urllib3, because a request by httpx costs more than all the outbox's own work on an event."""
+def _poster(_name: str, url: str) -> Callable[..., urllib3.BaseHTTPResponse]:
+    """Each webhook keeps a connection of its own open, because several may post to one URL at once.
+
+    From urllib3, because a request by httpx costs more than all the outbox's own work on an event.
+    """
     target = urlsplit(url)
     proxy = None if proxy_bypass(target.netloc) else getproxies().get(target.scheme)
     if not proxy:
-        return urllib3.PoolManager(timeout=TIMEOUT_SECONDS, retries=False)
+        direct = urllib3.connection_from_url(url, timeout=TIMEOUT_SECONDS, retries=False)
+        return partial(direct.urlopen, "POST", urllib3.util.parse_url(url).request_uri)
     login = urllib3.make_headers(proxy_basic_auth=urllib3.util.parse_url(proxy).auth)
-    return urllib3.ProxyManager(proxy, proxy_headers=login, timeout=TIMEOUT_SECONDS, retries=False)
+    proxied = urllib3.ProxyManager(proxy, proxy_headers=login, timeout=TIMEOUT_SECONDS, retries=False)
+    return partial(proxied.urlopen, "POST", url)
