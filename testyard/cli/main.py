@@ -1,9 +1,11 @@
 """The root of the command, and the one place where users' errors become exit status 2."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -27,9 +29,29 @@ for name in COMMAND_MODULES:
     app.add_typer(import_module(f"testyard.cli.{name}").app)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"testyard {version('testyard')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the release.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
     # The rankers' matrices are small: a pool of threads would spend more time starting than working.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Searching the imported libraries for garbage, as they load and again at exit, is a quarter of a command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="testyard")
     except (YardError, PoolError, AgentError) as error:

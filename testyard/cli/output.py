@@ -45,9 +45,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: 
     if not lines:
         return say(empty)
     widths = [max(map(len, column)) for column in zip(header, *lines, strict=True)]
-    for line in (header, *lines):
-        say("  ".join(map(str.ljust, line, widths)).rstrip(), bold=line is header)
-    return None
+    heading, *body = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in (header, *lines))
+    say(heading, bold=True)
+    return say("\n".join(body))
 
 
 def when(seconds: float | None) -> str:

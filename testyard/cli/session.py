@@ -1,6 +1,8 @@
 """Runs use cases for commands: on this host's store, or on the server that TESTYARD_SERVER names."""
 
+import atexit
 import os
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
@@ -34,6 +36,8 @@ def is_remote() -> bool:
 
 @cache
 def server() -> "Client":
+    # httpx does without its own command line if that cannot be imported, and loads in a quarter of the time.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     from testyard.api.client import Client
 
     if not (token := os.environ.get("TESTYARD_TOKEN", "").strip()):
@@ -46,7 +50,9 @@ def local_yard() -> "Yard":
     """This host's installation, whatever TESTYARD_SERVER says."""
     from testyard.yard import open_yard
 
-    return open_yard()
+    yard = open_yard()
+    atexit.register(yard.store.close)  # which folds SQLite's log into its file
+    return yard
 
 
 def local_user() -> "Actor":
