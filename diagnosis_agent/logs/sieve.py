@@ -91,13 +91,13 @@ def sift(path: Path, usual: frozenset[int] = frozenset()) -> Sifted:
 
 def around(path: Path, terms: Sequence[bytes]) -> dict[int, bytes]:
     """The passages at the first and the last few mentions of each term."""
-    found: dict[bytes, list[tuple[int, bytes]]] = {term: [] for term in terms}
+    scanner = Scanner([b"".join(b"\\x%02x" % byte for byte in term) for term in terms])
+    found: list[list[tuple[int, bytes]]] = [[] for _ in terms]
     for block in _with_margins(blocks(path)):
-        for term, passages in found.items():
-            if (offset := block.data.rfind(term)) >= 0:
-                passages.append(block.passage(offset))
-                del passages[2:-2]
-    return _numbered(chain.from_iterable(found.values()))
+        for which, _ in scanner.scan(block.data):
+            found[which].append(block.passage(block.data.rfind(terms[which])))
+            del found[which][2:-2]
+    return _numbered(chain.from_iterable(found))
 
 
 def _numbered(passages: Iterable[tuple[int, bytes]]) -> dict[int, bytes]:

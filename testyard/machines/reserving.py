@@ -3,12 +3,13 @@
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import lru_cache
 
 from sqlalchemy import Connection
 
-from machine_pool import access, admission, holds, inventory, reservations, scheduling
+from machine_pool import access, admission, holds, inventory, pools, reservations, scheduling
 from machine_pool import release as releasing
-from machine_pool.admission import Need, Reason, Wait
+from machine_pool.admission import Fleet, Need, Reason, Wait
 from machine_pool.health import Result
 from machine_pool.hosts import Host, Probe
 from machine_pool.pools import Pool
@@ -31,13 +32,21 @@ def check_needs(yard: Yard, pool: str, project: str, needs: Sequence[Need]) -> N
     """Refuse what the pool could not meet even when idle. Writes nothing."""
     with yard.store.read() as conn:
         rules = check_pool(yard, conn, pool)
-        imported = inventory.entries_of(conn, pool)[True]
-    entries = declared(yard)[pool].entries if pool in declared(yard) else []
-    fleet = scheduling.fleet_of({entry.name: entry for entry in (*imported, *entries)}.values())
+        revision = pools.revision(conn, pool)
+    fleet = _whole_fleet(yard, pool, revision)
     if why := admission.why_never(needs, fleet, scheduling.quota_of(rules, project)):
         raise BadInput(
             f"machines: {why}; ask for less, or give pool {pool} more under `pools` in testyard.yaml"
         )
+
+
+@lru_cache(maxsize=8)
+def _whole_fleet(yard: Yard, pool: str, _revision: int) -> Fleet:
+    """Kept until the pool changes, because a plan asks about each of its suites."""
+    with yard.store.read() as conn:
+        imported = inventory.entries_of(conn, pool)[True]
+    entries = declared(yard)[pool].entries if pool in declared(yard) else []
+    return scheduling.fleet_of({entry.name: entry for entry in (*imported, *entries)}.values())
 
 
 def request(

@@ -62,12 +62,13 @@ def _listed(row: Row) -> ListedTest:
 def import_tests(yard: Yard, actor: Actor, tests: list[ListedTest], suite: str | None = None) -> int:
     """Adds tests to a suite's catalogue or updates them, and returns how many. It removes none."""
     found = named_suite(yard, suite, actor, Role.MAINTAINER)
-    cases = [_case(test, found.id_pattern) for test in tests]
+    pattern = found.id_pattern
+    cases = [_case(test, pattern) for test in tests]
     listed = {case.id: test for case, test in zip(cases, tests, strict=True)}
 
     def asked_as(case: Case) -> str:
         written = listed[case.id].id
-        return runner_id(found.id_pattern, case) if written == case.id and case.classname else written
+        return runner_id(pattern, case) if written == case.id and case.classname else written
 
     ids = register(yard.store.write, found.project, found.name, cases, asked_as, current=True)
     notes = [
