@@ -1,10 +1,9 @@
 """The morning's view: the night at a glance, and the clusters by what needs a person."""
 
-from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
 
-from sqlalchemy import ColumnElement, exists, func, select, true
+from sqlalchemy import ColumnElement, case, exists, func, select, true
 
 from diagnosis_agent.report import Verdict
 from testyard.access.actor import Actor
@@ -100,19 +99,15 @@ def night_at_a_glance(yard: Yard, actor: Actor, project: str | None = None, hour
         seen = conn.execute(
             causes.where(sightings.c.batch_id.in_([row.batch_id for row in rows]))
         ).scalar_one()
-        unfixed = select(clusters.c.mark, clusters.c.rank).where(
-            _in(View.OPEN), visible(actor, clusters.c.project, project)
-        )
-        ranked = conn.execute(unfixed).all()
-    marks = Counter(mark for mark, _ in ranked)
-    waiting = sum(rank >= Tier.ONGOING.floor for _, rank in ranked)
+        kinds = [*(clusters.c.mark == mark for mark in OPEN), _in(View.NEEDS_PERSON), _in(View.HANDLED)]
+        unfixed = select(*(func.count(case((kind, 1))) for kind in kinds))
+        open_now = conn.execute(
+            unfixed.where(_in(View.OPEN), visible(actor, clusters.c.project, project))
+        ).one()
     counts = Counts(
         *(sum(getattr(row, name) for row in rows) for name in ("passed", "failed", "errored", "skipped"))
     )
-    new, returned, ongoing = (marks[mark] for mark in OPEN)
-    return Glance(
-        since, until, len(rows), counts, seen, new, returned, ongoing, waiting, len(ranked) - waiting
-    )
+    return Glance(since, until, len(rows), counts, seen, *open_now)
 
 
 def _in(view: View) -> ColumnElement[bool]:

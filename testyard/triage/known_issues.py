@@ -1,10 +1,11 @@
 """A person's verdict, kept with a ticket and an owner, that labels later failures with no agent run."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from sqlalchemy import Connection, RowMapping, select
+from sqlalchemy import Connection, Row, RowMapping, func, null, select
 
 from diagnosis_agent.report import Diagnosis, Verdict
 from testyard import audit
@@ -187,19 +188,12 @@ def _rule(error: str, in_tests: str) -> IssueRule:
 
 
 def _preview(conn: Connection, cluster: Cluster, rule: IssueRule) -> Preview:
-    query = (
-        select(failures.c.id, failures.c.cluster_id, failures.c.error, tests.c.name)
-        .outerjoin(tests, tests.c.id == failures.c.test_id)
-        .order_by(failures.c.id.desc())
-        .limit(_PREVIEWED)
-    )
-    rows = list(conn.execute(query.where(failures.c.cluster_id == cluster.id)))
-    if rule.error:
-        others = query.join(clusters, clusters.c.id == failures.c.cluster_id)
-        rows += conn.execute(others.where(clusters.c.project == cluster.project, clusters.c.id != cluster.id))
-    hits = [row for row in rows if not rule.error or rule.matches(row.error, row.name or "")]
-    totals, matched = Counter(row.cluster_id for row in rows), Counter(row.cluster_id for row in hits)
-    examples = {row.cluster_id: row.error for row in hits}
+    totals, matched, examples = Counter[int](), Counter[int](), {}
+    for cluster_id, error, test, times in _past_failures(conn, cluster, rule):
+        totals[cluster_id] += times
+        if not rule.error or rule.matches(error, test or ""):
+            matched[cluster_id] += times
+            examples[cluster_id] = error
     found = where_in(conn, select_clusters, clusters.c.id, matched.keys() - {cluster.id})
     matches = [Match(cluster, matched[cluster.id], totals[cluster.id], examples.get(cluster.id, ""), True)]
     for row in sorted(found, key=lambda row: -matched[row.id]):
@@ -207,7 +201,20 @@ def _preview(conn: Connection, cluster: Cluster, rule: IssueRule) -> Preview:
         matches.append(
             Match(Cluster.of(row._mapping), matched[row.id], totals[row.id], examples[row.id], labelled)
         )
-    return Preview(len(rows), matches)
+    return Preview(totals.total(), matches)
+
+
+def _past_failures(conn: Connection, cluster: Cluster, rule: IssueRule) -> Iterator[Row[int, str, str, int]]:
+    """Cluster, error, test and how often. Most failures repeat each night, so the store counts them."""
+    name = select(tests.c.name).where(tests.c.id == failures.c.test_id).scalar_subquery()
+    query = select(failures.c.cluster_id, failures.c.error, (name if rule.tests else null()).label("test"))
+    query = query.order_by(failures.c.id.desc()).limit(_PREVIEWED)
+    others = query.join(clusters, clusters.c.id == failures.c.cluster_id).where(
+        clusters.c.project == cluster.project, clusters.c.id != cluster.id
+    )
+    for some in (query.where(failures.c.cluster_id == cluster.id), *([others] if rule.error else [])):
+        latest = some.subquery()
+        yield from conn.execute(select(latest, func.count()).group_by(*latest.c))
 
 
 def _label(conn: Connection, actor: Actor, cluster: Cluster, issue: KnownIssue) -> None:
