@@ -138,9 +138,9 @@ def search(query: str, limit: int = 10, as_json: AsJson = False) -> None:
 
 def seen(cluster: int, version: int | None = None) -> "Seen":
     from testyard.triage.clusters import Seen
-    from testyard.triage.details import show_cluster
+    from testyard.triage.details import get_cluster
 
-    return Seen(cluster, session.call(show_cluster, cluster).cluster.version if version is None else version)
+    return Seen(cluster, session.call(get_cluster, cluster).version if version is None else version)
 
 
 def choice(kind: type[Choice], text: str) -> Choice:

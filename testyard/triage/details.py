@@ -64,6 +64,12 @@ def show_cluster(yard: Yard, actor: Actor, cluster_id: int, batch_id: int | None
         )
 
 
+def get_cluster(yard: Yard, actor: Actor, cluster_id: int) -> Cluster:
+    """A cluster as the inbox lists it, with the version that a change to it must name."""
+    with yard.store.read() as conn:
+        return _viewable(conn, actor, cluster_id)
+
+
 def list_sightings(
     yard: Yard, actor: Actor, cluster_id: int, cursor: int | None = None, limit: int = 30
 ) -> Page[Sighting]:

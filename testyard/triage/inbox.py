@@ -100,14 +100,13 @@ def night_at_a_glance(yard: Yard, actor: Actor, project: str | None = None, hour
             causes.where(sightings.c.batch_id.in_([row.batch_id for row in rows]))
         ).scalar_one()
         kinds = [*(clusters.c.mark == mark for mark in OPEN), _in(View.NEEDS_PERSON), _in(View.HANDLED)]
-        unfixed = select(*(func.count(case((kind, 1))) for kind in kinds))
-        open_now = conn.execute(
-            unfixed.where(_in(View.OPEN), visible(actor, clusters.c.project, project))
-        ).one()
+        tally = select(*(func.count(case((kind, 1))) for kind in kinds))
+        unfixed = tally.where(_in(View.OPEN), visible(actor, clusters.c.project, project))
+        new, returned, ongoing, waiting, handled = conn.execute(unfixed).one()
     counts = Counts(
         *(sum(getattr(row, name) for row in rows) for name in ("passed", "failed", "errored", "skipped"))
     )
-    return Glance(since, until, len(rows), counts, seen, *open_now)
+    return Glance(since, until, len(rows), counts, seen, new, returned, ongoing, waiting, handled)
 
 
 def _in(view: View) -> ColumnElement[bool]:
