@@ -15,4 +15,6 @@ with DAG(
     tags={"testyard"},
     doc_md=__doc__,
 ) as dag:
-    AgentRunOperator(task_id="agent")
+    AgentRunOperator(
+        task_id="agent", priority_weight=10
+    )  # ahead of batches' steps, since machines wait for it

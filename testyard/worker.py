@@ -6,13 +6,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from sqlalchemy.exc import OperationalError
+
 from testyard.duty import Duty
+from testyard.errors import YardError
 from testyard.features import feature_modules
 from testyard.yard import Yard
 
 log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 5
+RETELL_SECONDS = 60
 # Above the longest time limit of anything that a duty waits for, which is git's.
 STUCK_SECONDS = 3600
 
@@ -44,11 +48,17 @@ def working(yard: Yard, duties: list[Duty] | None = None) -> Iterator[Callable[[
 
 
 def _repeat(yard: Yard, duty: Duty, stop: threading.Event, began: dict[str, float]) -> None:
+    told, told_at = "", 0.0
     while not stop.is_set():
-        began[duty.name] = time.monotonic()
+        now = began[duty.name] = time.monotonic()
         try:
             duty.run(yard)
-        except Exception:
-            log.exception("duty %r failed, and runs again in %g s", duty.name, duty.every_seconds)
+        except Exception as error:
+            if repr(error) != told or now > told_at + RETELL_SECONDS:  # or an outage would fill the disk
+                told, told_at = repr(error), now
+                is_outage = isinstance(error, YardError | OperationalError)
+                log.error(
+                    "duty %r failed, and will be tried again: %s", duty.name, error, exc_info=not is_outage
+                )
         del began[duty.name]
         stop.wait(duty.every_seconds)

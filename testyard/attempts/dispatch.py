@@ -1,6 +1,6 @@
 """Gives each pending attempt a DAG run. Whichever run claims it first is the only one to start an agent."""
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from diagnosis_agent.protocol import Ending, Reason
 from testyard.attempts.attempt import load_attempt, lock_attempt
@@ -22,30 +22,37 @@ def run_id(attempt_id: int, generation: int) -> str:
 def dispatch(yard: Yard, attempt_id: int) -> None:
     """Triggers the attempt's run, and replaces one that ended without claiming it."""
     client = airflow(yard)
-    pending = (attempts.c.id == attempt_id, attempts.c.state == State.PENDING)
+    if not client or (generation := _take_turn(yard, attempt_id)) is None:
+        return
+    state = client.run_state(DAG_ID, run_id(attempt_id, generation))
+    if state is None:
+        client.trigger(DAG_ID, run_id(attempt_id, generation), {"attempt_id": attempt_id})
+    elif state in ("success", "failed"):
+        _replace(yard, attempt_id, generation)
+
+
+def _take_turn(yard: Yard, attempt_id: int) -> int | None:
+    """The generation of the attempt's run, unless some worker has only just asked Airflow about it."""
     with yard.store.read() as conn:
-        row = conn.execute(select(*attempts.c["generation", "dispatched_at"]).where(*pending)).first()
-        now = clock(conn)
-    if not client or not row or now < (row.dispatched_at or 0) + RECHECK_SECONDS:
-        return
-    generation = row.generation
-    if row.dispatched_at and client.run_state(DAG_ID, run_id(attempt_id, generation)) in (
-        "success",
-        "failed",
-    ):
-        generation += 1
-    if generation >= yard.settings.agent.max_attempts:
-        _abandon(yard, attempt_id, run_id(attempt_id, row.generation))
-        return
-    client.trigger(DAG_ID, run_id(attempt_id, generation), {"attempt_id": attempt_id})
+        stale = func.coalesce(attempts.c.dispatched_at, 0) <= clock(conn) - RECHECK_SECONDS
+        due = (attempts.c.id == attempt_id, attempts.c.state == State.PENDING, stale)
+        generation: int | None = conn.scalar(select(attempts.c.generation).where(*due))
+    if generation is None:
+        return None
     with yard.store.write() as conn:
-        unchanged = attempts.update().where(*pending, attempts.c.generation == row.generation)
-        conn.execute(unchanged.values(generation=generation, dispatched_at=now))
+        turn = attempts.update().where(*due, attempts.c.generation == generation)
+        return generation if conn.execute(turn.values(dispatched_at=clock(conn))).rowcount else None
 
 
-def _abandon(yard: Yard, attempt_id: int, last_run: str) -> None:
-    summary = f"Its Airflow runs ended without starting it; see the log of {last_run} in {DAG_ID}."
+def _replace(yard: Yard, attempt_id: int, generation: int) -> None:
     with yard.store.write() as conn:
         lock_attempt(conn, attempt_id)
-        if (attempt := load_attempt(conn, attempt_id)).state is State.PENDING:
+        if (attempt := load_attempt(conn, attempt_id)).state is not State.PENDING:
+            return
+        if generation + 1 < yard.settings.agent.max_attempts:
+            same = attempts.update().where(attempts.c.id == attempt_id, attempts.c.generation == generation)
+            conn.execute(same.values(generation=generation + 1, dispatched_at=None))
+        else:
+            last_run = run_id(attempt_id, generation)
+            summary = f"Its Airflow runs ended without starting it; see the log of {last_run} in {DAG_ID}."
             end(yard, conn, attempt, Ending(reason=Reason.NOT_STARTED, summary=summary))

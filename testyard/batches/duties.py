@@ -1,13 +1,12 @@
 """The worker's part in batches: Airflow runs for new ones, and a driver for those that have none."""
 
-import logging
 from functools import cache
 
 from sqlalchemy import or_, select
 
 from testyard.batches.advance import Advancer, advance
 from testyard.batches.collect import remove_scratch
-from testyard.batches.dispatch import check_run, dispatch
+from testyard.batches.dispatch import check_silent_runs, dispatch
 from testyard.batches.lease import is_unattended
 from testyard.batches.live import copy_watched
 from testyard.batches.queueing import is_queued
@@ -15,19 +14,19 @@ from testyard.batches.retention import expire
 from testyard.batches.states import UNFINISHED, Driver, Step
 from testyard.batches.tables import batches
 from testyard.duty import Duty
-from testyard.orchestrator import AirflowUnavailable, airflow
+from testyard.orchestrator import airflow
 from testyard.store import clock
 from testyard.yard import Yard
-
-log = logging.getLogger(__name__)
 
 
 def dispatch_runs(yard: Yard) -> None:
     if client := airflow(yard):
-        try:
-            dispatch(yard, client)
-        except AirflowUnavailable as error:
-            log.warning("batches are waiting for their runs: %s", error)
+        dispatch(yard, client)
+
+
+def check_runs(yard: Yard) -> None:
+    if client := airflow(yard):
+        check_silent_runs(yard, client)
 
 
 def reconcile(yard: Yard) -> None:
@@ -43,22 +42,6 @@ def reconcile(yard: Yard) -> None:
     _advancer(yard).start(ids)
 
 
-def check_silent_runs(yard: Yard) -> None:
-    if not (client := airflow(yard)):
-        return
-    with yard.store.read() as conn:
-        silent = batches.c.driven_at < clock(conn) - yard.settings.batches.abandoned_after / 2
-        driven = select(batches.c.id).where(
-            batches.c.step.in_(UNFINISHED), batches.c.driver == Driver.AIRFLOW
-        )
-        ids = list(conn.scalars(driven.where(silent)))
-    try:
-        for batch_id in ids:
-            check_run(yard, client, batch_id)
-    except AirflowUnavailable as error:
-        log.warning("cannot ask about silent runs: %s", error)
-
-
 def expire_files(yard: Yard) -> None:
     if not yard.settings.airflow.url:  # otherwise the maintenance DAG does it
         expire(yard)
@@ -72,7 +55,7 @@ def _advancer(yard: Yard) -> Advancer:
 DUTIES = [
     Duty("dispatch batches", 1, dispatch_runs),
     Duty("reconcile batches", 0.5, reconcile),
-    Duty("check silent runs", 10, check_silent_runs),
+    Duty("check silent runs", 10, check_runs),
     Duty("copy live logs", 1, copy_watched),
     Duty("remove scratch copies", 10, remove_scratch),
     Duty("expire files", 3600, expire_files),

@@ -64,6 +64,7 @@ batches = table(
     Column("expired", Boolean, nullable=False, default=False),  # its files are past retention
     Column("driver", Word, nullable=False, default="worker"),
     Column("driven_at", Time),
+    Column("asked_at", Time),  # when a worker last called Airflow about its run
     Column("lease_token", Word),
     Column("lease_until", Time),
     Column("generation", Integer, nullable=False, default=0),

@@ -685,6 +685,7 @@ def upgrade() -> None:
         sa.Column("expired", sa.Boolean(), nullable=False),
         sa.Column("driver", sa.String(length=64), nullable=False),
         sa.Column("driven_at", sa.Double(), nullable=True),
+        sa.Column("asked_at", sa.Double(), nullable=True),
         sa.Column("lease_token", sa.String(length=64), nullable=True),
         sa.Column("lease_until", sa.Double(), nullable=True),
         sa.Column("generation", sa.Integer(), nullable=False),
