@@ -46,10 +46,24 @@ def easy(jobs: Sequence[Job], free: int) -> Schedule:
     return schedule
 
 
+def broken_promises(jobs: Sequence[Job], schedule: Schedule) -> Iterator[str]:
+    """Jobs that started after their promise, or were the longest waiter for over 3 of the longest limits."""
+    starts = schedule.starts
+    yield from (name for name, _, start_by in schedule.promises if starts[name] > start_by)
+    older_started = -math.inf
+    for job in sorted(jobs, key=lambda job: job.submit):
+        since = max(job.submit, older_started)
+        if (waited := starts[job.name] - since) > 3 * job.limit:
+            in_play = [j.limit for j in jobs if starts[j.name] <= since < starts[j.name] + j.runtime]
+            if waited > 3 * max(in_play, default=0):
+                yield job.name
+        older_started = max(older_started, starts[job.name])
+
+
 def compare(jobs: list[Job], machines: int) -> tuple[float, float, float]:
     """EASY's slowdown over ours, then our longest and mean waits over EASY's."""
     schedule = simulate(jobs, machines)
-    if broken := [name for name, _, start_by in schedule.promises if schedule.starts[name] > start_by]:
+    if broken := list(broken_promises(jobs, schedule)):
         raise SystemExit(f"promises broken: {broken}")
     ours, theirs = summarise(jobs, schedule), summarise(jobs, easy(jobs, machines))
     return (

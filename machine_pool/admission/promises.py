@@ -43,7 +43,7 @@ class Promises:
         for request in holders:  # one made behind a long hold must not outlive that hold
             claim, slack = self.claims.get(request.id), self._slack(request)
             if claim and claim.at > ledger.now + BOUND * slack:
-                self._promise(request, slack)
+                self._close_up(request, slack)
         self._grant(waiting)
 
     def made(self) -> tuple[Promise, ...]:
@@ -90,12 +90,38 @@ class Promises:
                     self.queue_for_quota(request)
                     continue
                 if not wanted & contested:
-                    for rival in self._rivals(request):
-                        self._promise(rival.request)
-                    self._promise(request, self._slack(request))
+                    self._lead(request)
             contested |= wanted
             if contested == ledger.fleet.everything and len(self.quota_turns) == len(ledger.pool.quotas):
                 return
+
+    def _lead(self, request: Request) -> None:
+        """Promise the longest waiter a start within the bound.
+
+        Its rivals are younger, and were promised while it was away or lacked quota. Only so many turns fit
+        within the bound, so when none is left the youngest gives up its promise.
+        """
+        self._close_up(request, self._slack(request))
+        if self._is_late(request):
+            self._promise(request)
+        while self._is_late(request):
+            youngest = max((rival.request for rival in self._rivals(request)), key=attrgetter("first_wait"))
+            del self.claims[youngest.id]
+            self._close_up(request)
+
+    def _is_late(self, request: Request) -> bool:
+        """Whether rivals push its promise past the bound. Time spent behind a hold is not their doing."""
+        if request.id not in self.claims or not (rivals := self._rivals(request)):
+            return False
+        longest = max(map(self._slack, [request, *[rival.request for rival in rivals]]))
+        drained = max(self._ledger.now + longest, self._earliest(request) or 0)
+        return self.claims[request.id].at > drained + (BOUND - 1) * longest
+
+    def _close_up(self, request: Request, slack: float = 0) -> None:
+        """Take the slack from the promises in front of the request, and promise it the first free turn."""
+        for rival in self._rivals(request):
+            self._promise(rival.request)
+        self._promise(request, slack)
 
     def _quota_allows(self, request: Request, share: Share) -> bool:
         """Whether `share` is unused, and not what an older request of the project is waiting for."""
@@ -125,14 +151,17 @@ class Promises:
 
     def _promise(self, request: Request, slack: float = 0) -> None:
         """Make a promise, or bring a standing one forward. None is ever put off."""
-        ledger = self._ledger
-        earliest = ledger.earliest(request, ledger.enforced(), self._room(request))
-        if earliest is None:
+        if (earliest := self._earliest(request)) is None:
             return
-        rivals_gone = [max(claim.at, ledger.now) + claim.request.limit for claim in self._rivals(request)]
-        at = max([earliest + slack, *rivals_gone])
+        at = earliest + slack
+        for rival in self._rivals(request):
+            if at + request.limit > rival.at:
+                at = max(at, max(rival.at, self._ledger.now) + rival.request.limit)
         if request.id not in self.claims or at < self.claims[request.id].at:
             self._keep(request, at)
+
+    def _earliest(self, request: Request) -> float | None:
+        return self._ledger.earliest(request, self._ledger.enforced(), self._room(request))
 
     def _keep(self, request: Request, at: float) -> bool:
         """Set machines and quota aside for a start at `at`, if they are sure to be there."""

@@ -90,6 +90,27 @@ def test_an_older_request_that_returns_is_promised_without_breaking_a_younger_pr
     assert set(decision.promises) == {Promise("young", 100), Promise("returned", 200)}
 
 
+def test_the_youngest_promise_gives_way_when_a_fourth_turn_would_be_too_late():
+    waiting = [request(name, 2, since=n) for n, name in enumerate(["oldest", "older", "old", "young"])]
+    standing = [Promise("young", 100), Promise("old", 200), Promise("older", 300)]
+    decision = admit(Snapshot(10, fleet(2), waiting, [busy("a", "m0")], standing))
+    assert set(decision.promises) == {Promise("old", 100), Promise("older", 200), Promise("oldest", 300)}
+
+
+def test_an_older_request_goes_in_front_of_a_promise_that_waits_for_a_hold():
+    waiting = [request("returned", label="arm"), request("young", 2, since=5)]
+    taken = [busy("a", "arm0"), busy("kept", "m0", until=9000, hold=True)]
+    decision = admit(Snapshot(10, fleet(1, arm=1), waiting, taken, [Promise("young", 9100)]))
+    assert set(decision.promises) == {Promise("returned", 200), Promise("young", 9000)}
+
+
+def test_promises_stacked_behind_a_hold_all_come_within_the_bound_when_it_ends_early():
+    waiting = [request(name, 2, since=n) for n, name in enumerate(["older", "old", "young"])]
+    standing = [Promise("young", 9000), Promise("old", 9100), Promise("older", 9200)]
+    decision = admit(Snapshot(10, fleet(2), waiting, [busy("a", "m0")], standing))
+    assert set(decision.promises) == {Promise("young", 100), Promise("old", 200), Promise("older", 300)}
+
+
 def test_priority_goes_first_then_work_that_history_says_is_short():
     history = History([Run(("slow",), 100, 95), Run(("quick",), 100, 20)] * 8)
     slow, quick = request("slow", keys=("slow",)), request("quick", keys=("quick",))

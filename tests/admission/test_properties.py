@@ -1,6 +1,6 @@
 """Random labs, judged with sets and brute force, which share nothing with the policy's bit masks."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import permutations
 
 from hypothesis import given, settings
@@ -34,6 +34,7 @@ submissions = st.tuples(
     st.sampled_from([10, 35, LONGEST]),
     need_lists,
     st.integers(0, 2),
+    st.sampled_from([False, False, True]),
 )
 events = st.tuples(st.sampled_from(["advance", "advance", "finish", "cancel", "hold"]), st.integers(0, 60))
 
@@ -52,14 +53,21 @@ def within(quota, machines):
     return len(machines) <= (quota.machines or len(machines)) and cpus <= (quota.cpus or cpus)
 
 
+@dataclass
 class CheckedLab(Lab):
+    deadlines: dict = field(default_factory=dict)
+    """By when each longest waiter must start, counted from when it became that."""
+
     def admit(self):
         before, requests = self.promises, dict(self.waiting)
         decision = super().admit()
         self.check_machines(decision, requests)
-        self.check_promises(before)
+        self.check_promises(before, requests)
         self.check_longest_waiter()
         return decision
+
+    def wanted(self, request):
+        return {m for m in self.fleet.machines if any(suits(m, need) for need in request.needs)}
 
     def used_by(self, project):
         names = {name for held in self.running.values() if held.project == project for name in held.machines}
@@ -76,26 +84,35 @@ class CheckedLab(Lab):
         for project, quota in self.quotas.items():
             assert quota.borrow or within(quota, self.used_by(project))
 
-    def check_promises(self, before):
+    def check_promises(self, before, requests):
         standing = {promise.request: promise.start_by for promise in self.promises}
+        earlier = {promise.request for promise in before}
         for promise in before:
             assert self.starts.get(promise.request, 0) <= promise.start_by
-            if promise.request in self.waiting:
+            if promise.request in standing:
                 assert self.now < standing[promise.request] <= promise.start_by
-        if len(standing) <= 3 and not any(held.hold for held in self.running.values()):
-            earlier = {promise.request for promise in before}
-            assert all(at <= self.now + 3 * LONGEST for name, at in standing.items() if name not in earlier)
+            elif withdrawn := self.waiting.get(promise.request):
+                assert len(before) >= 2
+                assert any(
+                    older.first_wait <= withdrawn.first_wait and self.wanted(older) & self.wanted(withdrawn)
+                    for name, older in requests.items()
+                    if name not in earlier and (name in standing or name in self.starts)
+                )
+        self.deadlines = {name: at for name, at in self.deadlines.items() if name in standing}
+        if not any(held.hold for held in self.running.values()):
+            for name, at in standing.items():
+                assert at <= self.deadlines.setdefault(name, self.now + 3 * LONGEST)
 
     def check_longest_waiter(self):
         promised = {promise.request for promise in self.promises}
         contested, spoken_for = set(), {self.waiting[name].project for name in promised}
-        for request in self.waiting.values():
+        for request in sorted(self.waiting.values(), key=lambda request: request.first_wait):
             quota, used = self.quotas.get(request.project, Quota()), self.used_by(request.project)
             options = placements(request.needs, self.fleet.machines)
             allowed = any(
                 within(quota, [*used, *chosen]) or (quota.borrow and not used) for chosen in options
             )
-            wanted = {m for m in self.fleet.machines if any(suits(m, need) for need in request.needs)}
+            wanted = self.wanted(request)
             if allowed and (quota == Quota() or request.project not in spoken_for):
                 assert request.id in promised or wanted & contested
             if allowed or request.id in promised:
@@ -104,8 +121,10 @@ class CheckedLab(Lab):
 
     def apply(self, name, kind, *arguments):
         if kind == "submit":
-            project, limit, needs, priority = arguments
-            self.submit(Request(name, project, 0, limit, needs, priority, (project,)))
+            project, limit, needs, priority, is_retry = arguments
+            first_wait = -int(name[1:]) if is_retry else self.now  # older than all that came before it
+            self.waiting[name] = Request(name, project, first_wait, limit, needs, priority, (project,))
+            self.admit()
             return
         [number] = arguments
         if kind == "advance":
@@ -142,6 +161,17 @@ def test_promises_quotas_and_sole_use_hold_whatever_happens(machines, limits, st
     lab.advance(100_000)
     assert not lab.running
     assert lab.waiting.keys() == waits.keys() - possible
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from([35, LONGEST]), st.integers(1, 3), st.integers(0, 40)), min_size=6))
+def test_the_bound_holds_however_many_older_requests_return(returns):
+    lab = CheckedLab(Fleet(Machine(f"m{n}") for n in range(3)))
+    for number, (limit, width, pause) in enumerate(returns):
+        lab.apply(f"r{number}", "submit", "p", limit, (Need(count=width),), 0, True)
+        lab.advance(pause)
+    lab.advance(100_000)
+    assert len(lab.starts) == len(returns)
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)

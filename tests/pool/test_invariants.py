@@ -35,7 +35,8 @@ NEEDS = [
     [Need(labels=frozenset({"gpu"}))],
     [Need("server", 2, frozenset({"gpu"})), Need("client", 1)],
 ]
-LENGTHS = st.sampled_from([10 * MINUTE, HOUR, 5 * HOUR])
+LONGEST = 5 * HOUR
+LENGTHS = st.sampled_from([10 * MINUTE, HOUR, LONGEST])
 WHICH = st.integers(0, 20)
 
 
@@ -67,8 +68,10 @@ class PoolLife(RuleBasedStateMachine):
                 assert self.desk.now <= self.promises.pop(started)
                 self.seen["promises kept"] += 1
         for waiting in self.having("waiting"):
-            if waiting.promised_start is not None:
-                self.promises.setdefault(waiting.id, waiting.promised_start)
+            if waiting.promised_start is not None and waiting.id not in self.promises:
+                self.promises[waiting.id] = waiting.promised_start
+                longest = self.pool.acquire_timeout + LONGEST + self.pool.clean_timeout
+                assert waiting.promised_start <= self.desk.now + 3 * longest or self.having("held")
             assert self.promises.get(waiting.id, self.desk.now + 1) > self.desk.now, "a promise was broken"
 
     @rule(
