@@ -1,6 +1,7 @@
 # The image of an agent's pod. From the repository's root:
 #   docker build -f docker/runner.Dockerfile -t testyard-runner .
 # BASE is any Debian image with Python 3.11 to 3.13. For code tasks, choose one with the project's toolchain.
+# PACKAGES are more Debian packages, such as chromium-headless-shell for the browser of code tasks.
 ARG BASE=docker.io/library/python:3.11-slim-bookworm
 
 FROM ${BASE} AS dependencies
@@ -15,6 +16,10 @@ RUN apt-get update -qq \
     && apt-get install -qq --no-install-recommends bubblewrap git ripgrep >/dev/null \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --home-dir /tmp --no-create-home agent
+ARG PACKAGES=""
+RUN [ -z "$PACKAGES" ] || { apt-get update -qq \
+    && apt-get install -qq --no-install-recommends $PACKAGES >/dev/null \
+    && rm -rf /var/lib/apt/lists/*; }
 COPY --from=dependencies /opt/agent /opt/agent
 COPY diagnosis_agent /opt/testyard/diagnosis_agent
 RUN echo /opt/testyard >"$(/opt/agent/bin/python -c 'import site; print(site.getsitepackages()[0])')/testyard.pth" \

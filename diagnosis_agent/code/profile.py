@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from diagnosis_agent.code import hooks
+from diagnosis_agent.code.browser import NO_BROWSER, browser_tool, has_browser
 from diagnosis_agent.code.commands import command_tools
 from diagnosis_agent.code.context import background, sections
 from diagnosis_agent.code.contract import CHECKOUT, Capability, CodeInput, CodeResult
@@ -35,7 +36,7 @@ Where guidance conflicts, the safety rules come first, then the owner's latest w
 AGENTS.md, the plan and the knowledge. Read a skill's file when its description fits what you are doing.
 
 Call finish when you are done. Testyard then runs the task's check itself on a fresh checkout with your patch,
-pushes the branch and opens the pull request. Ignored files are no part of the patch."""
+pushes the branch and opens the pull request. Ignored files and submodules are no part of the patch."""
 
 PLANNER = (
     "Draw up a short plan for this change to a repository: what to read, what to change, how to verify it."
@@ -55,12 +56,20 @@ def perform(job: Job, run: Run) -> Ending:
     proof.establish()
     workspace = Workspace(unpack(checkout), sandbox)
     workspace.switch(task.branch)
-    task = _resumed(task, workspace)
+    task = _resumed(_as_equipped(task, workspace, run), workspace)
     try:
         ending = run_loop(_profile(task, workspace, proof, run), run)
     except Ended as ended:
         ending = Ending(reason=ended.reason, summary=str(ended))
     return ending if ending.reason is Reason.FINISHED else _with_work_so_far(ending, workspace, proof)
+
+
+def _as_equipped(task: CodeInput, workspace: Workspace, run: Run) -> CodeInput:
+    """A browser that cannot start is not offered, and the owner is told before any token is spent."""
+    if Capability.BROWSER not in task.capabilities or has_browser(workspace):
+        return task
+    run.trace("state", "No browser can run here, so this session cannot look at pages", NO_BROWSER)
+    return task.model_copy(update={"capabilities": task.capabilities - {Capability.BROWSER}})
 
 
 def _resumed(task: CodeInput, workspace: Workspace) -> CodeInput:
@@ -130,6 +139,7 @@ def _tools(task: CodeInput, workspace: Workspace, proof: Proof, run: Run) -> lis
         *reading_tools(workspace.tree),
         *editing_tools(workspace.tree),
         *command_tools(workspace),
+        browser_tool(workspace),
         *([check] if task.check else []),
         Tool("read_feedback", feedback, NoArguments, read_feedback, seconds=120, waits=True),
         Tool("finish", "Hand in the work.", Done, lambda done: proof.finish(workspace, done), whole_run),

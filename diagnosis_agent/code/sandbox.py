@@ -97,7 +97,7 @@ class Sandbox:
             *("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session"),
             *("--dev", "/dev", "--tmpfs", "/tmp"),
             *(["--share-net"] if self.network else []),
-            *(["--proc", "/proc"] if self.proc else []),
+            *("--proc" if self.proc else "--tmpfs", "/proc"),
         ]
 
     def _system(self) -> list[str]:
