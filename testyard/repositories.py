@@ -8,7 +8,6 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from testyard.errors import BadInput
 from testyard.forges.connect import git_credentials
@@ -43,7 +42,7 @@ def mirror(yard: Yard, url: str, *, having: str | None = None) -> Path:
     """The repository's mirror, brought up to date unless it is already `having` that commit."""
     folder = yard.settings.home / "mirrors" / hashlib.sha256(url.encode()).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
-    with _locked(folder):
+    with locked(folder):
         if not (folder / "HEAD").exists():
             git(folder, "init", "--quiet", "--bare")
             git(folder, "config", "gc.pruneExpire", "never")  # pinned commits outlive their branches
@@ -102,30 +101,6 @@ def uncommitted_files(url: str | None, commit: str | None, besides: Path) -> lis
     return [name for name in changed if tree / name != besides.resolve()]
 
 
-def checkout(yard: Yard, url: str, commit: str, folder: Path) -> None:
-    """Makes `folder` a shallow clone at the commit, with no remote and no credentials."""
-    source = mirror(yard, url, having=commit)
-    git(folder, "init", "--quiet", "--template=")
-    git(folder, "fetch", "--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head", str(source), commit)
-    git(folder, "checkout", "--quiet", "--detach", commit)
-
-
-def checkout_tar(yard: Yard, url: str, commit: str) -> Path:
-    """A checkout as a tar file, made once for all the machines that test the commit."""
-    path = yard.settings.home / "cache" / "checkouts" / f"{commit}.tar"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with _locked(path.parent):
-        if not path.exists():
-            with TemporaryDirectory(dir=path.parent) as scratch:
-                tree, draft = Path(scratch, "tree"), Path(scratch, "tree.tar")
-                tree.mkdir()
-                checkout(yard, url, commit, tree)
-                subprocess.run(["tar", "-cf", draft, "-C", tree, "."], check=True)
-                draft.replace(path)
-        path.touch()
-    return path
-
-
 def _credentials(yard: Yard, url: str) -> Mapping[str, str]:
     return git_credentials(yard.settings, url)
 
@@ -138,7 +113,7 @@ def _commit(folder: Path, revision: str) -> str | None:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     with (folder / "testyard.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield

@@ -6,12 +6,12 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import select
 
 from machine_pool.hosts import JobState
-from testyard import repositories
 from testyard.batches import selected
 from testyard.batches.crew import Crew, Member
 from testyard.batches.ending import Ended, Ending
 from testyard.batches.states import Outcome
 from testyard.batches.tables import artifacts
+from testyard.checkouts import SubmoduleRefused, checkout_tar
 from testyard.fields import format_duration
 from testyard.suites.shards import split
 
@@ -46,7 +46,10 @@ def _deliver(crew: Crew) -> None:
     yard, batch = crew.lease.yard, crew.lease.batch
     tars = []
     if batch.repository and batch.commit:
-        tars.append(repositories.checkout_tar(yard, batch.repository, batch.commit))
+        try:
+            tars.append(checkout_tar(yard, batch.repository, batch.commit))
+        except SubmoduleRefused as error:
+            raise Ended(Ending(outcome=Outcome.NO_RESULTS, reason=f"no test ran: {error}"[:2000])) from None
     if batch.build_id:
         outputs = select(artifacts.c.key).where(
             artifacts.c.batch_id == batch.build_id, artifacts.c.kind == "outputs"

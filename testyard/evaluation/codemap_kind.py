@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from diagnosis_agent.code.contract import CHECKOUT, Briefing
 from testyard.attempts.attempt import Attempt
+from testyard.checkouts import checkout_tar
 from testyard.evaluation.kinds import EvaluationKind
-from testyard.repositories import checkout_tar
 from testyard.yard import Yard
 
 NAME = "eval-codemap"

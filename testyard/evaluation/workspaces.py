@@ -1,13 +1,13 @@
 """One checkout for each commit, which all of its cases read and none writes to."""
 
-import fcntl
 import shutil
 import time
 from pathlib import Path
 
 from testyard import repositories
+from testyard.checkouts import checkout
 from testyard.errors import BadInput
-from testyard.repositories import GitError, git
+from testyard.repositories import GitError, git, locked
 from testyard.yard import Yard
 
 KEPT_SECONDS = 7 * 86400
@@ -35,12 +35,11 @@ class Workspaces:
             raise GitError("it is the name of a branch or a tag")
         folder = self._root / commit
         self._root.mkdir(parents=True, exist_ok=True)
-        with (self._root / ".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(self._root):
             if not _is_at(folder, commit):
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
-                repositories.checkout(self._yard, repository, commit, folder)
+                checkout(self._yard, repository, commit, folder)
             folder.touch()
             for other in self._root.glob("[0-9a-f]*"):
                 if other.stat().st_mtime < time.time() - KEPT_SECONDS:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from diagnosis_agent.code.contract import CHECKOUT, Briefing
 from testyard.attempts.attempt import Attempt
 from testyard.attempts.kinds import Kind
-from testyard.repositories import checkout_tar
+from testyard.checkouts import checkout_tar
 from testyard.tasks.knowledge import contents_for, knowledge_for
 from testyard.tasks.spec import Source
 from testyard.yard import Yard
