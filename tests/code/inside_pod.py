@@ -3,6 +3,7 @@
 import pytest
 
 from tests.attempts.inside_pods import PATIENCE, Api
+from tests.code.test_pod import BROWSER_IMAGE
 from tests.support.airflow import RealAirflow
 from tests.support.cluster import node_ip, pod_settings
 from tests.support.code_tasks import CHECK, MEND, PLAN, finish, shell
@@ -33,7 +34,7 @@ def forge(tmp_path, project):
 def test_from_airflows_form_to_one_pull_request_in_two_pods(forge, make_yard, home, monkeypatch):
     api = Api()
     yard = make_yard(
-        agent={"cluster": pod_settings(api.url)},
+        agent={"cluster": pod_settings(api.url, code={"image": BROWSER_IMAGE})},
         forges={"app": forge.settings(monkeypatch)},
         code={"repositories": {"default": forge.git_url}},
         access={"airflow_projects": ["default"]},
@@ -42,7 +43,9 @@ def test_from_airflows_form_to_one_pull_request_in_two_pods(forge, make_yard, ho
         "id -u; env; cat /proc/[0-9]*/environ; find / -name traces.jsonl -not -path '/usr/*' 2>/dev/null;"
         f"touch /opt/x; : </dev/tcp/{node_ip()}/{api.port}"
     )
-    model = ModelServer(PLAN, look, MEND, *finish(), host=node_ip())
+    page = "echo '<p id=a></p><script>a.innerText = 6 * 7</script>' >/tmp/index.html"
+    browse = call("browse", url="http://127.0.0.1:8000/", serve=f"{page}; python3 -m http.server -d /tmp")
+    model = ModelServer(PLAN, look, browse, MEND, *finish(), host=node_ip())
     with model, RealAirflow(home, env=model.env) as airflow:
         api.start(airflow.env)
         try:
@@ -70,4 +73,5 @@ def test_from_airflows_form_to_one_pull_request_in_two_pods(forge, make_yard, ho
     assert seen["shell"].startswith("10001\n")
     assert not any(word in seen["shell"] for word in ("scripted-key", "TOKEN", "traces.jsonl"))
     assert "Read-only file system" in seen["shell"] and "Network is unreachable" in seen["shell"]
+    assert '<p id="a">42</p>' in seen["browse"]
     assert "The pull request is open" in seen["read_feedback"]
