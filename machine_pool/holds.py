@@ -89,7 +89,8 @@ def ask(
     reservation, earlier = reservations.locked(conn, id), of(conn, id)
     if reservation.state in (ReservationState.RELEASED, ReservationState.REFUSED):
         raise Refused(
-            f"Batch {id} has given its machines back; rerun it, and ask for the hold while it runs."
+            f"Batch {id} has given its machines back; rerun it and ask for the hold while it runs, "
+            "or set `preserve: on_failure` in its suite."
         )
     if earlier and earlier.state is HoldState.ACTIVE and earlier.asker is Asker.PERSON:
         raise Refused(f"{earlier.owner} already holds the machines of batch {id}; extend that hold.")

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.git_project import GitProject
 from tests.support.suites import write_suite
+from testyard.stack.scaffold import guess_runner
 
 TESTS = {"test_sum.py": "def test_sum(): assert 1 + 1 == 2\n"}
 
@@ -23,6 +24,32 @@ def test_what_init_writes_passes_the_doctor_and_runs(in_git, tmp_path, cli):
     assert checked.returncode == 0, checked.stdout
     assert "plan nightly" in checked.stdout
     assert json.loads(cli("run", "suites/tests.yaml", "--json", cwd=project).stdout)["counts"]["passed"] == 1
+
+
+def test_init_tests_the_commit_and_not_an_installed_copy(tmp_path, cli):
+    broken = {
+        "src/psutil/__init__.py": "",
+        "test_it.py": "import psutil\ndef test_it(): psutil.cpu_count()\n",
+    }
+    project = GitProject(tmp_path / "My Fork", broken).folder
+    cli("init", cwd=project)
+    assert json.loads(cli("run", "my-fork-tests", "--json", cwd=project).stdout)["counts"]["failed"] == 1
+    assert "did you mean 'my-fork-tests'?" in cli("run", "myfork-tests", cwd=project).stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "runner"),
+    [
+        ({"package.json": '{"devDependencies": {"mocha": "^10"}}'}, "npx mocha"),
+        ({"package.json": '{"name": "jester"}'}, "node --test"),
+        ({"CMakeLists.txt": ""}, "ctest"),
+        ({"CMakeLists.txt": "", "package.json": "{}", "setup.py": ""}, "pytest"),
+    ],
+)
+def test_init_guesses_the_runner(tmp_path, files, runner):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert runner in guess_runner(tmp_path)[0]
 
 
 def test_init_overwrites_nothing(tmp_path, cli):

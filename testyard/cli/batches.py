@@ -25,7 +25,7 @@ Key = Annotated[str | None, typer.Option(help="A repeat with the same key submit
 
 @app.command()
 def run(
-    suite: Annotated[Path, typer.Argument(help="The suite's YAML file.")],
+    suite: Annotated[Path, typer.Argument(help="A suite's YAML file, or a configured suite's name.")],
     branch: Branch = None,
     commit: Commit = None,
     tests: Tests = None,
@@ -40,9 +40,13 @@ def run(
     from testyard.batches.foreground import Foreground
     from testyard.batches.submit import Submission
     from testyard.cli.narration import Narrator
+    from testyard.suites.files import configured_suites
 
-    actor = session.local_user()
-    running = Foreground(session.local_yard(), actor, suite, Submission("", branch, commit, tests or None))
+    actor, yard = session.local_user(), session.local_yard()
+    if str(suite) == suite.stem and not suite.is_file():
+        shelf = configured_suites(yard.settings)
+        suite = shelf.paths[shelf.get(suite.stem).name]
+    running = Foreground(yard, actor, suite, Submission("", branch, commit, tests or None))
     if files := running.left_out:
         more = f" and {len(files) - 1} more" if files[1:] else ""
         note(f"Testing the last commit, without your uncommitted changes to {files[0]}{more}.")
@@ -167,8 +171,11 @@ def log(
         if not logs:
             raise BadInput(f"batch {batch} has no archived log; the workbench shows a running batch's output")
         name = max(logs, key=lambda file: file.is_main).name
-    for line in session.call(read_log, batch, name, first, lines).lines:
+    found = session.call(read_log, batch, name, first, lines).lines
+    for line in found:
         say(f"{line.number:>7}  {line.text}")
+    if not found:
+        note(f"{name} has no lines there." if first > 1 else f"{name} is empty.")
 
 
 @group.command()
@@ -187,12 +194,17 @@ def rerun(batch: int, tests: Tests = None, wait: Wait = False, as_json: AsJson =
     _follow(session.call(rerun_batch, batch, tests or None), wait, as_json)
 
 
+def note_queued(submitted: "Submitted") -> None:
+    ids = submitted.batch_ids
+    note(f"Queued batch{'es' * (len(ids) != 1)} {', '.join(map(str, ids))}, as submission {submitted.id}.")
+
+
 def _follow(submitted: "Submitted", wait: bool, as_json: bool) -> None:
     import time
 
     from testyard.cli.narration import Narrator
 
-    note(f"Submission {submitted.id}: batches {', '.join(map(str, submitted.batch_ids))}.")
+    note_queued(submitted)
     if wait:
         narrator = Narrator(session.call)
         while not narrator.tell(submitted.id):

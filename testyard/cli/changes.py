@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from testyard.cli import session
+from testyard.cli.batches import note_queued
 from testyard.cli.output import AsJson, note, print_json, print_table, say, when
 from testyard.errors import BadInput
 
@@ -58,7 +59,7 @@ def select(
 
         tested = commit if diff else commit_of(repo, head)
         submitted = session.call(submit_selection, tested, selection.requests, suite)
-        note(f"Submission {submitted.id}: batches {', '.join(map(str, submitted.batch_ids))}.")
+        note_queued(submitted)
     if as_json:
         return print_json({**vars(selection), "submission": submitted})
     return _show_selection(selection)
@@ -104,7 +105,7 @@ def import_(
         raise BadInput(f"{file}: lists no tests")
     starts = range(0, len(tests), IMPORTED_AT_A_TIME)
     count = sum(session.call(import_tests, tests[at : at + IMPORTED_AT_A_TIME], suite) for at in starts)
-    return print_json({"tests": count}) if as_json else say(f"Imported {count:,} tests.")
+    return print_json({"tests": count}) if as_json else say(f"Imported {count:,} test{'s' * (count != 1)}.")
 
 
 @catalogue.command()

@@ -78,11 +78,8 @@ class Narrator:
                 say(f"\n{len(causes) - MAX_CAUSES} smaller causes are left out; --json has them all.")
             counts = ", ".join(f"{count} {status}" for status, count in result.counts.items() if count)
             colour = "green" if outcome is Outcome.PASSED else "red"
-            say(
-                f"\n{outcome.replace('_', ' ').capitalize()}: {counts or 'no results'}",
-                colour=colour,
-                bold=True,
-            )
+            heading = outcome.replace("_", " ").capitalize()
+            say(f"\n{heading}: {counts}" if counts else f"\n{heading}", colour=colour, bold=True)
             if causes:
                 self._suggest(causes[0], result)
         return EXIT_STATUS.get(result.outcome, OTHER_OUTCOME) if result.outcome else OTHER_OUTCOME

@@ -194,7 +194,7 @@ def release(batch: BatchId, as_json: AsJson = False) -> None:
 
     ended = session.call(release_hold, batch)
     _clean_now(batch)
-    _show_hold(ended, as_json)
+    return print_json(ended) if as_json else say(f"Batch {batch}'s machines are no longer held.")
 
 
 group.command("simulate")(simulate)

@@ -11,6 +11,8 @@ from testyard.errors import BadInput
 
 group = typer.Typer(help="Look up tests, and quarantine flaky ones.", no_args_is_help=True)
 
+TestId = Annotated[int, typer.Argument(help="Its id in `testyard test list NAME`.")]
+
 
 @group.command("list")
 def list_(
@@ -35,7 +37,7 @@ def list_(
 
 
 @group.command()
-def history(test: int, cursor: Cursor = None, limit: int = 30, as_json: AsJson = False) -> None:
+def history(test: TestId, cursor: Cursor = None, limit: int = 30, as_json: AsJson = False) -> None:
     """Show a test's latest results."""
     from testyard.triage.results import list_test_runs, show_test
 
@@ -70,7 +72,7 @@ def results(
 
 @group.command()
 def quarantine(
-    test: int,
+    test: TestId,
     owner: Annotated[str, typer.Option(help="Who will mend it.")],
     reason: Annotated[str, typer.Option()],
     duration: Annotated[str, typer.Option("--for")] = "14d",
@@ -96,7 +98,7 @@ def quarantine(
 
 
 @group.command()
-def unquarantine(test: int, as_json: AsJson = False) -> None:
+def unquarantine(test: TestId, as_json: AsJson = False) -> None:
     """End a test's quarantine."""
     from testyard.triage.quarantine import end_quarantine
     from testyard.triage.results import show_test

@@ -1,5 +1,5 @@
 # Try it with:  testyard run suites/tests.yaml
-name: tests
+name: @{name}
 # owner: storage-team     # who hears when a diagnosis needs a person
 
 @{source}
@@ -22,3 +22,4 @@ pool: local
 # matrix: {ENGINE: [row, column]}        # a batch for each value, with $ENGINE set
 # shards: 4                              # balanced by past durations
 # reruns: 1                              # rerun failed tests, to tell flaky from broken
+# preserve: on_failure                   # keep the machines as they failed, until noon of the next working day
