@@ -90,7 +90,7 @@ _SHAPES = {
 NAMES = (*_VOCABULARY, *_SHAPES)
 _BITS = {word: 1 << bit for bit, words in enumerate(_VOCABULARY.values()) for word in words.split()}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_NOT_PROSE = re.compile(r"(?<!\S)(?:--?\w\S*|[^\s/]*/\S*)|\b[A-Za-z0-9]+_\w+")
+_NOT_PROSE = re.compile(r"(?<!\S)(?:--?\w\S*|[^\s/]*/\S*)|\b[A-Za-z0-9]+(?:_\w+|-\d+\.\d)")
 _NUMBER = re.compile(r"\b(?:0x[0-9a-f]+|(?=[a-f]{0,9}\d)[0-9a-f]{2,})\b|[1-9]\d*|0\d+")
 
 
@@ -100,7 +100,7 @@ def template(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """The words of a line's prose. A path, flag or variable that holds "error" reports none."""
+    """The words of a line's prose. A path, flag, variable or package that holds "error" reports none."""
     return [word.lower() for word in _WORD.findall(_NOT_PROSE.sub("", text))]
 
 

@@ -120,6 +120,11 @@ def test_a_failed_build_is_not_excused_by_a_later_step_that_passed(judge):
     assert judge("run.sh: line 2: cmake: command not found\n" + ending).verdict == "infrastructure"
 
 
+def test_a_package_s_name_is_no_cause(judge):
+    header = "= test session starts =\nplugins: timeout-2.4.0, xdist-3.9.0\ncollected 0 items\n"
+    assert "plugins" not in judge(header).summary
+
+
 def test_a_test_is_not_blamed_for_another_tests_crash(judge):
     diagnosis = judge(CRASH + START + ASSERTION, failure_text=ASSERTION, last_good_commit="abc123")
     assert "assertion failed" in diagnosis.summary
