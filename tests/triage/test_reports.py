@@ -95,6 +95,15 @@ def test_tap_with_subtests_and_directives(read):
     assert (found.cases[2].message, found.problems) == ("the page is torn", [])
 
 
+def test_tape_s_assertions_are_named_by_their_tests(read):
+    failure = "not ok 2 should be strictly equal\n  ---\n    expected: 55\n    actual:   '55'\n  ...\n"
+    found = read(f"TAP version 13\n# flags\nok 1 should be strictly equal\n# nums\n{failure}1..2\n", "t.tap")
+    assert [(case.name, case.message) for case in found.cases] == [
+        ("flags > should be strictly equal", ""),
+        ("nums > should be strictly equal", "expected 55, actual '55'"),
+    ]
+
+
 def test_coloured_tap(read):
     assert read(TAP.replace("not ok 2", "\x1b[31mnot ok\x1b[0m 2"), "t.tap") == read(TAP, "t.tap")
 

@@ -14,6 +14,8 @@ _TIME = re.compile(r"# time=([\d.]+)(m?)s$")
 _PLAN = re.compile(r"1\.\.(\d{1,9})\b")
 _FIELD = re.compile(r"^(\w+): *(?:[|>][+-]?$)?(.*(?:\n(?: .*)?$)*)", re.MULTILINE)
 _SUMMARY = re.compile(r"# (Subtest|(tests|suites|pass|fail|cancelled|skip\w*|todo|duration_ms) +\d)")
+# tape reports each assertion, by default under one of a few names. The comment above names its test.
+_UNNAMED = re.compile(r"should (?:not )?(?:be|throw)\b|\(unnamed assert\)|plan != count")
 _DEPTHS = range(0, 200, 4)
 _MAX_NOTES = 2_000
 
@@ -30,7 +32,7 @@ class _Point:
 def read_tap(lines: Iterable[str], classname: str) -> Iterator[Case]:
     points: list[_Point] = []
     plans: list[int] = []
-    stopped, yaml_depth = "", None
+    stopped, heading, yaml_depth = "", "", None
     for line in map(uncoloured, lines):
         text, depth = line.strip(), len(line) - len(line.lstrip())
         if yaml_depth is not None and (depth >= yaml_depth or not text):
@@ -40,8 +42,12 @@ def read_tap(lines: Iterable[str], classname: str) -> Iterator[Case]:
                 _note(points[-1].yaml, line)
             continue
         yaml_depth = depth if text == "---" and depth and points else None
+        if line.startswith("# ") and not _SUMMARY.match(text):
+            heading = text[2:200]
         if depth in _DEPTHS and (match := _POINT.match(text)):
             _add(points, match, depth, classname)
+            if heading and _UNNAMED.match((case := points[-1].case).name):
+                case.name = f"{heading} > {case.name}"
         elif plan := _PLAN.match(text):
             plans += [] if depth else [int(plan[1])]
         # After a YAML block, a comment is the next test's heading.
@@ -77,13 +83,11 @@ def _add(points: list[_Point], match: re.Match[str], depth: int, classname: str)
 
 def _flatten(point: _Point, prefix: str) -> list[Case]:
     case = replace(point.case, name=prefix + point.case.name)
-    fields = {
-        key: dedent(value).strip().strip("'\"")
-        for key, value in _FIELD.findall(dedent("\n".join(point.yaml)))
-    }
+    written = {key: dedent(value).strip() for key, value in _FIELD.findall(dedent("\n".join(point.yaml)))}
+    fields = {key: value.strip("'\"") for key, value in written.items()}
     case.duration = seconds(fields.get("duration_ms")) / 1000 or case.duration
     if case.red:
-        case.message = clip(fields.get("message") or fields.get("error") or _comparison(fields))
+        case.message = clip(fields.get("message") or fields.get("error") or _comparison(written))
         # The stack leads, for the other fields name the test's own place and quote its source.
         rest = dedent("\n".join(point.yaml)), dedent("\n".join(point.comments))
         case.text = clip("\n".join([fields.get("stack", ""), *rest]).strip())
