@@ -5,7 +5,6 @@ import math
 import posixpath
 import re
 import shlex
-import shutil
 import tarfile
 import time
 from collections.abc import Mapping, Sequence
@@ -25,6 +24,7 @@ from machine_pool.errors import Failed, PoolError, Unreachable
 TRANSFER_TIME = 1800.0
 FOREVER = 2**31 - 1
 KILLED = 137
+ON_TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,6 @@ class Job:
     on_timeout: str | None = None
     """Runs before anything is killed, with the job's processes in $TESTYARD_PIDS."""
     sandboxed: bool = False
-    on_timeout_limit: float = 60
 
 
 class JobState(StrEnum):
@@ -112,18 +111,16 @@ class Host:
                         archive.addfile(entry, io.BytesIO(source))
             self._unpack(packed, self.private if private else self.workdir)
 
-    def put_tar(self, tar: IO[bytes], folder: str = ".", *, private: bool = False) -> None:
-        """Unpack a tar stream, plain or gzipped."""
-        with TemporaryFile() as packed:
-            shutil.copyfileobj(tar, packed)
-            self._unpack(packed, posixpath.join(self.private if private else self.workdir, folder))
+    def put_tar(self, tar: Path) -> None:
+        """Unpack a tar file, plain or gzipped, in the working folder."""
+        with tar.open("rb", buffering=0) as packed:  # a child process reads from the real offset
+            self._unpack(packed, self.workdir, gzipped=packed.read(2) == b"\x1f\x8b")
 
-    def _unpack(self, packed: IO[bytes], folder: str) -> None:
-        packed.seek(0)
-        flag = "z" if packed.read(2) == b"\x1f\x8b" else ""
-        packed.seek(0, io.SEEK_END)  # Empties the read buffer, so that rewinding moves the real offset.
+    def _unpack(self, packed: IO[bytes], folder: str, *, gzipped: bool = False) -> None:
         with TemporaryFile() as nothing:
-            self._link.stream("put", folder, flag, stdin=packed, stdout=nothing, timeout=TRANSFER_TIME)
+            self._link.stream(
+                "put", folder, "z" * gzipped, stdin=packed, stdout=nothing, timeout=TRANSFER_TIME
+            )
 
     def confine(self) -> None:
         """From now until cleaning, sandbox every command and copy: a planted link then leads nowhere."""
@@ -139,7 +136,7 @@ class Host:
             script=script(job.command, job.env, self.workdir) or "true",
             on_timeout=script(job.on_timeout, job.env, self.workdir),
         )
-        limits = _whole(FOREVER if job.time_limit is None else job.time_limit), _whole(job.on_timeout_limit)
+        limits = _whole(FOREVER if job.time_limit is None else job.time_limit), ON_TIMEOUT_SECONDS
         return bool(self._link.ask("launch", _job_name(job.name), *limits, send=scripts))
 
     def status(self, name: str, wait: float = 0) -> JobStatus:

@@ -1,6 +1,5 @@
 """Machine operations, on a local machine and over a real sshd."""
 
-import io
 import os
 import subprocess
 import tarfile
@@ -228,13 +227,11 @@ def test_a_report_from_before_the_job_is_told_from_its_own(host, tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["w", "w:gz"])
-def test_a_tar_stream_is_unpacked(host, mode):
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode=mode) as archive:
-        archive.add(__file__, "code.py")
-    packed.seek(0)
-    host.put_tar(packed, "build", private=True)
-    assert Path(host.private, "build/code.py").read_bytes() == Path(__file__).read_bytes()
+def test_a_tar_file_is_unpacked(host, mode, tmp_path):
+    with tarfile.open(tmp_path / "packed", mode) as archive:
+        archive.add(__file__, "build/code.py")
+    host.put_tar(tmp_path / "packed")
+    assert Path(host.workdir, "build/code.py").read_bytes() == Path(__file__).read_bytes()
 
 
 def test_a_long_log_keeps_its_start_and_its_end(host, tmp_path):

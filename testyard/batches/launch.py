@@ -66,8 +66,7 @@ def _deliver(crew: Crew) -> None:
             host.on_clean(role.teardown, crew.env(member), role.data, role.services)
         for path in tars:
             crew.lease.confirm()
-            with path.open("rb") as tar:
-                host.put_tar(tar)
+            host.put_tar(path)
 
     crew.each(deliver)
 

@@ -1,6 +1,6 @@
 """Follows a batch's tests to their end, and reruns the ones that failed."""
 
-from machine_pool.hosts import Job, JobState
+from machine_pool.hosts import ON_TIMEOUT_SECONDS, Job, JobState
 from testyard.batches import selected
 from testyard.batches.collect import keep_reports, reports_of
 from testyard.batches.crew import Crew, Member
@@ -9,7 +9,6 @@ from testyard.batches.launch import main_job
 from testyard.batches.states import Outcome
 from testyard.suites.runner_ids import runner_id
 
-ON_TIMEOUT_SECONDS = 60
 PACK_SECONDS = 120
 
 # The patterns arrive as data: an unquoted variable is matched against files, never run.
