@@ -1,6 +1,9 @@
 """Removes files that are past their retention. Results, clusters and diagnoses stay."""
 
+import os
 import time
+from contextlib import suppress
+from pathlib import Path
 
 from sqlalchemy import select
 
@@ -26,11 +29,14 @@ def expire(yard: Yard) -> int:
         with yard.store.write() as conn:
             conn.execute(this.values(expired=True))
     for folder in ("archive", "checkouts"):
-        for path in (yard.settings.home / "cache" / folder).rglob("*"):
-            if (
-                path.is_file()
-                and path.suffix != ".lock"
-                and path.stat().st_mtime < time.time() - CACHE_SECONDS
-            ):
-                path.unlink(missing_ok=True)
+        _expire_cache(yard.settings.home / "cache" / folder)
     return len(expired)
+
+
+def _expire_cache(folder: Path) -> None:
+    """A checkout may be in the making here, so files come and go, and a link is as old as it is itself."""
+    for parent, _, names in os.walk(folder):
+        for path in (Path(parent, name) for name in names if not name.endswith(".lock")):
+            with suppress(FileNotFoundError):
+                if path.lstat().st_mtime < time.time() - CACHE_SECONDS:
+                    path.unlink()
