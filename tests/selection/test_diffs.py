@@ -68,3 +68,12 @@ def test_what_is_not_a_whole_diff_is_refused(data):
 def test_an_unknown_revision_is_named(project):
     with pytest.raises(BadInput, match="'--output=x'"):
         diff_between(project.folder, "main", "--output=x")
+
+
+def test_a_submodule_that_moves_is_a_change_even_where_git_is_told_to_ignore_it(tmp_path):
+    listed = '[submodule "lib"]\npath = lib\nurl = ../lib\nignore = all\n'
+    project = GitProject(tmp_path, {".gitmodules": listed})
+    for digit in "12":
+        project.git("update-index", "--add", "--cacheinfo", f"160000,{digit * 40},lib")
+        project.git("commit", "--allow-empty", "-m", "Move lib")
+    assert diff_between(tmp_path, "HEAD~", "HEAD").files == [ChangedFile("lib", "lib")]

@@ -131,7 +131,9 @@ def commit_of(repository: Path, revision: str) -> str:
 
 
 def _changed(repository: Path, old: str, new: str) -> list[ChangedFile]:
-    listed = git(repository, "diff-tree", "-r", "-M", "-z", "--name-status", old, new)
+    listed = git(
+        repository, "diff-tree", "-r", "-M", "-z", "--name-status", "--ignore-submodules=none", old, new
+    )
     fields = iter(listed.encode(errors="replace").decode().split("\0")[:-1])
     files = []
     for status in fields:
