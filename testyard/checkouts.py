@@ -12,7 +12,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from testyard.fields import without_credentials
-from testyard.repositories import GitError, git, locked, mirror
+from testyard.locks import locked
+from testyard.repositories import GitError, git, mirror
 from testyard.yard import Yard
 
 MOST_SUBMODULES = 200

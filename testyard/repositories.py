@@ -1,16 +1,15 @@
 """A bare mirror of each repository under test, kept in the home."""
 
-import fcntl
 import hashlib
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 from testyard.errors import BadInput
 from testyard.forges.connect import git_credentials
+from testyard.locks import locked
 from testyard.yard import Yard
 
 GIT_SECONDS = 1800
@@ -110,10 +109,3 @@ def _commit(folder: Path, revision: str) -> str | None:
         return git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
     except GitError:
         return None
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    with (folder / "testyard.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield

@@ -14,6 +14,7 @@ from testyard.evaluation.cases import Case, read_case
 from testyard.evaluation.files import read_json, read_record, write_json
 from testyard.evaluation.records import Answer, Config, Mark, Result, Summary, Vote
 from testyard.evaluation.summary import summarise
+from testyard.locks import locked
 from testyard.settings import Settings
 
 
@@ -84,12 +85,12 @@ class Run:
 
     def add_mark(self, mark: Mark) -> None:
         """It replaces the person's earlier score for the leaf."""
-        with self._locked(".records"):
+        with locked(self.root):
             others = [old for old in self.marks() if old.model_copy(update={"score": mark.score}) != mark]
             write_json(self.root / "people.json", [*others, mark])
 
     def sum_up(self) -> Summary:
-        with self._locked(".records"):
+        with locked(self.root):
             results = [result for _, trial in self.trials() if (result := trial.result())]
             summary = summarise(self.config, results, self.marks())
             write_json(self.root / "summary.json", summary)
@@ -103,12 +104,6 @@ class Run:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise Conflict(f"run {self.config.id} is still going on in another process") from None
-            yield
-
-    @contextmanager
-    def _locked(self, name: str) -> Iterator[None]:
-        with (self.root / name).open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
     @cached_property

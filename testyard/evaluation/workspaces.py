@@ -7,7 +7,8 @@ from pathlib import Path
 from testyard import repositories
 from testyard.checkouts import checkout
 from testyard.errors import BadInput
-from testyard.repositories import GitError, git, locked
+from testyard.locks import locked
+from testyard.repositories import GitError, git
 from testyard.yard import Yard
 
 KEPT_SECONDS = 7 * 86400
