@@ -136,9 +136,18 @@ def no_notification_lost(seen):
             yield f"{kind} happened {happened} times, and was told {told} times"
 
 
+def airflow_agrees(seen):
+    """Every run ends, and a batch's run is green only if it passed."""
+    yield from (f"run {run} is {state}" for run, state in seen.runs.items() if state in ("queued", "running"))
+    for batch in seen.batches:
+        colour = "success" if batch["outcome"] == "passed" and not batch["cancelled_by"] else "failed"
+        if batch["dag_run_id"] and (shown := seen.runs.get(batch["dag_run_id"])) != colour:
+            yield f"batch {batch['id']} is {batch['outcome']}, and its run {shown}"
+
+
 CHECKS = [
     *(one_owner, quota_kept, nothing_leaked, nothing_stuck),
-    *(nothing_run_twice, true_outcomes, no_result_lost, no_notification_lost),
+    *(nothing_run_twice, true_outcomes, no_result_lost, no_notification_lost, airflow_agrees),
 ]
 
 

@@ -1,12 +1,14 @@
 """All that the checks look at, read with SQL of its own and from outside the product."""
 
 import json
+import sqlite3
 import time
+from contextlib import closing
 from dataclasses import dataclass
 
 QUERIES = {
     "batches": "SELECT id, submission_id, project, is_build, state, step, outcome, reason, retry_of,"
-    " retried_by, started_at, finished_at FROM batches ORDER BY id",
+    " retried_by, cancelled_by, dag_run_id, started_at, finished_at FROM batches ORDER BY id",
     "audit": "SELECT action, subject FROM audit_trail ORDER BY id",
     "events": "SELECT machine, at, state, holder FROM machine_events ORDER BY id",
     "machines": "SELECT name, state, holder, reason FROM machines",
@@ -31,6 +33,7 @@ class Evidence:
     results: list
     files: list
     outbox: list
+    runs: dict  # the state of each of Airflow's, by its id
     quota: int
     orders: dict  # by submission
     cancels: dict  # by batch: whether the API confirmed it
@@ -53,6 +56,13 @@ def query(lab, statement):
         return list(cursor.fetchall())
 
 
+def airflow_runs(lab):
+    if not lab.options.airflow:
+        return {}
+    with closing(sqlite3.connect(lab.home / "airflow/airflow.db", timeout=120)) as connection:
+        return dict(connection.execute("SELECT run_id, state FROM dag_run"))
+
+
 def gather(lab, people, blows):
     (lab.marks / "marks").touch()
     marks = map(str.split, (lab.marks / "marks").read_text().splitlines())
@@ -64,6 +74,7 @@ def gather(lab, people, blows):
     ]
     return Evidence(
         **{name: query(lab, statement) for name, statement in QUERIES.items()},
+        runs=airflow_runs(lab),
         quota=lab.quota,
         orders=people.placed,
         cancels=people.cancels,

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from tests.chaos.checks import violations
-from tests.chaos.evidence import gather, query
+from tests.chaos.evidence import airflow_runs, gather, query
 from tests.chaos.faults import Saboteur
 from tests.chaos.lab import Lab
 from tests.chaos.people import People
@@ -61,15 +61,17 @@ def _work(lab, people, saboteur, say):
             ended = len(people.placed.keys() - {batch["submission_id"] for batch in live})
             if saboteur.busy_machines or ended:
                 saboteur.keep_up(ended / total)
-            people.submit(room=int(lab.options.machines * 1.5) - len(live))
+            # Workers finish what Airflow is late for. Unless we wait for it, they would soon do everything.
+            runs = sum(state in ("queued", "running") for state in airflow_runs(lab).values())
+            people.submit(room=int(lab.options.machines * 1.5) - max(len(live), runs))
             people.attend(live)
             if saboteur.needs_agent():
                 people.ask_for_a_diagnosis()
-            if ended == total and saboteur.is_done():
+            if ended == total and not runs and saboteur.is_done():
                 return
             if elapsed > said_at + 30:
                 said_at = elapsed
-                say(f"{elapsed:4.0f} s: {ended} of {total} ended, {len(saboteur.blows)} faults")
+                say(f"{elapsed:4.0f} s: {ended} of {total} ended, {runs} runs, {len(saboteur.blows)} faults")
 
 
 def _recover(lab, people, blows):
@@ -86,6 +88,7 @@ def summary(seen):
     counts = {
         "faults": (blow.fault for blow in seen.blows),
         "batches": (each["outcome"] if each["state"] == "done" else each["state"] for each in seen.batches),
+        "Airflow runs": seen.runs.values(),
         "attempts": (each["reason"] or each["state"] for each in seen.attempts),
         "machine events": (each["state"] for each in seen.events),
         "notifications": {each["key"]: each["kind"] for each in seen.received}.values(),

@@ -28,6 +28,7 @@ def news(state, outcome):
 
 def one_green_batch():
     batch = {"id": 1, "submission_id": 1, "project": "db", "is_build": False, "reason": ""}
+    batch |= {"cancelled_by": None, "dag_run_id": "batch_1_0"}
     batch |= {"state": "done", "step": "finished", "outcome": "passed", "retry_of": None, "retried_by": None}
     life = [event(1, "reserved"), event(2, "busy"), event(5, "dirty"), event(6, "cleaning")]
     return Evidence(
@@ -41,6 +42,7 @@ def one_green_batch():
         results=[{"batch_id": 1, "status": "passed", "duration": 1} for _ in "ab"],
         files=[{"batch_id": 1, "name": "lab-1/test.log", "key": "log", "size": 9}],
         outbox=[{"event_key": "k"}],
+        runs={"batch_1_0": "success"},
         quota=1,
         orders={1: order("green")},
         cancels={},
@@ -100,6 +102,10 @@ SPOILERS = {
         "contradicted": lambda seen: seen.received.append(news("done", "failed")),
         "left in the outbox": lambda seen: seen.outbox.append({"event_key": "other"}),
         "silent hold": lambda seen: seen.audit.append({"action": "hold.began", "subject": "batch:1"}),
+    },
+    "airflow_agrees": {
+        "a run hangs": lambda seen: seen.runs.update({"attempt-1-0": "running"}),
+        "wrong colour": lambda seen: seen.runs.update(batch_1_0="failed"),
     },
 }
 
