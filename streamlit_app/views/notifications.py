@@ -81,7 +81,7 @@ def _one(event: Event) -> None:
         _replay_button(event)
     if error := _error(event):
         callout("red", error)
-    if "link" in event.payload:
+    if {"text", "link"} <= event.payload.keys():
         panel(prose(event.payload["text"]), outside(event.payload["link"]))
     elif event.payload:
         show(h("div.output", json.dumps(event.payload, indent=2, ensure_ascii=False)))

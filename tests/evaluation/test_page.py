@@ -2,7 +2,7 @@ import json
 
 from tests.support.api import new_token
 from tests.support.evaluations import evaluate, region
-from tests.support.pages import fill, markup, pick, press, signed_in, text, visit
+from tests.support.pages import drawn, fill, markup, pick, press, signed_in, text, visit
 from testyard.access.actor import SYSTEM, Role
 from testyard.evaluation.review import get_evaluation
 
@@ -21,7 +21,9 @@ def test_the_page_goes_from_runs_side_by_side_down_to_a_leaf(cases, judged_yard)
         page = pick(fill(visit("evaluation"), Runs=[1], Quality="line_recall"), "Cost", "seconds")
         assert "Rubric score 0.750 0.750" not in text(page)
         assert "Seconds for an answer" in page.get("vega_lite_chart")[0].proto.spec
-        assert "halves 0.750 rubric score" in text(visit("evaluation?evaluation=2"))
+        assert "halves 0.750 rubric score" in text(page := visit("evaluation?evaluation=2"))
+        assert "against run 1" in text(page)
+        assert "against run 2" in text(drawn(fill(visit("evaluation?evaluation=1"), Compare=2)))
         page = visit("evaluation?evaluation=2&case=sums")
         assert "Core, found calc.py:1-2" in text(page) and "<img" not in markup(page)
         press(page, "Not met")

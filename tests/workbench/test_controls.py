@@ -9,6 +9,7 @@ from tests.support.nights import add_batch, crashed, night, overflowed, passed
 from tests.support.pages import drawn, fill, markup, offered, pick, press, signed_in, text, visit
 from testyard.access.actor import SYSTEM
 from testyard.attempts.queries import get_task, list_tasks
+from testyard.attempts.states import Visibility
 from testyard.attempts.tables import tasks, traces
 from testyard.batches.advance import advance
 from testyard.batches.queries import get_batch, list_batches
@@ -19,12 +20,16 @@ from testyard.machines.overview import get_machine
 from testyard.machines.preserving import get_hold
 from testyard.merge_requests.review import list_merge_requests, show_merge_request
 from testyard.merge_requests.tables import merge_requests
+from testyard.notifications.tell import Notice
+from testyard.outbox.events import Key, publish
 from testyard.outbox.review import list_events
+from testyard.tasks.changes import get_change
 from testyard.tasks.knowledge import knowledge_folder
 from testyard.triage.details import show_cluster
 from testyard.triage.inbox import list_clusters
 from testyard.triage.intake import BatchFailure
 from testyard.triage.results import show_test
+from testyard.triage.tables import intakes
 
 
 @pytest.fixture
@@ -112,9 +117,10 @@ def test_a_cluster_is_investigated(furnished):
 
 def test_a_task_is_started_steered_stopped_and_followed_up(furnished):
     assert "Nothing was changed" in text(press(visit("tasks"), "Start"))
-    assert "Started task 3" in text(
-        press(fill(visit("tasks"), **{"What should": "Tidy up", "A command": "true"}), "Start")
-    )
+    asked = {"What should": "Tidy up", "A command": "true", "It may": [], "Who sees": Visibility.PRIVATE}
+    assert "Started task 3" in text(press(fill(visit("tasks"), **asked), "Start"))
+    assert get_task(furnished, SYSTEM, 3).task.visibility is Visibility.PRIVATE
+    assert get_change(furnished, SYSTEM, 3).capabilities == []
     assert "Started task 4" in text(press(fill(visit("tasks"), **{"What do": "Where?"}), "Explore"))
     page = visit("tasks?task=3")
     press(fill(page, The="Gently"), "Send")
@@ -232,6 +238,34 @@ def test_a_long_trace_shows_its_latest_steps_until_asked_for_all(yard):
         page = visit("tasks?task=1")
         assert "Step 0." not in text(page)
         assert "Step 0." in text(drawn(page.toggle[0].set_value(True)))
+
+
+def test_a_notifications_page_shows_what_it_said(yard):
+    where = "http://127.0.0.1/batches?batch=1"
+    with yard.store.write() as conn:
+        publish(
+            conn,
+            Key("batch", 1, 1, "hold.began"),
+            "db",
+            vars(Notice("db", "Held", "Until noon", where)),
+            ["a:b"],
+        )
+        publish(
+            conn, Key("batch", 1, 1, "batch.finished"), "db", {"outcome": "failed", "link": where}, ["a:b"]
+        )
+    with signed_in(yard):
+        assert f"Until noon {where}" in text(visit("notifications?event=1"))
+        assert '"outcome": "failed"' in text(visit("notifications?event=2"))
+
+
+def test_insights_cover_the_chosen_days_and_project(yard):
+    night(yard, passed("test_a"))
+    with yard.store.write() as conn:
+        conn.execute(intakes.update().values(at=yard.store.now() - 20 * 86400))
+    with signed_in(yard):
+        assert "No batch has ended" in text(page := visit("insights"))
+        assert "Pass rate 100%" in text(pick(page, "Period", 30))
+        assert "No batch has ended" in text(drawn(fill(page, Project="web")))
 
 
 def test_a_large_pool_is_chosen_and_its_timeline_paged(make_yard):
