@@ -9,6 +9,6 @@ from pathlib import Path
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Waits for the folder's lock, which goes when its process does."""
-    with (folder / "testyard.lock").open("w") as lock:
+    with (folder / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
