@@ -51,7 +51,8 @@ def _edit(tree: Path, call: Edit) -> str:
 def _write(tree: Path, call: Write) -> str:
     path = relative(call.path)
     if call.content is None:
-        regular_file(tree, path).unlink()
+        named = inside(tree, str(Path(path).parent)) / Path(path).name
+        (named if named.is_symlink() else regular_file(tree, path)).unlink()
         return f"Deleted {path}."
     file = regular_file(tree, path) if inside(tree, path).exists() else inside(tree, path)
     file.parent.mkdir(parents=True, exist_ok=True)

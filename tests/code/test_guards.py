@@ -8,7 +8,8 @@ import pytest
 
 from diagnosis_agent.code.contract import CodeResult, Ran
 from diagnosis_agent.protocol import Ending, Reason
-from tests.support.code_tasks import MEND, carry_out, finish, outputs, shell
+from tests.support.code_tasks import CHECK, MEND, carry_out, finish, outputs, shell
+from tests.support.git_project import GitProject
 from tests.support.model_server import call, offered
 from testyard.access.actor import SYSTEM
 from testyard.attempts.leases import claim_attempt, give_up
@@ -221,3 +222,22 @@ def test_a_page_is_seen_after_its_scripts_have_run(start, yard, project):
     carry_out(yard, started)
     [page] = outputs(yard, started)
     assert '<p id="a">42</p>' in page and '"oops"' in page
+
+
+def test_deleting_a_link_leaves_the_file_that_it_points_to(start, yard, project):
+    (project.folder / "alias.py").symlink_to("calc.py")
+    project.commit({})
+    started = start(yard, [call("write", path="alias.py", content=None), shell("ls")], budget=Budget(steps=1))
+    carry_out(yard, started)
+    assert outputs(yard, started)[1].split()[:2] == ["calc.py", "test_calc.py"]
+
+
+def test_a_submodule_is_there_for_the_check_and_stays_out_of_the_patch(start, yard, project, tmp_path):
+    library = GitProject(tmp_path / "library", {"version": "1"})
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", library.folder, "lib")
+    project.commit({})
+    steps = [MEND, call("write", path="lib/version", content="2")]
+    started = start(yard, steps, *finish(), check=f"grep 1 lib/version && {CHECK}")
+    assert carry_out(yard, started).state == "succeeded"
+    branch = get_change(yard, SYSTEM, started.task_id).branch
+    assert project.git("diff", "--name-only", "main", branch) == "calc.py"
