@@ -20,6 +20,14 @@ from testyard_airflow.links import WorkbenchLink
 from testyard_airflow.triggers import BatchTrigger, SubmissionTrigger
 from testyard_airflow.yard import actor, yard
 
+# About four hours, since a task that fails for good cancels its batch.
+_PATIENCE: dict[str, Any] = {
+    "retries": 55,
+    "retry_delay": timedelta(seconds=5),
+    "retry_exponential_backoff": 2,
+    "max_retry_delay": timedelta(minutes=5),
+}
+
 
 class _Operator(BaseOperator):
     """Every step is idempotent, so a task that dies with its host is simply tried again."""
@@ -30,7 +38,7 @@ class _Operator(BaseOperator):
     kind: Kind = "batch"
 
     def __init__(self, *, subject: Any = None, **kwargs: Any) -> None:
-        super().__init__(**{"retries": 20, "retry_delay": timedelta(seconds=15), **kwargs})
+        super().__init__(**_PATIENCE | kwargs)
         self.subject = subject
 
     @property
@@ -38,6 +46,7 @@ class _Operator(BaseOperator):
         return link(yard().settings, self.kind, self.subject) if isinstance(self.subject, int) else ""
 
     def execute(self, context: Context, event: object = None) -> Any:
+        yard()  # a store that is down, or a configuration that is being edited, is worth another try
         try:
             return self.work(context)
         except (BadInput, Forbidden, NotFound) as error:

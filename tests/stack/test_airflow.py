@@ -171,6 +171,16 @@ class TestOnSQLite:
         assert (site.folder / "starts").read_text() == "x\n"
 
 
+def test_a_task_that_cannot_open_the_store_is_tried_again(home):
+    task = (
+        "from testyard_airflow.operators import AdvanceBatchOperator\n"
+        "AdvanceBatchOperator(task_id='t', subject=1, until='launch').execute({})"
+    )
+    env = {"AIRFLOW_HOME": str(home / "airflow"), "TESTYARD_STORE": f"sqlite:///{home}/gone/store.db"}
+    done = subprocess.run([sys.executable, "-c", task], env=os.environ | env, capture_output=True, text=True)
+    assert "store: cannot open" in done.stderr and "AirflowFailException" not in done.stderr
+
+
 def test_parsing_the_dags_opens_no_database(home):
     write_suite(home / "suites", "green")
     parse = (
