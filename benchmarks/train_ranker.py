@@ -3,16 +3,17 @@
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
 
 from benchmarks.labelled_logs import Case, read_cases
+from benchmarks.train_trees import boost, sample
 from diagnosis_agent.logs import features
 from diagnosis_agent.logs.columns import Column
-from diagnosis_agent.logs.ranker import WEIGHTS, WINDOWS, Network, Ranker, window_mean
+from diagnosis_agent.logs.ranker import WEIGHTS, WINDOWS, Network, Ranker, Trees, window_mean
 
 NETWORKS = 6
 LINE_UNITS, SHARED_UNITS, CONTEXT_UNITS = 48, 12, 32
@@ -34,18 +35,27 @@ class Example:
 def train(cases: Sequence[Case]) -> Ranker:
     cases = [case for case in cases if case.labels.any()]
     likely = [np.isin(case.rows, features.candidates(case.page, 120)) for case in cases]
-    sample = np.concatenate(
-        [case.features[rows] for case, rows in zip(cases, likely, strict=True)], dtype="f4"
-    )
-    ranker = Ranker(sample.mean(axis=0), np.maximum(sample.std(axis=0), 0.5), [])
+    hard = np.concatenate([case.features[rows] for case, rows in zip(cases, likely, strict=True)], dtype="f4")
     # A project with one log counts for more than a tenth of a project with ten.
     sizes = Counter(case.project for case in cases)
     examples = [
-        Example(ranker.scale(case.features), case.labels, rows, (12 / sizes[case.project]) ** 0.5)
+        Example(case.features, case.labels, rows, (12 / sizes[case.project]) ** 0.5)
         for case, rows in zip(cases, likely, strict=True)
     ]
+    ranker = Ranker(hard.mean(axis=0), np.maximum(hard.std(axis=0), 0.5), [], _grow(examples))
+    examples = [replace(example, features=ranker.scale(example.features)) for example in examples]
     ranker.networks.extend(_fit(examples, np.random.default_rng(seed)) for seed in range(NETWORKS))
     return ranker
+
+
+def _grow(examples: list[Example]) -> Trees:
+    random = np.random.default_rng(0)
+    logs = []
+    for example in examples:
+        taken, weights = sample(example.labels, example.likely, random)
+        logs.append((example.features[taken], example.labels[taken], example.weight * weights))
+    described, labels, weights = map(np.concatenate, zip(*logs, strict=True))
+    return boost(described, labels, weights, random)
 
 
 def _fit(examples: list[Example], random: Generator) -> Network:

@@ -67,23 +67,30 @@ def excerpts(found: Study, lines: int) -> list[Excerpt]:
     if lines > 30:  # a larger allowance goes to the surroundings, which the ranker scores as nothing
         scores = scores + (above(scores, lines // 4) + below(scores, lines // 4)) / lines / 4
     scores = np.where(found.numbers == GAP, 0, scores)
-    best = np.argsort(-scores, kind="stable")[:lines]
-    chosen = np.sort(best[scores[best] >= _NEGLIGIBLE * min(1, 30 / lines) ** 2])
+    opening = _opening(scores, min(_FIRST_LOOK, (lines + 2) // 3))
+    peak = opening[scores[opening].argmax()]
+    wanted = np.where(np.isin(np.arange(len(scores)), opening) & (found.numbers != GAP), np.inf, scores)
+    best = np.argsort(-wanted, kind="stable")[:lines]
+    chosen = np.sort(best[wanted[best] >= _NEGLIGIBLE * min(1, 30 / lines) ** 2])
     runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1)
     runs = [run for run in runs if not found.page.cue["blank"][run].all()]
-    if not runs:
-        return []
-    runs.sort(key=lambda run: -_best_stretch(scores[run])[1])
-    # A long first range is opened at its best stretch; the lines that lead up to it follow.
-    start = _best_stretch(scores[runs[0]])[0]
-    if start and scores[runs[0][:_FIRST_LOOK]].max() < scores[runs[0]].max():
+    runs.sort(key=lambda run: (peak not in run, -_stretches(scores[run], _FIRST_LOOK).max()))
+    # The lines that lead up to the opening follow it, if they would push it out of the first look.
+    if runs and peak in runs[0] and (start := opening[-1] + 1 - _FIRST_LOOK - runs[0][0]) > 0:
         runs[:1] = [runs[0][start:], runs[0][:start]]
     return [_excerpt(found, run) for run in runs]
 
 
-def _best_stretch(scores: Column) -> tuple[int, float]:
-    sums = np.convolve(scores, np.ones(min(_FIRST_LOOK, len(scores))), "valid")
-    return int(sums.argmax()), float(sums.max())
+def _opening(scores: Column, size: int) -> Column:
+    """The best stretch of at most `size` lines, with the weak lines inside it but not those at its ends."""
+    start = _stretches(scores, size).argmax()
+    stretch = scores[start : start + size]
+    strong = start + np.flatnonzero(stretch >= 0.02 * stretch.max())
+    return np.arange(strong[0], strong[-1] + 1)
+
+
+def _stretches(scores: Column, size: int) -> Column:
+    return np.convolve(scores, np.ones(min(size, len(scores))), "valid")
 
 
 def _excerpt(found: Study, run: Column) -> Excerpt:

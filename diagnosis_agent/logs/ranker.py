@@ -1,4 +1,4 @@
-"""A few small networks that score each line by its own features and those of the lines around it."""
+"""Score each line by its features: with small networks, which also see the lines around it, and trees."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -47,11 +47,26 @@ def window_mean(rows: Column, window: int) -> Column:
     return sums / window
 
 
+class Trees(NamedTuple):
+    """A row for each tree. Its leaf is the binary number that the answers to its questions spell."""
+
+    asked: Column  # which feature
+    limits: Column  # whether it is above this
+    votes: Column
+
+    def run(self, features: Column) -> Column:
+        columns = features.T.astype(np.float16).astype(np.float32, order="C")  # rounded as the limits are
+        answers = columns[self.asked] > self.limits[:, :, None]
+        leaves = np.packbits(answers, axis=1, bitorder="little")[:, 0]
+        return np.asarray(np.take_along_axis(self.votes, leaves, axis=1).sum(axis=0))
+
+
 @dataclass(frozen=True)
 class Ranker:
     centre: Column
     spread: Column
     networks: list[Network]
+    trees: Trees
 
     def scale(self, features: Column) -> Column:
         return np.asarray((features - self.centre) / self.spread)
@@ -60,11 +75,12 @@ class Ranker:
         """How likely each line is to be evidence, as a share of the likeliest."""
         scaled = self.scale(features)
         logits = np.mean([network.run(scaled).score for network in self.networks], axis=0)
+        logits = (logits + self.trees.run(features)) / 2  # the two kinds err on different logs
         return np.asarray(np.exp(logits - logits.max()))
 
     def save(self, path: Path) -> None:
         layers = {name: np.stack([getattr(one, name) for one in self.networks]) for name in Network._fields}
-        arrays = {"centre": self.centre, "spread": self.spread, **layers}
+        arrays = {"centre": self.centre, "spread": self.spread, **layers, **self.trees._asdict()}
         np.savez(
             path, allow_pickle=False, **{name: array.astype(np.float16) for name, array in arrays.items()}
         )
@@ -76,7 +92,8 @@ class Ranker:
         networks = [
             Network(*layers) for layers in zip(*(arrays[name] for name in Network._fields), strict=True)
         ]
-        return cls(arrays["centre"], arrays["spread"], networks)
+        trees = Trees(arrays["asked"].astype(int), arrays["limits"], arrays["votes"])
+        return cls(arrays["centre"], arrays["spread"], networks, trees)
 
 
 @cache

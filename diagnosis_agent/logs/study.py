@@ -16,6 +16,7 @@ from diagnosis_agent.logs.ranker import shipped
 
 GAP = 0  # the number of the blank line that stands for lines left out
 _DRONE = 60  # repeats, past which a line is background noise however loud
+_LATER = 0.6  # a passage's worth against the one before it, whose error it often only follows or repeats
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ def study(path: Path, baseline: Path | None = None, focus: Iterable[str] = ()) -
         return found
     mentions = _mentions(found.page, terms)
     sifted = _sifted(log, passing)
-    if not sifted.whole and not (mentions * found.page.alarm).any():
-        more = sieve.around(path, [term.encode(errors="replace") for term in terms])
+    unseen = not sifted.whole and not (mentions * found.page.alarm).any()
+    if unseen and (more := sieve.around(path, [term.encode(errors="replace") for term in terms])):
         found = _ranked(replace(sifted, lines=more | sifted.lines), passing)
         mentions = _mentions(found.page, terms)
     return replace(found, scores=_toward(found, mentions)) if mentions.any() else found
@@ -55,6 +56,7 @@ def settle(
     scores[rows] = np.maximum(ranked, 1e-30)
     scores[page.usual] *= 0.03
     scores *= np.where(page.cue["blank"], 1, np.minimum(_DRONE / page.repeats, 1) ** 3)
+    scores *= _LATER ** np.minimum(_passages(scores / scores.max()), 3)
     scores = _with_grave_lines(page, scores / scores.max(), leads)
     scores += 0.1 * (shifted(scores, 1) + shifted(scores, -1))  # passages read better than scattered lines
     return Study(numbers, page, scores / scores.max())
@@ -98,6 +100,12 @@ def _ranked(sifted: sieve.Sifted, passing: _Version | None) -> Study:
     numbers, page = lay_out(sifted.lines, _usual(passing)[1])
     rows = features.candidates(page)
     return settle(numbers, page, rows, shipped().scores(features.matrix(page, rows)), sifted.leads)
+
+
+def _passages(scores: Column) -> Column:
+    """How many passages of strong lines have begun by each line."""
+    strong = scores > 0.3
+    return np.cumsum(strong & (since(shifted(strong, 1)) > 30))
 
 
 def _with_grave_lines(page: Page, scores: Column, leads: frozenset[int]) -> Column:

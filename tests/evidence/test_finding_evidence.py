@@ -2,9 +2,12 @@ import gzip
 import json
 import random
 
+import numpy as np
 import pytest
 
-from diagnosis_agent.logs.evidence import cause_line, find_evidence
+from benchmarks import train_trees
+from diagnosis_agent.logs.evidence import cause_line, excerpts, find_evidence
+from diagnosis_agent.logs.study import Study, lay_out, settle
 
 CAUSES = {
     "compiler": "src/ledger.c:212:9: error: 'balance' undeclared (first use in this function)",
@@ -71,6 +74,32 @@ def test_a_cause_inside_a_very_long_line_is_found(write, width):
     log = write(f"{calm(100)}{'.' * width} Segmentation fault (core dumped) {'.' * width}\n{calm(2000)}")
     assert 101 in shown(find_evidence(log, 5))
     assert "Segmentation fault" in cause_line(log).text
+
+
+def scored(scores):
+    numbers, page = lay_out({n: b"line %d" % n + b"s" * n for n in range(1, 201)})
+    return numbers, page, np.array([scores.get(n, 0.0) for n in numbers])
+
+
+def test_the_first_range_keeps_the_weak_lines_between_its_strong_ones():
+    found = Study(*scored({20: 1, 24: 0.9, 100: 0.8, 101: 0.7}))
+    assert [(each.first, each.last) for each in excerpts(found, 30)] == [(20, 24), (100, 101)]
+
+
+@pytest.mark.parametrize(("earlier", "leader"), [(0.8, 20), (0.4, 150)])
+def test_of_two_passages_about_as_strong_the_earlier_leads(earlier, leader):
+    numbers, page, scores = scored({20: earlier, 150: 1})
+    assert leader in shown(excerpts(settle(numbers, page, numbers - 1, scores), 30)[:1])
+
+
+def test_trees_learn_a_rule_and_apply_it_to_unrounded_features(monkeypatch):
+    monkeypatch.setattr(train_trees, "TREES", 40)
+    random = np.random.default_rng(0)
+    features = np.log1p(random.integers(4, size=(2000, 5)), dtype="f4")
+    labels = (features[:, 1] > 1) & (features[:, 3] < 1)
+    trees = train_trees.boost(features[:1000].astype("f2"), labels[:1000], np.full(1000, 50), random)
+    scores = trees.run(features[1000:])
+    assert scores[labels[1000:]].min() > scores[~labels[1000:]].max()
 
 
 def test_only_line_feeds_count_as_line_ends(write):
