@@ -1,37 +1,19 @@
-"""The manual is held to the product: its commands, its YAML and its links."""
+"""The manual is held to the product: its options, its YAML and its links. test_manual.py runs it."""
 
 import re
-import shlex
-from pathlib import Path
 
 import pytest
 import typer
 
-from tests.support.git_project import GitProject
+from tests.support.manual import PAGES, blocks
 from testyard.cli.main import app
 from testyard.settings import Settings
 from testyard.suites.plan import Plan
 from testyard.suites.suite import Role, Suite
 from testyard.yaml_files import parse_yaml
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMAND = typer.main.get_command(app)
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def blocks(page, language):
-    found = re.findall(rf"^( *)```{language}\n(.*?)^ *```", page.read_text(), re.DOTALL | re.MULTILINE)
-    return [re.sub(rf"(?m)^{indent}", "", text) for indent, text in found]
-
-
-def test_the_quickstart_runs_as_written(tmp_path, cli):
-    GitProject(tmp_path, {"test_sum.py": "def test_sum(): assert 1 + 1 == 2\n"})
-    lines = [line for block in blocks(ROOT / "docs/quickstart.md", "sh") for line in block.splitlines()]
-    assert lines
-    for line in lines:
-        done = cli(*shlex.split(line)[1:])
-        assert done.returncode == 0, (line, done.stdout, done.stderr)
+every_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 
 
 @every_page
@@ -49,8 +31,8 @@ def test_each_command_and_option_exists(page):
 
 @every_page
 def test_each_example_of_a_suite_plan_or_configuration_is_valid(page):
-    for block in blocks(page, "yaml"):
-        data = parse_yaml(block, page)
+    for text in [block.text for block in blocks(page.name) if block.language == "yaml"]:
+        data = parse_yaml(text, page)
         if not isinstance(data, dict):
             continue
         if "name" in data and data.keys() & {"reports", "suites"}:
@@ -79,5 +61,5 @@ def test_each_link_leads_somewhere(page):
     ids=["commands", "suites", "configuration"],
 )
 def test_the_reference_leaves_nothing_out(page, names):
-    text = (ROOT / "docs" / page).read_text()
+    text = PAGES[page].read_text()
     assert [name for name in names if not re.search(rf"`{name}[`.:]|\b{name}:", text)] == []
