@@ -34,5 +34,7 @@ def page(
         raise BadInput(f"limit: should be from 1 to {MAX_LIMIT}, not {limit}")
     if cursor is not None:
         query = query.where(key < cursor if newest_first else key > cursor)
+    # To join a nearly empty table, MySQL would hash it, lose the key's order, and sort every row.
+    query = query.prefix_with("/*+ NO_BNL() */", dialect="mysql")
     rows = conn.execute(query.order_by(key.desc() if newest_first else key).limit(limit + 1)).mappings().all()
     return Page([build(row) for row in rows[:limit]], rows[limit - 1][key] if len(rows) > limit else None)
