@@ -22,7 +22,9 @@ _SOURCE_FILE = re.compile(
 )
 _CALLER = re.compile(r"(?:at|\u276f|#\d+ \S+ in) (?:async |new )?([^\s(]+)[ (]|([\w.<>$]+) \(")
 _FRAME_LINE = re.compile(r"(at|\u276f|#\d+|from) |\S+( \(\S+\)| \+0x\w+)?$|Error Trace:")
-_HEADLINE = re.compile(r"^(?:panic|fatal error): |^Error:\s{2,}|\bSanitizer: |^[\w.$]*(?:Error|Exception)\b")
+_HEADLINE = re.compile(
+    r"^(?:panic|fatal error): |^Error:\s{2,}|\bSanitizer: |^[\w.$]*(?:Error|Exception)\b(?! Trace:)"
+)
 _TROUBLE = re.compile(r"error|fail|expect|assert|\bwant|\bgot\b|panic|cannot|undefined|mismatch|fatal", re.I)
 _NO_NEWS = re.compile(
     r"(test |build |assertion |collection )?(fail(ed|ure)?|error)\W*$|thread '.*panicked at \S+$"
@@ -47,7 +49,7 @@ _GO_LIBRARY = re.compile(  # by function, since Go may be installed anywhere
 )
 _TEST_FILE = re.compile(
     r"(^|[/\\])(tests?|__tests__|specs?|testing)[/\\]|(^|[/\\_.])(conf)?(tests?|spec)[_.][^/\\]*$"
-    r"|(Tests?|IT|Spec|Suite)\.\w+$|(^|/)Test[A-Z]\w*\.\w+$|\.t$"
+    r"|(Tests?|TestCase|IT|Spec|Suite)\.\w+$|(^|/)Test[A-Z]\w*\.\w+$|\.t$"
 )
 
 

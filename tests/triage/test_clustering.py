@@ -91,6 +91,20 @@ PRIMARY = {
         "panic: runtime error: integer divide by zero [recovered]",
         "stats.go:12 in db.Mean",
     ),
+    "go, panic in the test": (
+        go_panic("TestGet", "runtime error: index out of range", "first", "db_test.go:12"),
+        "panic: runtime error: index out of range [recovered]",
+        "db_test.go:12 in db.first",
+    ),
+    "go, testify": (
+        failed(
+            "TestSum",
+            "db_test.go:9: \n\tError Trace:\t/ci/db/db_test.go:9\n\tError:      \tNot equal: \n"
+            "\t\texpected: 3\n\t\tactual  : 4\n\tTest:       \tTestSum",
+        ),
+        "Error: Not equal: expected: 3 actual : 4 Test: TestSum",
+        "db_test.go:9",
+    ),
     "go, logged": (
         failed("TestSum", "db_test.go:5: starting server\n    db_test.go:9: got 4, want 3"),
         "got 4, want 3",
@@ -185,6 +199,11 @@ def test_one_exception_in_two_places_is_two_causes():
         java("scansAll", null, "db.Pager.get(Pager.java:4)", "db.Scan.next(Scan.java:2)"),
         java("writes", null, "db.Wal.append(Wal.java:9)"),
     ) == [["reads", "scansAll"], ["writes"]]
+
+
+def test_an_assertion_in_an_inherited_junit_test_is_a_check_and_no_crash():
+    frames = "org.junit.Assert.fail(Assert.java:89)", "db.PagerTestCase.sums(PagerTestCase.java:7)"
+    assert signature(java("sums", "java.lang.AssertionError: expected:<3> but was:<4>", *frames)).is_check
 
 
 def test_values_do_not_split_a_cause_but_error_codes_do():

@@ -22,7 +22,7 @@ _SYMBOL = re.compile(r"\w+|[^\w\s]")
 _FILLER = frozenset({"test", "self", "def", "assert", "py", "should"})
 _STOCK = re.compile(
     r"\b(?:expect(?:ed)?|actual|received|got|want(?:ed)?|but|was|is|to|be|values?|strictly|deep(?:ly)?|equal"
-    r"|to(?:Be|Equal|StrictEqual))\b:?",
+    r"|not|to(?:Be|Equal|StrictEqual))\b:?",
     re.IGNORECASE,
 )
 _CROWD = 60

@@ -56,8 +56,9 @@ def likeness(failures: Sequence[Signature], sizes: Sequence[int], network: Netwo
 
 
 def _doubted(chances: Matrix, features: dict[str, Matrix]) -> Matrix:
-    """Without the tests' source, a failed check looks more like those of other files than it is."""
-    unsure = features["both listed"] + features["no checks"] + features["same test file"] == 0
+    """With no source to compare, a failed check seems more like those of other classes than it is."""
+    together = features["same test file"] * features["same class"]
+    unsure = features["both listed"] + features["no checks"] + together == 0
     return np.where(unsure, chances / (chances + _DOUBT * (1 - chances)), chances)
 
 

@@ -107,7 +107,7 @@ def signature(case: Case) -> Signature:
     error = errors[0]
     site = _site(error)
     is_check = _is_check(case, error, site)
-    if site and not is_check and site.in_test and error.frames[0].in_library:
+    if site and not is_check and site.in_test and error.frames[0].in_library and error.kind != "panic":
         site = error.frames[0]  # The test only called a library, such as a client that cannot connect.
     message = steady(error.message)
     where = [_stable_place(site), *(f"{other.kind} {_stable_place(_site(other))}" for other in errors[1:2])]
