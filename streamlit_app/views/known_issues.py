@@ -30,7 +30,7 @@ def main() -> None:
         return
     heading("Known issues", "Failures with a ticket and an owner, which no longer ask for a person")
     closed = choice("view", {"open": "Open", "closed": "Closed"}) == "closed"
-    with paged("issues", lambda cursor: call(list_known_issues, None, closed, cursor, 25), closed) as issues:
+    with paged("issues", lambda cursor: call(list_known_issues, None, closed, cursor, 15), closed) as issues:
         if not issues:
             empty(f"No {'closed' if closed else 'open'} known issues", "Save one from a cluster's page.")
         for issue in rows("issues", issues, lambda issue: issue.id):

@@ -44,7 +44,7 @@ def main() -> None:
     view = choice("view", VIEWS)
     stage = None if view == "all" else Stage(view)
     with paged(
-        "requests", lambda cursor: call(list_merge_requests, None, stage, cursor, 25), stage
+        "requests", lambda cursor: call(list_merge_requests, None, stage, cursor, 15), stage
     ) as requests:
         if not requests:
             empty(
