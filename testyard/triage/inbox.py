@@ -102,7 +102,7 @@ def night_at_a_glance(yard: Yard, actor: Actor, project: str | None = None, hour
         kinds = [*(clusters.c.mark == mark for mark in OPEN), _in(View.NEEDS_PERSON), _in(View.HANDLED)]
         tally = select(*(func.count(case((kind, 1))) for kind in kinds))
         unfixed = tally.where(_in(View.OPEN), visible(actor, clusters.c.project, project))
-        new, returned, ongoing, waiting, handled = conn.execute(unfixed).one()
+        new, returned, ongoing, waiting, handled = list(conn.execute(unfixed).one())
     counts = Counts(
         *(sum(getattr(row, name) for row in rows) for name in ("passed", "failed", "errored", "skipped"))
     )
