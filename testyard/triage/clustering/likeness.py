@@ -56,8 +56,9 @@ def likeness(failures: Sequence[Signature], sizes: Sequence[int], network: Netwo
 
 
 def _doubted(chances: Matrix, features: dict[str, Matrix]) -> Matrix:
-    """With no source to compare, a failed check seems more like those of other classes than it is."""
-    together = features["same test file"] * features["same class"]
+    """Without source, checks seem too alike, save those of one class that share a line or words."""
+    echoes = (features["same line"] > 0) | (features["message"] >= 0.3)
+    together = features["same test file"] * features["same class"] * echoes
     unsure = features["both listed"] + features["no checks"] + together == 0
     return np.where(unsure, chances / (chances + _DOUBT * (1 - chances)), chances)
 
