@@ -111,7 +111,7 @@ class Site:
     def run(self, feature: Feature, turn: int, env: dict[str, str]) -> None:
         command = [TESTYARD, *shlex.split(feature.command.format(**self.lab.arguments(turn)))]
         done = subprocess.run(command, cwd=self.lab.folder, env=env, capture_output=True, text=True)
-        assert done.returncode == feature.status, (command, done.stderr)
+        assert done.returncode == feature.status and "Traceback" not in done.stderr, (command, done.stderr)
 
     def times(self, feature: Feature, turn: int) -> dict[str, float]:
         took, arguments = {}, self.lab.arguments(turn)

@@ -95,7 +95,8 @@ def _use_machine(conn: Connection, batch: Batch, machine: str) -> None:
     steps = {"reserved": 3700, "busy": 3690, "preserved": 100, "dirty": 50, "cleaning": 40, "free": 0}
     where = {"pool": "local", "machine": machine, "holder": batch.id, "reason": ""}
     conn.execute(pool.events.insert(), [where | {"state": s, "at": now - ago} for s, ago in steps.items()])
-    asked = {"needs": [], "time_limit": 7200, "priority": 0, "history_keys": [batch.suite], "avoid": []}
+    needs = [{"role": "test", "count": 1, "labels": [], "cpus": 1}]
+    asked = {"needs": needs, "time_limit": 7200, "priority": 0, "history_keys": [batch.suite], "avoid": []}
     times = {"first_wait": now - 4000, "granted_at": now - 3700, "ran_until": now - 100}
     conn.execute(pool.reservations.insert(), mine | asked | times | {"state": "released"})
     hold = {"state": "ended", "asker": "person", "owner": "dev", "reason": "To look", "expires_at": now - 50}
