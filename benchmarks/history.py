@@ -49,6 +49,7 @@ PAGES = [
     "cluster?cluster={cluster_id}",
     "cluster?cluster={cluster_id}&tab=History",
     "known_issues",
+    "known_issues?known_issue={issue_id}",
     "tests",
     "tests?test={test_id}",
     "batches",

@@ -1,5 +1,6 @@
 """Known issues: failures that have a ticket and an owner, and so need nobody in the morning."""
 
+import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components import actions
@@ -15,7 +16,6 @@ from streamlit_app.components.parts import (
     heading,
     panel,
     rows,
-    section,
     side_by_side,
 )
 from streamlit_app.components.trail import who_did_what
@@ -50,8 +50,7 @@ def _one(issue: KnownIssue) -> None:
         "Rule": _rule(issue) if issue.error else "None, so it covers only that cluster",
     }
     panel(facts(known))
-    if issue.error:
-        section("What its rule matches")
+    if issue.error and st.toggle("Search the history for what its rule matches"):
         show_matches(issue.cluster_id, issue.error, issue.tests)
     who_did_what(f"known_issue:{issue.id}")
 
