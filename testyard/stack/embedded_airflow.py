@@ -9,6 +9,8 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+from sqlalchemy import URL
+
 from testyard.secrets import generated
 from testyard.stack.services import Service, Supervisor
 
@@ -37,17 +39,20 @@ def password(home: Path) -> str:
 def environment(home: Path, port: int) -> dict[str, str]:
     url = f"http://127.0.0.1:{port}"
     fernet_key = base64.urlsafe_b64encode(hashlib.sha256(generated(home, "airflow-fernet").encode()).digest())
+    # Tasks wait for the scheduler's transactions, which under load outlast SQLite's usual five seconds.
+    database = URL.create("sqlite", database=str(home / "airflow" / "airflow.db"), query={"timeout": "60"})
     options: dict[str, dict[str, object]] = {
         "core": {
             "dags_folder": package_folder("testyard_dags"),
             "load_examples": False,
             "executor": "LocalExecutor",
-            "parallelism": 4,  # more gives "database is locked"
+            "parallelism": 8,
             "execution_api_server_url": f"{url}/execution/",
             "fernet_key": fernet_key.decode(),
             "simple_auth_manager_users": f"{USER}:admin",
             "simple_auth_manager_passwords_file": home / "credentials" / "airflow-users.json",
         },
+        "database": {"sql_alchemy_conn": database.render_as_string()},
         "api": {
             "host": "127.0.0.1",
             "port": port,
@@ -57,6 +62,7 @@ def environment(home: Path, port: int) -> dict[str, str]:
         "api_auth": {"jwt_secret": generated(home, "airflow-jwt")},
         "scheduler": {
             "scheduler_idle_sleep_time": 0.3,
+            "max_dagruns_per_loop_to_schedule": 10,  # slots are refilled only once in a loop
             "orphaned_tasks_check_interval": 15,  # or a killed scheduler's tasks hang for five minutes
         },
         "workers": {"execution_api_timeout": 60},  # the server builds that API when the first task calls it
