@@ -55,6 +55,13 @@ def test_a_catalogue_names_a_module_in_any_letter_case():
     assert modules(select(edit("src/ui/menu.py"), tests=listed, max_tests=999)) == {"ui"}
 
 
+def test_modules_that_differ_only_in_case_keep_their_own_tests():
+    listed = [test._replace(module=test.path.split("/")[1]) for test in TESTS]
+    rules = parse_rules(RULES.replace("tools: tools/", "UI: tools/"))
+    funnel = Funnel(Known(listed, runs_files=True), Diff(edit("src/ui/menu.py")), rules)
+    assert modules(funnel.select(SelectionSettings(max_tests=999), None)) == {"ui"}
+
+
 def test_no_change_is_not_blamed_on_the_rules():
     assert select([]).notes[0].startswith("No file has changed")
 

@@ -40,13 +40,7 @@ class Funnel:
     def __init__(self, known: Known, diff: Diff, rules: Rules) -> None:
         self.known, self.diff, self.rules = known, diff, rules
         self.reach: Reach = rules.reach(diff.paths)
-        spelled = {name.casefold(): name for name in rules.modules}  # a catalogue's `Query` is the rules' too
-        self.tests = [
-            test._replace(module=name)
-            if test.module and (name := spelled.get(test.module.casefold(), test.module)) != test.module
-            else test
-            for test in known.tests
-        ]
+        self.tests = _spelled_as(rules, known.tests)
         self.catalogue = Catalogue(self.tests, rules.modules_of({test.path for test in self.tests}))
         change = Change(diff.paths, self.reach.modules, tuple(diff.mentions), known.new_after)
         self.ranking: Ranking = rank(self.catalogue, change, known.history, known.weights)
@@ -164,3 +158,14 @@ class Funnel:
         whole = changed | self.catalogue.tests_in(file.old for file in self.diff.behind if file.old)
         ids = (re.split("::|#", self.tests[at].id)[0] if at in whole else self.tests[at].id for at in picked)
         return list(dict.fromkeys(ids))
+
+
+def _spelled_as(rules: Rules, tests: Sequence[Candidate]) -> list[Candidate]:
+    """A catalogue's `Query` is the rules' `query`, unless they have a `Query` too."""
+    names = {name.casefold(): name for name in rules.modules}
+    return [
+        test._replace(module=name)
+        if test.module and test.module not in rules.modules and (name := names.get(test.module.casefold()))
+        else test
+        for test in tests
+    ]
