@@ -1,5 +1,7 @@
 """The audit trail."""
 
+import re
+
 from streamlit_app.components.address_bar import search_box
 from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import empty, heading
@@ -20,9 +22,9 @@ def main() -> None:
 
 
 def _subject(typed: str) -> str:
-    """`Known issue #3` as `known_issue:3`."""
-    *kind, key = typed.split()
-    return f"{'_'.join(kind).lower()}:{key.lstrip('#')}" if kind else key
+    """`Known issue #3` as `known_issue:3`. A suite's name may have spaces too."""
+    found = re.fullmatch(r"(known issue|merge request|\w+)\s+#?(.+)", typed, re.IGNORECASE)
+    return f"{found[1].lower().replace(' ', '_')}:{found[2]}" if found else typed
 
 
 main()
