@@ -19,6 +19,10 @@ class GitError(BadInput):
     pass
 
 
+class FetchFailed(GitError):
+    """The repository could not be read at all. Its host may come back."""
+
+
 def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None, stdin: str | None = None) -> str:
     """Runs git without prompts or hooks, and returns its output less the last newline."""
     command = ["git", "-C", str(folder), "-c", f"core.hooksPath={os.devnull}", *arguments]
@@ -49,15 +53,9 @@ def mirror(yard: Yard, url: str, *, having: str | None = None) -> Path:
         if having and _commit(folder, having):
             return folder
         fetch = ("fetch", "--quiet", "--force", "--prune", "--no-tags", "--update-shallow", "--", url)
-        env = _credentials(yard, url)
-        git(
-            folder,
-            *fetch,
-            "refs/heads/*:refs/heads/*",
-            "refs/tags/*:refs/tags/*",
-            "HEAD:refs/default",
-            env=env,
-        )
+        env = git_credentials(yard.settings, url)
+        refs = ("refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*", "HEAD:refs/default")
+        _from_host(folder, *fetch, *refs, env=env)
         if having and not _commit(folder, having):
             git(folder, *fetch, f"{having}:refs/pinned/{having}", env=env)  # a merge request's head, say
     return folder
@@ -87,7 +85,8 @@ def is_published(yard: Yard, url: str, commit: str) -> bool:
 
 
 def default_branch(yard: Yard, url: str) -> str | None:
-    listed = git(yard.settings.home, "ls-remote", "--symref", "--", url, "HEAD", env=_credentials(yard, url))
+    env = git_credentials(yard.settings, url)
+    listed = _from_host(yard.settings.home, "ls-remote", "--symref", "--", url, "HEAD", env=env)
     found = re.match(r"ref: refs/heads/(\S+)", listed)
     return found[1] if found else None
 
@@ -100,8 +99,11 @@ def uncommitted_files(url: str | None, commit: str | None, besides: Path) -> lis
     return [name for name in changed if tree / name != besides.resolve()]
 
 
-def _credentials(yard: Yard, url: str) -> Mapping[str, str]:
-    return git_credentials(yard.settings, url)
+def _from_host(folder: Path, *arguments: str, env: Mapping[str, str]) -> str:
+    try:
+        return git(folder, *arguments, env=env)
+    except GitError as error:
+        raise FetchFailed(str(error)) from None
 
 
 def _commit(folder: Path, revision: str) -> str | None:

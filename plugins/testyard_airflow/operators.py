@@ -16,6 +16,7 @@ from testyard.batches.states import Outcome, Step
 from testyard.batches.submit import Submission, submit_plan
 from testyard.errors import BadInput, Forbidden, NotFound
 from testyard.links import Kind, link
+from testyard.repositories import FetchFailed
 from testyard_airflow.links import WorkbenchLink
 from testyard_airflow.triggers import BatchTrigger, SubmissionTrigger
 from testyard_airflow.yard import actor, yard
@@ -49,6 +50,8 @@ class _Operator(BaseOperator):
         yard()  # a store that is down, or a configuration that is being edited, is worth another try
         try:
             return self.work(context)
+        except FetchFailed:
+            raise  # or a git host that is away at midnight would cost the night's run
         except (BadInput, Forbidden, NotFound) as error:
             raise AirflowFailException(str(error)) from None  # trying again cannot mend these
 

@@ -181,6 +181,20 @@ def test_a_task_that_cannot_open_the_store_is_tried_again(home):
     assert "store: cannot open" in done.stderr and "AirflowFailException" not in done.stderr
 
 
+def test_a_plan_whose_git_host_is_away_is_tried_again(home):
+    write_suite(home / "suites", repository=f"file://{home}/away")
+    (home / "plans").mkdir()
+    (home / "plans/nightly.yaml").write_text("name: nightly\nsuites: [suite]")
+    task = (
+        "from unittest.mock import MagicMock\n"
+        "from testyard_airflow.operators import SubmitPlanOperator\n"
+        "SubmitPlanOperator(task_id='t', plan='nightly').execute(MagicMock())"
+    )
+    env = {"AIRFLOW_HOME": str(home / "airflow")}
+    done = subprocess.run([sys.executable, "-c", task], env=os.environ | env, capture_output=True, text=True)
+    assert "suite.yaml: repository: git" in done.stderr and "AirflowFailException" not in done.stderr
+
+
 def test_parsing_the_dags_opens_no_database(home):
     write_suite(home / "suites", "green")
     parse = (

@@ -259,5 +259,7 @@ def _is_id(test: str) -> bool:
 def _blamed(source: object) -> Iterator[None]:
     try:
         yield
+    except repositories.FetchFailed as error:
+        raise repositories.FetchFailed(f"{source}: {error}") from None
     except (BadInput, PoolError) as error:
         raise BadInput(f"{source}: {error}") from None
