@@ -3,6 +3,8 @@
 import os
 import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -24,12 +26,15 @@ class Archive:
     def put(self, key: str, source: Path) -> int:
         """Stores a file and returns its size. Raises OSError unless all of it arrived."""
         target, size = self._locate(key), source.stat().st_size
-        self._files.makedirs(target.rpartition("/")[0], exist_ok=True)
+        with _as_os_errors():
+            self._files.makedirs(target.rpartition("/")[0], exist_ok=True)
         # A repeat must not tear a file that is being read. Object stores replace whole objects anyway.
         draft = f"{target.rpartition('/')[0]}/.{uuid.uuid4().hex}" if self._is_local else target
         try:
-            self._files.put_file(str(source), draft)
-            if (stored := self._files.size(draft)) != size:
+            with _as_os_errors():
+                self._files.put_file(str(source), draft)
+                stored = self._files.size(draft)
+            if stored != size:
                 raise OSError(f"the archive holds {stored} of the {size} bytes of {key}")
             if self._is_local:
                 Path(draft).replace(target)
@@ -41,13 +46,15 @@ class Archive:
 
     def local(self, key: str) -> Path:
         """The file as a path on this host, fetched once if the archive is remote."""
-        path = Path(self._locate(key)) if self._is_local else self._cache / key
+        source = self._locate(key)
+        path = Path(source) if self._is_local else self._cache / key
         if not path.is_file():
-            if not self._files.isfile(self._locate(key)):
+            if not self._holds(source):
                 raise NotFound(f"{key} is not in the archive; it may be past the retention period")
             path.parent.mkdir(parents=True, exist_ok=True)
             draft = path.with_name(uuid.uuid4().hex)
-            self._files.get_file(self._locate(key), str(draft))
+            with _as_os_errors():
+                self._files.get_file(source, str(draft))
             draft.replace(path)
         return path
 
@@ -91,7 +98,24 @@ class Archive:
     def _is_local(self) -> bool:
         return bool(getattr(self._files, "local_file", False))
 
+    def _holds(self, path: str) -> bool:
+        """fsspec's `isfile` says no on any error, so an outage would pass for a lost file."""
+        with _as_os_errors(), suppress(FileNotFoundError, NotADirectoryError):
+            return bool(self._files.info(path)["type"] == "file")
+        return False
+
     def _locate(self, key: str) -> str:
         if key.startswith("/") or ".." in key.split("/"):
             raise NotFound(f"{key} is not a key of the archive")
         return f"{self._location[1]}/{key}"
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    """Callers wait out an OSError, and an object store's client may raise errors of its own."""
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        raise OSError(f"{type(error).__name__}: {error}") from error

@@ -6,6 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.memory import MemoryFileSystem
 from sqlalchemy.exc import TimeoutError as NoConnectionFree
 
 from machine_pool.errors import Unreachable
@@ -24,6 +25,7 @@ from testyard.batches.running import crew_of
 from testyard.batches.states import Step
 from testyard.batches.submit import Submission, submit
 from testyard.batches.tables import batches
+from testyard.errors import NotFound
 from testyard.machines.reserving import admit
 
 ssh_lab = sshd.ssh_lab
@@ -162,6 +164,22 @@ def test_a_copy_that_fails_half_way_leaves_the_archived_file_whole(yard, tmp_pat
     assert [path.read_text() for path in yard.archive.local("batches/1/log").parent.iterdir()] == [
         "all of it"
     ]
+
+
+def test_an_archive_that_is_away_has_not_lost_its_files(make_yard, tmp_path, monkeypatch):
+    archive, log = make_yard(archive={"url": f"memory://{tmp_path.name}"}).archive, tmp_path / "log"
+    log.write_text("all of it")
+    archive.put("batches/1/log", log)
+    with monkeypatch.context() as outage:
+        outage.setattr(MemoryFileSystem, "info", Mock(side_effect=RuntimeError("cannot connect")))
+        with pytest.raises(OSError, match="cannot connect"):
+            archive.local("batches/1/log")
+        with pytest.raises(OSError, match="cannot connect"):
+            archive.put("batches/1/other", log)
+    assert archive.local("batches/1/log").read_text() == "all of it"
+    for key in ("batches/2/log", "batches/1"):
+        with pytest.raises(NotFound):
+            archive.local(key)
 
 
 def test_what_a_killed_worker_was_copying_is_removed_once_its_batch_has_ended(yard):

@@ -65,12 +65,9 @@ def download(
     target = to or Path(Path(name).name)
     if not to and target.exists():
         raise BadInput(f"{target} exists; name the file to write with --to")
-    try:
-        with busy(f"Saving {name}"):
-            if session.is_remote():
-                session.server().download(batch, name, target)
-            else:
-                shutil.copyfile(session.local_yard().archive.local(file.key or ""), target)
-    except OSError as error:
-        raise BadInput(f"{target}: {error.strerror}") from None
+    with busy(f"Saving {name}"):
+        if session.is_remote():
+            session.server().download(batch, name, target)
+        else:
+            shutil.copyfile(session.local_yard().archive.local(file.key or ""), target)
     say(f"Saved {target} ({file.size:,} bytes).")
