@@ -1,5 +1,6 @@
 import hmac
 import threading
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -61,11 +62,12 @@ def test_a_webhook_is_signed_and_carries_its_key(yard, receiver):
 
 def test_a_webhook_goes_through_the_proxy_that_the_environment_names(yard, receiver, monkeypatch):
     with HttpReceiver() as proxy:
-        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("http_proxy", proxy.url.replace("http://", "me:p%40ss@"))
         monkeypatch.setenv("no_proxy", "")
         finish(yard, 1)
         drain(yard)
     assert batches(proxy.accepted, f"{receiver.url}/a") == [1]
+    assert proxy.requests[0].headers["proxy-authorization"] == f"Basic {b64encode(b'me:p@ss').decode()}"
     assert receiver.requests == []
 
 

@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
@@ -54,6 +54,8 @@ def _poster(_name: str, url: str) -> Callable[..., urllib3.BaseHTTPResponse]:
     if not proxy:
         direct = urllib3.connection_from_url(url, timeout=TIMEOUT_SECONDS, retries=False)
         return partial(direct.urlopen, "POST", urllib3.util.parse_url(url).request_uri)
-    login = urllib3.make_headers(proxy_basic_auth=urllib3.util.parse_url(proxy).auth)
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    auth = urllib3.util.parse_url(proxy).auth
+    login = urllib3.make_headers(proxy_basic_auth=auth and unquote(auth))
     proxied = urllib3.ProxyManager(proxy, proxy_headers=login, timeout=TIMEOUT_SECONDS, retries=False)
     return partial(proxied.urlopen, "POST", url)
