@@ -1,20 +1,18 @@
 """Commands for tokens, notifications and the audit trail."""
 
-from enum import StrEnum
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
-from testyard.cli.output import AsJson, note, print_json, print_table, say, when
+from testyard.cli.output import AsJson, Cursor, note, print_json, print_table, say, say_next, when
 from testyard.cli.session import call
+from testyard.cli.written import choice
 
 app = typer.Typer()
 token = typer.Typer(help="Tokens for services and for the remote command line.", no_args_is_help=True)
 outbox = typer.Typer(help="Notifications that wait, were delivered or were parked.", no_args_is_help=True)
 app.add_typer(token, name="token")
 app.add_typer(outbox, name="outbox")
-
-Cursor = Annotated[int | None, typer.Option(help="Where the previous page ended.")]
 
 
 @token.command("create")
@@ -29,7 +27,7 @@ def create_token(
     from testyard.access import tokens
     from testyard.access.actor import Role
 
-    made = call(tokens.create_token, name, _choice(Role, role, "--role"), projects, days)
+    made = call(tokens.create_token, name, choice(Role, role, "--role"), projects, days)
     if as_json:
         return print_json(made)
     note(f"Token {name} is a {made.token.role} of {', '.join(projects)}. It will not be shown again.")
@@ -84,14 +82,14 @@ def list_events(
     from testyard.outbox import review
     from testyard.outbox.events import EventState
 
-    found = call(review.list_events, _choice(EventState, state, "--state"), cursor)
+    found = call(review.list_events, choice(EventState, state, "--state"), cursor)
     if as_json:
         return print_json(found)
     print_table(
         ["ID", "MADE", "KEY", "DESTINATION", "TRIES", "LAST ERROR"],
         [[e.id, when(e.created_at), e.key, e.destination, e.tries, e.error] for e in found.items],
     )
-    return note(f"For more, add --cursor {found.next}") if found.next else None
+    return say_next(found.next)
 
 
 @outbox.command("replay")
@@ -109,13 +107,3 @@ def replay_events(
         call(review.replay_event, event.id, event.version)
     count = len(events) + (call(review.replay_destination, destination) if destination else 0)
     say(f"Queued again: {count}.")
-
-
-Choice = TypeVar("Choice", bound=StrEnum)
-
-
-def _choice(choices: type[Choice], written: str, option: str) -> Choice:
-    try:
-        return choices(written.strip().lower())
-    except ValueError:
-        raise typer.BadParameter(f"use one of {', '.join(choices)}", param_hint=option) from None

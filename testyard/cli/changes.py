@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testyard.cli import session
+from testyard.cli import session, written
 from testyard.cli.batches import note_queued
 from testyard.cli.output import AsJson, note, print_json, print_table, say, when
 from testyard.errors import BadInput
@@ -43,13 +43,9 @@ def select(
     as_json: AsJson = False,
 ) -> None:
     """Choose the tests that a change can break, with a reason for each."""
-    from testyard.fields import parse_duration
     from testyard.selection.selecting import select_tests
 
-    try:
-        seconds = parse_duration(max_time) if max_time is not None else None
-    except ValueError as error:
-        raise BadInput(f"--max-time: {error}") from None
+    seconds = None if max_time is None else written.seconds(max_time, "--max-time")
     change = _read_change(base, head, diff, repo)
     selection = session.call(select_tests, change, suite, max_tests, seconds)
     submitted = None

@@ -1,24 +1,19 @@
 """`testyard cluster`: the inbox, and what people decide."""
 
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testyard.cli import session
-from testyard.cli.output import AsJson, print_json, print_table, say, when
-from testyard.errors import BadInput
+from testyard.cli import session, written
+from testyard.cli.output import AsJson, Cursor, print_json, print_table, say, say_next, when
 
 if TYPE_CHECKING:
-    from enum import StrEnum
-
     from testyard.triage.clusters import Cluster, Seen
     from testyard.triage.details import ClusterDetail
 
 group = typer.Typer(help="Review failures, grouped by cause.", no_args_is_help=True)
 
-Choice = TypeVar("Choice", bound="StrEnum")
 Version = Annotated[int | None, typer.Option(help="Refuse if it is no longer at this version.")]
-Cursor = Annotated[int | None, typer.Option(help="Where the previous page ended.")]
 VerdictName = Annotated[
     str | None,
     typer.Option(
@@ -43,7 +38,7 @@ def list_(
     """List clusters, those that need a person first."""
     from testyard.triage.inbox import Filter, View, list_clusters
 
-    where = Filter(choice(View, view), project, suite, branch, text=text)
+    where = Filter(written.choice(View, view, "--view"), project, suite, branch, text=text)
     found = session.call(list_clusters, where, cursor, limit)
     if as_json:
         return print_json(found)
@@ -89,7 +84,7 @@ def verdict(clusters: list[int], name: VerdictName = None, note: str = "", as_js
     from diagnosis_agent.report import Verdict
     from testyard.triage.verdicts import give_verdicts
 
-    ruling = choice(Verdict, name) if name else None
+    ruling = written.choice(Verdict, name, "--as") if name else None
     for cluster in session.call(give_verdicts, [seen(each) for each in clusters], ruling, note):
         _done(cluster, as_json)
 
@@ -141,19 +136,6 @@ def seen(cluster: int, version: int | None = None) -> "Seen":
     from testyard.triage.details import get_cluster
 
     return Seen(cluster, session.call(get_cluster, cluster).version if version is None else version)
-
-
-def choice(kind: type[Choice], text: str) -> Choice:
-    try:
-        return kind("_".join(text.lower().replace("-", " ").split()))
-    except ValueError:
-        names = ", ".join(each.replace("_", "-") for each in kind)
-        raise BadInput(f"{text!r} is not a {kind.__name__.lower()}; use one of {names}") from None
-
-
-def say_next(cursor: int | None) -> None:
-    if cursor:
-        say(f"For more, add --cursor {cursor}")
 
 
 def _verdict(cluster: "Cluster") -> str:

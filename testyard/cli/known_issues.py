@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from testyard.cli import session
-from testyard.cli.clusters import Cursor, VerdictName, Version, choice, say_next, seen
-from testyard.cli.output import AsJson, print_json, print_table, say
+from testyard.cli import session, written
+from testyard.cli.clusters import VerdictName, Version, seen
+from testyard.cli.output import AsJson, Cursor, print_json, print_table, say, say_next
 
 group = typer.Typer(help="Keep verdicts, so that later failures are labelled at once.", no_args_is_help=True)
 
@@ -60,7 +60,7 @@ def save(
     from diagnosis_agent.report import Verdict
     from testyard.triage.known_issues import save_known_issue
 
-    verdict = choice(Verdict, name) if name else None
+    verdict = written.choice(Verdict, name, "--as") if name else None
     if not as_json:
         preview(cluster, error, tests)
     version = seen(cluster, version).version

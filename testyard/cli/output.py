@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+Cursor = Annotated[int | None, typer.Option(help="Where the previous page ended.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -48,6 +49,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: 
     heading, *body = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in (header, *lines))
     say(heading, bold=True)
     return say("\n".join(body))
+
+
+def say_next(cursor: int | None) -> None:
+    if cursor:
+        say(f"For more, add --cursor {cursor}")
 
 
 def when(seconds: float | None) -> str:

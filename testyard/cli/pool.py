@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testyard.cli import session
+from testyard.cli import session, written
 from testyard.cli.output import AsJson, note, print_json, print_table, say, when
 from testyard.cli.simulate import simulate
 
@@ -209,13 +209,7 @@ def _clean_now(batch: int | None = None) -> None:
 
 
 def _seconds(length: str | None) -> float | None:
-    from testyard.errors import BadInput
-    from testyard.fields import parse_duration
-
-    try:
-        return None if length is None else parse_duration(length)
-    except ValueError as error:
-        raise BadInput(f"--for: {error}") from None
+    return None if length is None else written.seconds(length, "--for")
 
 
 def _show_machine(machine: "MachineView", as_json: bool) -> None:

@@ -188,13 +188,9 @@ def approve(
 
 
 def budget(steps: int | None, timeout: str | None, cost: float | None) -> "Budget":
-    from testyard.fields import parse_duration
     from testyard.tasks.rules import Budget
 
-    try:
-        return Budget(steps, parse_duration(timeout) if timeout else None, cost)
-    except ValueError as error:
-        raise BadInput(f"--timeout: {error}") from None
+    return Budget(steps, written.seconds(timeout, "--timeout") if timeout else None, cost)
 
 
 def _conclude(started: "Started", detach: bool, as_json: bool) -> None:

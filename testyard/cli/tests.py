@@ -4,10 +4,8 @@ from typing import Annotated
 
 import typer
 
-from testyard.cli import session
-from testyard.cli.clusters import Cursor, choice, say_next
-from testyard.cli.output import AsJson, print_json, print_table, say, when
-from testyard.errors import BadInput
+from testyard.cli import session, written
+from testyard.cli.output import AsJson, Cursor, print_json, print_table, say, say_next, when
 
 group = typer.Typer(help="Look up tests, and quarantine flaky ones.", no_args_is_help=True)
 
@@ -62,7 +60,8 @@ def results(
     from testyard.triage.cases import Status
     from testyard.triage.results import list_results
 
-    found = session.call(list_results, batch, choice(Status, status) if status else None, None, cursor, limit)
+    wanted = written.choice(Status, status, "--status") if status else None
+    found = session.call(list_results, batch, wanted, None, cursor, limit)
     if as_json:
         return print_json(found)
     rows = [(r.test_id, r.status, f"{r.duration:.2f}", r.cluster_id, r.name) for r in found.items]
@@ -79,14 +78,10 @@ def quarantine(
     as_json: AsJson = False,
 ) -> None:
     """Keep a test running, but let its known failures fail no batch."""
-    from testyard.fields import parse_duration
     from testyard.triage.quarantine import quarantine_test
     from testyard.triage.results import show_test
 
-    try:
-        seconds = parse_duration(duration)
-    except ValueError as error:
-        raise BadInput(f"--for: {error}") from None
+    seconds = written.seconds(duration, "--for")
     held = session.call(
         quarantine_test, test, session.call(show_test, test).test.version, owner, reason, seconds
     )

@@ -1,11 +1,32 @@
 """What people type after a command, or save in a file for it."""
 
 import sys
+from enum import StrEnum
 from pathlib import Path
+from typing import TypeVar
 
 from testyard.errors import BadInput
 
 MAX_BYTES = 10_000_000
+
+Choice = TypeVar("Choice", bound=StrEnum)
+
+
+def choice(kind: type[Choice], text: str, option: str) -> Choice:
+    try:
+        return kind("_".join(text.lower().replace("-", " ").split()))
+    except ValueError:
+        names = ", ".join(each.replace("_", "-") for each in kind)
+        raise BadInput(f"{option}: {text!r} will not do; use one of {names}") from None
+
+
+def seconds(duration: str, option: str) -> float:
+    from testyard.fields import parse_duration
+
+    try:
+        return parse_duration(duration)
+    except ValueError as error:
+        raise BadInput(f"{option}: {error}") from None
 
 
 def text_or_file(text: str | None, file: Path | None, what: str) -> str:
