@@ -55,7 +55,7 @@ def test_an_upload_is_clustered_masked_and_can_be_downloaded(api):
 
 
 def test_only_maintainers_and_their_tokens_move_a_branchs_history(make_yard, tmp_path):
-    yard = make_yard(access={"uploaders": {"nightly": ["main", "release/*"], "topics": "topic/*"}})
+    yard = make_yard(access={"untrusted_uploaders": "topics"})
 
     def state_after(name, role, point, commit):
         (tmp_path / "t.tap").write_text(f"1..1\n{point} 1 - sums\n")
@@ -70,7 +70,7 @@ def test_only_maintainers_and_their_tokens_move_a_branchs_history(make_yard, tmp
     for name in ("service:topics", "nightly"):
         assert state_after(name, Role.DEVELOPER, "ok", "a1") == (["new"], 0, True)
     assert state_after("service:nightly", Role.DEVELOPER, "not ok", "a1") == (["ongoing"], 0, False)
-    assert state_after("service:unlimited", Role.DEVELOPER, "ok", "b2") == (["fixed"], 0, False)
+    assert state_after("service:nightly", Role.DEVELOPER, "ok", "b2") == (["fixed"], 0, False)
 
 
 def test_a_broken_report_is_named_and_never_passes(api):

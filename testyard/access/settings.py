@@ -45,5 +45,5 @@ class OidcSettings(Section):
 class AccessSettings(Section):
     oidc: OidcSettings | None = None
     airflow_projects: Strings | None = Field(None, description="By default, those of the configured suites")
-    uploaders: dict[str, Strings] = Field({}, description="By token: the only branches that it uploads for")
+    untrusted_uploaders: Strings = Field([], description="Tokens whose uploads count for no branch")
     requests_per_minute: int = Field(6000, ge=1, description="For each identity, at each API process")

@@ -1,7 +1,6 @@
 """An upload becomes a batch that never had machines."""
 
 import hashlib
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -113,8 +112,7 @@ def _speaks_for_branch(yard: Yard, actor: Actor, upload: Upload) -> bool:
     """Nothing shows that a report came from the branch and commit named, so it matters who says so."""
     if not actor.name.startswith(SERVICE_PREFIX):
         return actor.can(Role.MAINTAINER, upload.project)
-    branches = yard.settings.access.uploaders.get(actor.name.removeprefix(SERVICE_PREFIX), ["*"])
-    return any(fnmatchcase(upload.branch or "", pattern) for pattern in branches)
+    return actor.name.removeprefix(SERVICE_PREFIX) not in yard.settings.access.untrusted_uploaders
 
 
 def _check_same_files(lease: Lease, upload: Upload, files: list[Path]) -> None:
@@ -158,7 +156,7 @@ def _triage(lease: Lease, read: Reports, problems: list[str], pattern: str) -> N
     )
     outcome, reason = judge(Ending(), read.counts, problems, None, intake.excused)
     if not batch.trusted:
-        reason = f"{reason or outcome}; it counts for no branch, since its sender may not speak for this one"
+        reason = f"{reason or outcome}; it counts for no branch, since its sender may not speak for one"
     with yard.store.write() as conn:
         lease.change(conn, outcome=outcome, reason=reason, counts=vars(read.counts))
         uploader = Actor(batch.submitted_by, {})
