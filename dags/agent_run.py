@@ -15,6 +15,4 @@ with DAG(
     tags={"testyard"},
     doc_md=__doc__,
 ) as dag:
-    AgentRunOperator(
-        task_id="agent", priority_weight=10
-    )  # ahead of batches' steps, since machines wait for it
+    AgentRunOperator(task_id="agent", priority_weight=10)  # before batches' steps: machines wait for it

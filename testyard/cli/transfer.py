@@ -1,6 +1,7 @@
 """Commands that move files: results in from other CI systems, and artifacts out."""
 
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -65,9 +66,12 @@ def download(
     target = to or Path(Path(name).name)
     if not to and target.exists():
         raise BadInput(f"{target} exists; name the file to write with --to")
-    with busy(f"Saving {name}"):
+    with busy(f"Saving {name}"), ExitStack() as if_cut_short:
+        if not target.exists():
+            if_cut_short.callback(target.unlink, missing_ok=True)
         if session.is_remote():
             session.server().download(batch, name, target)
         else:
             shutil.copyfile(session.local_yard().archive.local(file.key or ""), target)
+        if_cut_short.pop_all()
     say(f"Saved {target} ({file.size:,} bytes).")
