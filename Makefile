@@ -20,7 +20,9 @@ $(UV):
 demo: setup
 	@$(BIN)/testyard demo $(ARGS)
 
+# Under PYTHONDONTWRITEBYTECODE, each of the tests' hundreds of processes would compile the source anew.
 test: setup
+	$(BIN)/python -m compileall -q testyard machine_pool diagnosis_agent streamlit_app plugins
 	$(BIN)/pytest --numprocesses=3 --dist=loadgroup --no-loadscope-reorder $(ARGS)
 
 test-deploy: setup

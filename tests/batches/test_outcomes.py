@@ -56,11 +56,11 @@ def test_an_infrastructure_error_is_retried_a_bounded_number_of_times_on_other_m
 
 
 def test_machines_whose_files_cannot_be_archived_keep_them(make_yard, tmp_path, home):
-    (tmp_path / "archive").mkdir()
-    (tmp_path / "archive" / "batches").write_text("a file where a folder should be")
-    yard = make_yard(archive={"url": str(tmp_path / "archive")}, batches={"unreachable_grace": "1s"})
+    archive = tmp_path / "archive"
+    yard = make_yard(archive={"url": str(archive)}, batches={"unreachable_grace": "1s"})
+    spoil = f"rm -r {archive}/batches; echo 'a file where a folder should be' >{archive}/batches"
 
-    result = run_suite(yard, write_suite(tmp_path, retries=0))
+    result = run_suite(yard, write_suite(tmp_path, command=f"{spoil}; {GREEN}", retries=0))
 
     assert result.outcome == "infrastructure_error"
     assert machine_states(yard).count("quarantined") == 1

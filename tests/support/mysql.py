@@ -37,6 +37,7 @@ class MySQL:
     def start(self):
         options = [f"--bind-address={self.address}", f"--port={self.port}", "--socket=mysql.sock"]
         options += ["--mysqlx=OFF", "--skip-log-bin", "--performance-schema=OFF", "--max-connections=500"]
+        options += ["--innodb-file-per-table=OFF", "--innodb-doublewrite=OFF"]  # each test makes every table
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen([*self._command, *options], stdout=log, stderr=log)
         wait_for(self._answers, every=0.2)
