@@ -1,5 +1,6 @@
 """Commands about changes: which tests to run, merge requests, and which commit is to blame."""
 
+import json
 import sys
 import time
 from pathlib import Path
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from testyard.selection.choice import Selection
     from testyard.selection.diffs import Diff
 
-IMPORTED_AT_A_TIME = 10_000  # which fits the API's limit on a request
+IMPORT_BYTES = 5_000_000  # at a time, which fits the API's limit. Each call reads the whole catalogue.
 
 app = typer.Typer()
 catalogue = typer.Typer(help="The tests that selection chooses from.", no_args_is_help=True)
@@ -99,8 +100,10 @@ def import_(
     tests = list({test.id: test for test in read_test_list(file)}.values())
     if not tests:
         raise BadInput(f"{file}: lists no tests")
-    starts = range(0, len(tests), IMPORTED_AT_A_TIME)
-    count = sum(session.call(import_tests, tests[at : at + IMPORTED_AT_A_TIME], suite) for at in starts)
+    step = len(tests)
+    if session.is_remote():
+        step = step * IMPORT_BYTES // len(json.dumps(tests, default=vars))
+    count = sum(session.call(import_tests, tests[at : at + step], suite) for at in range(0, len(tests), step))
     return print_json({"tests": count}) if as_json else say(f"Imported {count:,} test{'s' * (count != 1)}.")
 
 
