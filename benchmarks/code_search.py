@@ -63,7 +63,9 @@ def compare(tree: Path) -> None:
             command = [ripgrep()[0], "--no-config", "--line-number", pattern, "."]
             bare = partial(subprocess.run, command, cwd=tree, stdout=sink)
             rounds = [(timed(bare), timed(partial(search, tree, pattern))) for _ in range(ROUNDS)]
-        (their_clock, their_cpu), (clock, cpu) = (map(min, *side) for side in zip(*rounds, strict=True))
+        (their_clock, their_cpu), (clock, cpu) = (
+            map(min, *side, strict=False) for side in zip(*rounds, strict=True)
+        )
         shown = len(search(tree, pattern).render())
         assert shown <= DEFAULT_CAPS.total_chars
         ratios = f"{clock / their_clock:7.2f} {cpu / their_cpu:11.2f}"

@@ -94,7 +94,7 @@ def variations(traces: list[Trace]) -> Iterator[tuple[str, list[Trace]]]:
     yield "arrivals 20% slower", [(stretched(jobs, 1.2, 1), size) for jobs, size in traces]
     yield "arrivals 5% faster", [(stretched(jobs, 0.95, 1), size) for jobs, size in traces]
     yield "3% of jobs dropped", [([j for j in jobs if rng.random() > 0.03], size) for jobs, size in traces]
-    yield "pairs sharing a pool", list(map(overlaid, traces, [*traces[1:], traces[0]]))
+    yield "pairs sharing a pool", list(map(overlaid, traces, [*traces[1:], traces[0]], strict=False))
 
 
 def main() -> None:

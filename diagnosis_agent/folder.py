@@ -2,7 +2,7 @@
 
 import threading
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel
 
@@ -36,7 +36,7 @@ def replace(path: Path, record: BaseModel) -> None:
         draft.replace(path)
 
 
-def read(path: Path, shape: type[Record]) -> Record | None:
+def read[Record: BaseModel](path: Path, shape: type[Record]) -> Record | None:
     try:
         return shape.model_validate_json(path.read_bytes())
     except FileNotFoundError:
@@ -48,7 +48,7 @@ def append(path: Path, record: BaseModel) -> None:
         file.write(record.model_dump_json().encode() + b"\n")
 
 
-class Tail(Generic[Record]):
+class Tail[Record: BaseModel]:
     """Reads a growing file of JSON lines, each complete line once."""
 
     def __init__(self, path: Path, shape: type[Record]) -> None:

@@ -33,7 +33,7 @@ class _Unpacked(io.RawIOBase):
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         return self._gzip.seek(offset, whence)
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
+    def readinto(self, buffer: WriteableBuffer) -> int:
         count, size = self._gzip.readinto(buffer), self._gzip.tell()
         if size > UNCHECKED_BYTES and self.seekable() and size > self._ratio * self._packed.tell():
             raise GzipBomb(

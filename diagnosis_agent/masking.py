@@ -143,7 +143,7 @@ _compiled = cache(re.compile)
 
 
 @lru_cache(maxsize=8)
-def _scanner(literals: tuple[bytes, ...]) -> "Scanner":
+def _scanner(literals: tuple[bytes, ...]) -> Scanner:
     from diagnosis_agent.scanning import Scanner
 
     starts = (b"".join(b"\\x%02x" % byte for byte in literal[:32]) for literal in literals)

@@ -112,7 +112,7 @@ def read_call(reply: Reply) -> Reply:
     try:
         call = from_json(unfenced(reply.text))["call"]
         return replace(reply, text="", calls=(Call(str(call["tool"]), as_json_text(call.get("arguments"))),))
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return reply
 
 

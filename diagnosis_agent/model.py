@@ -146,7 +146,7 @@ class Model:
         )
         try:
             return replace(usage, cost_usd=float(genai_prices.calc_price(tokens, name).total_price))
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             return usage
 
 
@@ -170,7 +170,7 @@ def _read(completion: ChatCompletion) -> Reply:
             if call.type != "custom"
         )
         return Reply(_text(message.content), calls)
-    except (AttributeError, IndexError, TypeError):
+    except AttributeError, IndexError, TypeError:
         raise ValueError("the server's response is not a chat completion") from None
 
 

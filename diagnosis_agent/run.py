@@ -121,7 +121,7 @@ def _killing_new_children_on_abort() -> Iterator[None]:
     earlier = set(psutil.Process().children(recursive=True))
     try:
         yield
-    except (TimeoutError, Ended):
+    except TimeoutError, Ended:
         for child in set(psutil.Process().children(recursive=True)) - earlier:
             with suppress(psutil.NoSuchProcess):
                 child.kill()

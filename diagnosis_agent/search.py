@@ -100,7 +100,7 @@ def search(
     return Lines(sorted(lines, key=lambda line: (line.path, line.number)), list(dict.fromkeys(cuts)))
 
 
-def _hits(command: list[str], root: Path, seconds: float, cuts: list[str]) -> Generator[Line, None, None]:
+def _hits(command: list[str], root: Path, seconds: float, cuts: list[str]) -> Generator[Line]:
     """Stream ripgrep's hits, and end it as soon as the reader has had enough."""
     with (
         tempfile.TemporaryFile() as errors,

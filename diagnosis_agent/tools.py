@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
@@ -29,7 +29,7 @@ class NoArguments(BaseModel):
 
 
 @dataclass(frozen=True)
-class Tool(Generic[Arguments]):
+class Tool[Arguments: BaseModel]:
     name: str
     description: str
     arguments: type[Arguments]

@@ -182,7 +182,7 @@ def _other(message: str, text: str) -> Error:
     stack = next(
         (i for i, line in enumerate(said) if i and _frame(line, "") and _FRAME_LINE.match(line)), None
     )
-    frames = map(_frame, lines, ["", *lines])
+    frames = map(_frame, lines, ["", *lines], strict=False)
     return _error(said[:stack], [frame for frame in frames if frame])
 
 

@@ -1,8 +1,8 @@
 # The control plane and Airflow. From the repository's root:
 #   docker build -f docker/Dockerfile --target control-plane -t testyard .
 #   docker build -f docker/Dockerfile --target airflow -t testyard-airflow .
-# BASE is any Debian image with Python 3.11 to 3.13.
-ARG BASE=docker.io/library/python:3.11-slim-bookworm
+# BASE is any Debian image with Python 3.14.
+ARG BASE=docker.io/library/python:3.14-slim-bookworm
 
 FROM ${BASE} AS uv
 RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install --quiet --no-cache-dir uv

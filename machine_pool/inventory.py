@@ -54,7 +54,7 @@ class Entry:
         cpus: int,
         user: str = "",
         port: int | None = None,
-    ) -> "Entry":
+    ) -> Entry:
         """From what a person wrote, where the name and the address stand in for each other."""
         if not (name or address):
             raise ValueError("it has neither a name nor an address")
@@ -66,7 +66,7 @@ class Entry:
         return cls(name or address.rpartition("@")[2].replace(":", "-"), place, tuple(sorted(words)), cpus)
 
     @classmethod
-    def of(cls, machine: Machine) -> "Entry":
+    def of(cls, machine: Machine) -> Entry:
         return cls(machine.name, machine.address, tuple(machine.labels), machine.cpus)
 
 

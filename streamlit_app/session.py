@@ -46,7 +46,7 @@ def actor() -> Actor:
     return identity()()
 
 
-def call(
+def call[**Arguments, Result](
     use_case: Callable[Concatenate[Yard, Actor, Arguments], Result],
     /,
     *args: Arguments.args,

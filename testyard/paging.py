@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, Select
 
@@ -14,12 +14,12 @@ MAX_LIMIT = 1000
 
 
 @dataclass(frozen=True)
-class Page(Generic[Item]):
+class Page[Item]:
     items: list[Item]
     next: int | None  # pass as `cursor` for the following page
 
 
-def page(
+def page[Item](
     conn: Connection,
     query: Select[*tuple[Any, ...]],
     key: ColumnElement[int],

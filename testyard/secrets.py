@@ -23,7 +23,7 @@ def _check(reference: str) -> str:
 SecretReference = Annotated[str, AfterValidator(_check)]
 
 
-def reveal(settings: "Settings", reference: str) -> str:
+def reveal(settings: Settings, reference: str) -> str:
     kind, _, name = reference.partition(":")
     if kind == "env":
         if name not in os.environ:

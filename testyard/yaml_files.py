@@ -30,7 +30,7 @@ def read_yaml(path: Path) -> Any:
         raise BadInput(f"{path}: {error.strerror}") from None
 
 
-def load_model(path: Path, model: type[Model]) -> Model:
+def load_model[Model: BaseModel](path: Path, model: type[Model]) -> Model:
     with explained(path):
         return model.model_validate(read_yaml(path) or {})
 

@@ -48,7 +48,7 @@ class Sandbox:
     """Folders that must stay out of sight even if they lie in one that is shown."""
     proc: bool = True
 
-    def usable(self) -> "Sandbox":
+    def usable(self) -> Sandbox:
         """This sandbox as the host allows it. Most containers forbid a new /proc; it is then left empty."""
         if not shutil.which("bwrap"):
             raise NoSandbox("Code tasks need a sandbox, and bubblewrap (bwrap) is not installed.")

@@ -64,4 +64,4 @@ def _closest(written: str, namesakes: list[str]) -> list[str]:
 
 
 def _shared_length(first: list[str], second: list[str]) -> int:
-    return sum(takewhile(bool, map(str.__eq__, first, second)))
+    return sum(takewhile(bool, map(str.__eq__, first, second, strict=False)))

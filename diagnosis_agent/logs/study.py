@@ -67,7 +67,7 @@ class _Version(NamedTuple):
     stamp: object
 
     @classmethod
-    def of(cls, path: Path) -> "_Version":
+    def of(cls, path: Path) -> _Version:
         if not path.is_file():
             return cls(
                 path, object()

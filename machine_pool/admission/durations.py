@@ -50,7 +50,7 @@ class Workload:
     """The machine-seconds of that run."""
 
     @classmethod
-    def of(cls, runs: Sequence[Run]) -> "Workload":
+    def of(cls, runs: Sequence[Run]) -> Workload:
         durations = [max(run.duration, INSTANT) for run in runs]
         areas = [duration * run.machines for duration, run in zip(durations, runs, strict=True)]
         used = sorted(min(1, run.duration / max(run.limit, INSTANT)) for run in runs)
@@ -73,8 +73,10 @@ class Forecast:
         self, durations: list[float], chances: Sequence[float], limit: float, briefest: float
     ) -> None:
         self._durations, self._chances, self._limit = tuple(durations), chances, limit
-        self.mean: float = max(sum(map(mul, chances, durations)), INSTANT)
-        self.urgency: float = sum(map(truediv, chances, [d if d > briefest else briefest for d in durations]))
+        self.mean: float = max(sum(map(mul, chances, durations, strict=False)), INSTANT)
+        self.urgency: float = sum(
+            map(truediv, chances, [d if d > briefest else briefest for d in durations], strict=False)
+        )
         """The mean of 1 / duration, which is the slowdown that a second of waiting adds."""
 
     def overrun(self, gap: float) -> float:

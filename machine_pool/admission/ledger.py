@@ -20,10 +20,10 @@ class Share(NamedTuple):
     machines: float
     cpus: float
 
-    def covers(self, other: "Share") -> bool:
+    def covers(self, other: Share) -> bool:
         return self.machines >= other.machines and self.cpus >= other.cpus
 
-    def less(self, other: "Share") -> "Share":
+    def less(self, other: Share) -> Share:
         return Share(self.machines - other.machines, self.cpus - other.cpus)
 
 
@@ -109,7 +109,7 @@ class Ledger:
     def claim(self, request: Request, mask: int) -> Share:
         """The quota that a request must find unused. A borrower wider than its quota needs all of it."""
         if self.may_borrow(request.project):
-            return Share(*map(min, self.share(mask), self.quota(request.project)))
+            return Share(*map(min, self.share(mask), self.quota(request.project), strict=False))
         return self.share(mask)
 
     def least_claim(self, request: Request) -> Share | None:

@@ -36,7 +36,7 @@ class Target:
     user: str | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Target":
+    def parse(cls, text: str) -> Target:
         """Read `[user@]host[:port]`, as ProxyJump writes it."""
         user, _, place = text.strip().removeprefix("ssh://").rpartition("@")
         host, colon, port = place.rpartition(":")
@@ -55,7 +55,7 @@ class SshShell:
         self._channels = threading.BoundedSemaphore(CHANNELS)
 
     @staticmethod
-    def shared(address: str, settings: SshOptions) -> "SshShell":
+    def shared(address: str, settings: SshOptions) -> SshShell:
         """This process's connection to a machine. A forked child must not speak on its parent's."""
         return _shell_of(os.getpid(), address, settings)
 

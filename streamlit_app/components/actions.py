@@ -41,7 +41,7 @@ def button(
     st.button(label, key=key, on_click=_once(key, action, done), type=style, icon=_icon(icon))
 
 
-def menu(
+def menu[Option](
     label: str, subject: object, options: Mapping[Option, str], action: Callable[[Option], object], done: Done
 ) -> None:
     # Streamlit is given the labels: it takes an option whose value is None for no click at all.

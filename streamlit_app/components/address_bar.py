@@ -15,7 +15,7 @@ from streamlit_app.components.words import spoken
 Option = TypeVar("Option")
 
 
-def choice(name: str, options: Mapping[Option, str]) -> Option:
+def choice[Option](name: str, options: Mapping[Option, str]) -> Option:
     """One of a few views, of which the first is the default."""
     chosen = _among(name, list(options))
     st.segmented_control(
@@ -66,7 +66,7 @@ def search_box(label: str, name: str) -> str | None:
     return typed.strip() or None
 
 
-def _among(name: str, options: Sequence[Option]) -> Option:
+def _among[Option](name: str, options: Sequence[Option]) -> Option:
     return next((each for each in options if str(each) == st.query_params.get(name)), options[0])
 
 

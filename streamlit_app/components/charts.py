@@ -48,7 +48,7 @@ def chart(
     title: str,
     unit: str,
     table: pd.DataFrame,
-    series: Mapping[str, tuple["pd.Series[Any]", str]],
+    series: Mapping[str, tuple[pd.Series[Any], str]],
     *,
     lines: bool = False,
     form: str = ",.3~r",

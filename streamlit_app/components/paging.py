@@ -14,7 +14,9 @@ Item = TypeVar("Item")
 
 
 @contextmanager
-def paged(name: str, fetch: Callable[[int | None], Page[Item]], *filters: object) -> Iterator[list[Item]]:
+def paged[Item](
+    name: str, fetch: Callable[[int | None], Page[Item]], *filters: object
+) -> Iterator[list[Item]]:
     """The present page's items, with buttons after whatever shows them. Other `filters` start at page 1."""
     key = f"pages-{name}"
     if key not in st.session_state or st.session_state[key][0] != filters:

@@ -102,7 +102,9 @@ def folded(summary: object, text: str) -> Markup:
     return h("details", h("summary", summary), h("div.output", text)) if text else h("div", summary)
 
 
-def table(items: Iterable[Item], columns: Mapping[str, Callable[[Item], object]], wide: str = "") -> None:
+def table[Item](
+    items: Iterable[Item], columns: Mapping[str, Callable[[Item], object]], wide: str = ""
+) -> None:
     """The column named `wide` takes the spare room, and wraps."""
     body = (
         h("tr", (h("td.wide" if name == wide else "td", cell(item)) for name, cell in columns.items()))
@@ -116,7 +118,7 @@ def table(items: Iterable[Item], columns: Mapping[str, Callable[[Item], object]]
     )
 
 
-def rows(name: str, items: Sequence[Item], key: Callable[[Item], object]) -> Iterator[Item]:
+def rows[Item](name: str, items: Sequence[Item], key: Callable[[Item], object]) -> Iterator[Item]:
     """A list whose rows hold buttons. Whatever the loop's body draws goes into its item's row."""
     if not items:
         return

@@ -62,7 +62,7 @@ def zone() -> tzinfo:
     """The browser's."""
     try:
         return ZoneInfo(st.context.timezone or "UTC")
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return UTC
 
 

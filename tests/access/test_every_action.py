@@ -150,7 +150,7 @@ def test_an_action_is_open_to_exactly_those_who_have_its_role(lab, binding):
         lab.restore()
         try:
             lab.clients[person].call(binding.use_case, **arguments)
-        except (BadInput, Conflict):
+        except BadInput, Conflict:
             assert binding.method == "POST"
 
 

@@ -45,7 +45,11 @@ def suits(machine, need):
 
 def placements(needs, machines):
     seats = [need for need in needs for _ in range(need.count)]
-    return (chosen for chosen in permutations(machines, len(seats)) if all(map(suits, chosen, seats)))
+    return (
+        chosen
+        for chosen in permutations(machines, len(seats))
+        if all(map(suits, chosen, seats, strict=False))
+    )
 
 
 def within(quota, machines):

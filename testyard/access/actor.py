@@ -19,7 +19,7 @@ class Role(StrEnum):
     DEVELOPER = "developer"
     MAINTAINER = "maintainer"
 
-    def covers(self, other: "Role") -> bool:
+    def covers(self, other: Role) -> bool:
         return list(Role).index(self) >= list(Role).index(other)
 
 

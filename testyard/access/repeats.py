@@ -40,7 +40,7 @@ def once(
             )
     try:
         reply = perform()
-    except (YardError, PoolError, AgentError):  # a refusal did nothing, whereas after a crash nobody knows
+    except YardError, PoolError, AgentError:  # a refusal did nothing, whereas after a crash nobody knows
         with yard.store.write() as conn:
             conn.execute(keyed_requests.delete().where(this))
         raise

@@ -55,9 +55,7 @@ class Client:
             reply = self._request("POST", path, json=fields)
         return TypeAdapter(binding.types["return"]).validate_json(reply.content)
 
-    def upload(
-        self, about: "Upload", reports: "list[SentFile]", logs: "list[SentFile]", key: str | None
-    ) -> Batch:
+    def upload(self, about: Upload, reports: list[SentFile], logs: list[SentFile], key: str | None) -> Batch:
         with ExitStack() as opened:
             files = [
                 (field, (file.name, opened.enter_context(file.path.open("rb"))))
@@ -110,7 +108,7 @@ class Client:
     def _refusal(self, reply: httpx.Response) -> YardError:
         try:
             detail = reply.json()["detail"]
-        except (ValueError, KeyError, TypeError):  # a proxy's own page, say
+        except ValueError, KeyError, TypeError:  # a proxy's own page, say
             detail = f"{self._server} answered {reply.status_code} {reply.reason_phrase}"
         if reply.status_code in (502, 503, 504):
             return Unavailable(detail)

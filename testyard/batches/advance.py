@@ -69,7 +69,7 @@ def _step(lease: Lease) -> bool:
         if lease.batch.cancelled_by and not lease.batch.ended:
             return _cancel(lease)
         moved = STEPS[lease.batch.step](lease)
-    except (LeaseLost, OperationalError, InterfaceError, NoConnectionFree):
+    except LeaseLost, OperationalError, InterfaceError, NoConnectionFree:
         raise  # without the store, nothing can be decided
     except Exception as error:
         return troubles.endure(lease, error)

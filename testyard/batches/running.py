@@ -30,7 +30,7 @@ def launch(lease: Lease) -> bool:
         lease.go(Step.WATCH, progress={**lease.progress, "launched": True})
     except Ended as ended:
         end(lease, ended.ending)
-    except (Unreachable, Fenced):
+    except Unreachable, Fenced:
         raise
     except (
         BadInput,

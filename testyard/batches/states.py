@@ -40,7 +40,7 @@ class Step(StrEnum):
     CLEAN = "clean"
     FINISHED = "finished"
 
-    def before(self, other: "Step") -> bool:
+    def before(self, other: Step) -> bool:
         return list(Step).index(self) < list(Step).index(other)
 
 

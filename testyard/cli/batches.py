@@ -194,12 +194,12 @@ def rerun(batch: int, tests: Tests = None, wait: Wait = False, as_json: AsJson =
     _follow(session.call(rerun_batch, batch, tests or None), wait, as_json)
 
 
-def note_queued(submitted: "Submitted") -> None:
+def note_queued(submitted: Submitted) -> None:
     ids = submitted.batch_ids
     note(f"Queued batch{'es' * (len(ids) != 1)} {', '.join(map(str, ids))}, as submission {submitted.id}.")
 
 
-def _follow(submitted: "Submitted", wait: bool, as_json: bool) -> None:
+def _follow(submitted: Submitted, wait: bool, as_json: bool) -> None:
     import time
 
     from testyard.cli.narration import Narrator

@@ -62,7 +62,7 @@ def select(
     return _show_selection(selection)
 
 
-def _read_change(base: str | None, head: str, diff: Path | None, repo: Path) -> "Diff":
+def _read_change(base: str | None, head: str, diff: Path | None, repo: Path) -> Diff:
     from testyard.selection import diffs
 
     if base and not diff:
@@ -77,7 +77,7 @@ def _read_change(base: str | None, head: str, diff: Path | None, repo: Path) -> 
     return diffs.with_checkout(change, repo)
 
 
-def _show_selection(selection: "Selection") -> None:
+def _show_selection(selection: Selection) -> None:
     from testyard.fields import format_duration
 
     if selection.tests:
@@ -197,7 +197,7 @@ def bisect(
     raise typer.Exit(3 if wait and bisection.state != "found" else 0)
 
 
-def _follow(bisection: "Bisection") -> "Bisection":
+def _follow(bisection: Bisection) -> Bisection:
     """With no server named, a worker runs here meanwhile, so that none has to be up."""
     from contextlib import nullcontext
 

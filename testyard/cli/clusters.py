@@ -131,24 +131,24 @@ def search(query: str, limit: int = 10, as_json: AsJson = False) -> None:
     )
 
 
-def seen(cluster: int, version: int | None = None) -> "Seen":
+def seen(cluster: int, version: int | None = None) -> Seen:
     from testyard.triage.clusters import Seen
     from testyard.triage.details import get_cluster
 
     return Seen(cluster, session.call(get_cluster, cluster).version if version is None else version)
 
 
-def _verdict(cluster: "Cluster") -> str:
+def _verdict(cluster: Cluster) -> str:
     return f"{cluster.verdict.label} ({cluster.source})".replace("_", " ") if cluster.verdict else ""
 
 
-def _done(cluster: "Cluster", as_json: bool) -> None:
+def _done(cluster: Cluster, as_json: bool) -> None:
     claimed = cluster.claimed_by and f"claimed by {cluster.claimed_by}"
     facts = "; ".join(filter(None, (_verdict(cluster), cluster.ticket, claimed)))
     return print_json(cluster) if as_json else say(f"Cluster {cluster.id}: {cluster.title}\n  {facts}")
 
 
-def _say_detail(detail: "ClusterDetail") -> None:
+def _say_detail(detail: ClusterDetail) -> None:
     cluster, context = detail.cluster, detail.context
     say(f"Cluster {cluster.id}: {cluster.title}", bold=True)
     say(cluster.why)

@@ -184,7 +184,7 @@ def regions(
 group.command("selection")(selection)
 
 
-def _finish(run: "Run", again: bool, as_json: bool) -> None:
+def _finish(run: Run, again: bool, as_json: bool) -> None:
     from testyard.evaluation.running import Driver
 
     driver = Driver(session.local_yard(), session.local_user(), run)

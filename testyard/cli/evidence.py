@@ -90,7 +90,7 @@ def timeline(
             say(f"{event.log}:{event.line.number}  {text}")
 
 
-def _model() -> "Model | None":
+def _model() -> Model | None:
     if not os.environ.get("TESTYARD_MODEL"):
         return None  # without paying for the client's import
     from diagnosis_agent.model import Model
@@ -98,20 +98,20 @@ def _model() -> "Model | None":
     return Model.from_env()
 
 
-def _masked(lines: "Sequence[Line]") -> list[str]:
+def _masked(lines: Sequence[Line]) -> list[str]:
     from diagnosis_agent.masking import Masker
 
     return Masker().mask("\n".join(line.text for line in lines)).split("\n")[: len(lines)]
 
 
-def _show(title: str, lines: "Sequence[Line]") -> None:
+def _show(title: str, lines: Sequence[Line]) -> None:
     say(title, colour="cyan")
     for line, text in zip(lines, _masked(lines), strict=True):
         say(f"{line.number:>7}  {text}")
     say()
 
 
-def _tell(diagnosis: "Diagnosis", files: dict[str, Path]) -> None:
+def _tell(diagnosis: Diagnosis, files: dict[str, Path]) -> None:
     from diagnosis_agent.logs.reading import read_range
 
     sure = f" (confidence {diagnosis.confidence:.2f})" if diagnosis.confidence else ""

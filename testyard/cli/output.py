@@ -46,7 +46,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: 
     if not lines:
         return say(empty)
     widths = [max(map(len, column)) for column in zip(header, *lines, strict=True)]
-    heading, *body = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in (header, *lines))
+    heading, *body = (
+        "  ".join(map(str.ljust, line, widths, strict=False)).rstrip() for line in (header, *lines)
+    )
     say(heading, bold=True)
     return say("\n".join(body))
 

@@ -212,13 +212,13 @@ def _seconds(length: str | None) -> float | None:
     return None if length is None else written.seconds(length, "--for")
 
 
-def _show_machine(machine: "MachineView", as_json: bool) -> None:
+def _show_machine(machine: MachineView, as_json: bool) -> None:
     if as_json:
         return print_json(machine)
     return say(f"{machine.name} is {machine.state}" + (f" ({machine.reason})." if machine.reason else "."))
 
 
-def _show_hold(hold: "HoldView", as_json: bool) -> None:
+def _show_hold(hold: HoldView, as_json: bool) -> None:
     from testyard.fields import format_duration
 
     if as_json:

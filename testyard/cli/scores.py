@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from testyard.evaluation.records import Cost, Overview, Result, Summary
 
 
-def note_result(result: "Result") -> None:
+def note_result(result: Result) -> None:
     judges = f", judge errors: {result.judge_errors}" if result.judge_errors else ""
     note(f"{_trial(result)}: {f'failed ({result.error})' if result.error else 'done'}{judges}")
 
 
-def print_summary(summary: "Summary") -> None:
+def print_summary(summary: Summary) -> None:
     config = summary.config
     judges = ", ".join(judge.model for judge in config.judges) or "none"
     say(f"Run {config.id} {config.label}".rstrip(), bold=True)
@@ -38,7 +38,7 @@ def print_summary(summary: "Summary") -> None:
             say(f"Left out of {_trial(result)} as judge_error: {result.judge_errors}", colour="yellow")
 
 
-def print_agreement(run: "Overview") -> None:
+def print_agreement(run: Overview) -> None:
     if (agreement := run.agreement) is None:
         return say("No leaf has both a person's score and a judge's yet.")
     kappa = f", kappa {agreement.kappa:.2f}" if agreement.kappa is not None else ""
@@ -47,7 +47,7 @@ def print_agreement(run: "Overview") -> None:
     )
 
 
-def print_runs(runs: Sequence["Overview"]) -> None:
+def print_runs(runs: Sequence[Overview]) -> None:
     rows = [
         (
             run.config.id,
@@ -63,7 +63,7 @@ def print_runs(runs: Sequence["Overview"]) -> None:
     print_table(("Run", "Started", "Model", "Done", "Failed", "Dollars", "Label"), rows, "No runs yet.")
 
 
-def print_comparison(found: "Comparison") -> None:
+def print_comparison(found: Comparison) -> None:
     print_table(("Mean", "Baseline", "Candidate", "Change"), map(_change, [*found.quality, *found.cost]))
     say()
     rows = [(case.case, *_change(change)) for case in found.cases for change in case.quality if change.loss]
@@ -76,7 +76,7 @@ def print_comparison(found: "Comparison") -> None:
     say("Within the gates." if found.passed else "Past the gates.", bold=True)
 
 
-def _trial(result: "Result") -> str:
+def _trial(result: Result) -> str:
     return result.case if result.repeat == 1 else f"{result.case} (repeat {result.repeat})"
 
 
@@ -84,7 +84,7 @@ def _number(value: float | None) -> str:
     return "unknown" if value is None else f"{value:,.3f}"
 
 
-def _cost(cost: "Cost") -> list[str]:
+def _cost(cost: Cost) -> list[str]:
     counts = (
         cost.prompt_tokens,
         cost.cached_tokens,
@@ -95,5 +95,5 @@ def _cost(cost: "Cost") -> list[str]:
     return [*(f"{count:,}" for count in counts), _number(cost.dollars), f"{cost.seconds:,.1f}"]
 
 
-def _change(change: "Change") -> tuple[str, ...]:
+def _change(change: Change) -> tuple[str, ...]:
     return change.name, _number(change.before), _number(change.after), f"{change.after - change.before:+,.3f}"

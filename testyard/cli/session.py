@@ -18,8 +18,8 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def call(
-    use_case: Callable[Concatenate["Yard", "Actor", Arguments], Result],
+def call[**Arguments, Result](
+    use_case: Callable[Concatenate[Yard, Actor, Arguments], Result],
     /,
     *args: Arguments.args,
     **kwargs: Arguments.kwargs,
@@ -35,7 +35,7 @@ def is_remote() -> bool:
 
 
 @cache
-def server() -> "Client":
+def server() -> Client:
     # httpx does without its own command line if that cannot be imported, and loads in a quarter of the time.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     from testyard.api.client import Client
@@ -46,7 +46,7 @@ def server() -> "Client":
 
 
 @cache
-def local_yard() -> "Yard":
+def local_yard() -> Yard:
     """This host's installation, whatever TESTYARD_SERVER says."""
     from testyard.yard import open_yard
 
@@ -55,7 +55,7 @@ def local_yard() -> "Yard":
     return yard
 
 
-def local_user() -> "Actor":
+def local_user() -> Actor:
     from testyard.access.local import local_actor
 
     return local_actor()

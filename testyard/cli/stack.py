@@ -179,7 +179,7 @@ def _until_stopped() -> Iterator[None]:
 
 
 @contextmanager
-def _started(settings: "Settings", airflow: bool = True) -> Iterator["Stack"]:
+def _started(settings: Settings, airflow: bool = True) -> Iterator[Stack]:
     from testyard.stack.up import running
 
     with ExitStack() as started:
@@ -194,14 +194,14 @@ def _started(settings: "Settings", airflow: bool = True) -> Iterator["Stack"]:
                 note("\nStopping.")
 
 
-def _show_links(stack: "Stack") -> None:
+def _show_links(stack: Stack) -> None:
     say()
     for name, address in stack.links.items():
         say(f"  {name:<10} {address}", bold=name == "Workbench")
     say("\nCtrl-C stops the stack.")
 
 
-def _supervise(stack: "Stack") -> None:
+def _supervise(stack: Stack) -> None:
     import time
 
     while True:

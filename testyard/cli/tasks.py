@@ -187,13 +187,13 @@ def approve(
     session.call(approve_secrets, task_id, commit)
 
 
-def budget(steps: int | None, timeout: str | None, cost: float | None) -> "Budget":
+def budget(steps: int | None, timeout: str | None, cost: float | None) -> Budget:
     from testyard.tasks.rules import Budget
 
     return Budget(steps, written.seconds(timeout, "--timeout") if timeout else None, cost)
 
 
-def _conclude(started: "Started", detach: bool, as_json: bool) -> None:
+def _conclude(started: Started, detach: bool, as_json: bool) -> None:
     if detach:
         return print_json(started) if as_json else say(f"Task {started.task_id} waits for a worker.")
     from testyard.cli.following import see_through
@@ -205,7 +205,7 @@ def _conclude(started: "Started", detach: bool, as_json: bool) -> None:
     raise typer.Exit(0 if detail.task.state == "succeeded" and not stuck else 1)
 
 
-def _show(detail: "TaskDetail", as_json: bool) -> "Change | None":
+def _show(detail: TaskDetail, as_json: bool) -> Change | None:
     from testyard.tasks.changes import get_change
 
     task = detail.task
@@ -224,7 +224,7 @@ def _show(detail: "TaskDetail", as_json: bool) -> "Change | None":
     return change
 
 
-def spent(detail: "TaskDetail") -> str:
+def spent(detail: TaskDetail) -> str:
     usage = detail.usage
     cost = "no known price" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
     tokens = f"{usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"
@@ -233,7 +233,7 @@ def spent(detail: "TaskDetail") -> str:
     )
 
 
-def _show_change(change: "Change") -> None:
+def _show_change(change: Change) -> None:
     latest = change.patches[-1]
     say(
         f"\nPatch {(latest.commit or '')[:12]}".rstrip() + f": {latest.stage}. {latest.problem}".rstrip(),
@@ -249,7 +249,7 @@ def _show_change(change: "Change") -> None:
         say(f"Pull request ({change.pull_state}): {change.pull_url}")
 
 
-def _show_trace(trace: "Trace") -> None:
+def _show_trace(trace: Trace) -> None:
     say(f"{when(trace.at)} {trace.kind}: {trace.title} {trace.data.get('arguments', '')}", bold=True)
     if trace.body:
         say("  " + trace.body.replace("\n", "\n  "))

@@ -40,7 +40,7 @@ def triage(paths: Paths, as_json: AsJson = False) -> None:
     return None
 
 
-def _read(paths: list[Path]) -> "Reports":
+def _read(paths: list[Path]) -> Reports:
     """A broken report beside sound ones is a warning. With nothing sound, it is bad input."""
     from testyard.triage.reports import read_reports
 
@@ -55,7 +55,7 @@ def _read(paths: list[Path]) -> "Reports":
     return read
 
 
-def _say_counts(counts: "Counts", causes: int) -> None:
+def _say_counts(counts: Counts, causes: int) -> None:
     tally = (
         f"{counts.passed} passed, {counts.failed} failed, {counts.errored} errored, {counts.skipped} skipped"
     )

@@ -12,7 +12,7 @@ MAX_BYTES = 10_000_000
 Choice = TypeVar("Choice", bound=StrEnum)
 
 
-def choice(kind: type[Choice], text: str, option: str) -> Choice:
+def choice[Choice: StrEnum](kind: type[Choice], text: str, option: str) -> Choice:
     try:
         return kind("_".join(text.lower().replace("-", " ").split()))
     except ValueError:

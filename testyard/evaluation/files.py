@@ -30,7 +30,7 @@ def read_json(path: Path) -> Any:
         raise BadInput(f"{path}: not valid JSON ({error})") from None
 
 
-def read_record(path: Path, shape: type[Record]) -> Record:
+def read_record[Record: BaseModel](path: Path, shape: type[Record]) -> Record:
     if not isinstance(written := read_json(path), dict):
         raise BadInput(f"{path}: should be a JSON object, with the key {next(iter(shape.model_fields))!r}")
     with explained(path):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from testyard.evaluation.agents import Agents
 from testyard.evaluation.folders import TrialFolder
@@ -13,7 +13,7 @@ Asked = TypeVar("Asked")
 
 
 @dataclass
-class Layer(ABC, Generic[Asked]):
+class Layer[Asked](ABC):
     yard: Yard
     config: Config
 

@@ -88,7 +88,7 @@ class Lines:
     def touch(self, region: Region) -> bool:
         return any(self._overlaps(region.path, region.start, region.end))
 
-    def shared_with(self, other: "Lines") -> int:
+    def shared_with(self, other: Lines) -> int:
         spans = ((path, *span) for path, listed in other.spans.items() for span in listed)
         return sum(sum(self._overlaps(*span)) for span in spans)
 

@@ -11,7 +11,7 @@ from testyard.fields import Section
 class Rubric(Section):
     requirement: str = Field(min_length=1, description="With children, the name of a category")
     weight: float = Field(1, allow_inf_nan=False, le=1e9)
-    children: list["Rubric"] = []
+    children: list[Rubric] = []
 
     @field_validator("weight")
     @classmethod

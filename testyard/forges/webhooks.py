@@ -43,7 +43,7 @@ def read_webhook(settings: Settings, name: str, headers: Mapping[str, str], body
         return Delivery(
             hashlib.sha256(name.encode() + (key.encode() if key else body)).hexdigest(), int(number)
         )
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         raise BadInput(f"not a {forge.kind} event; set the webhook's content type to JSON") from None
 
 

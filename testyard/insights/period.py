@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from statistics import median
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, Row
@@ -26,7 +26,7 @@ class Period:
 
 
 @dataclass(frozen=True)
-class Daily(Generic[Figures]):
+class Daily[Figures]:
     days: dict[str, Figures]  # by ISO date, oldest first, with none left out
     whole: Figures
 
@@ -38,7 +38,7 @@ class Calendar:
             raise BadInput(f"days: should be from 1 to {MOST_DAYS}, not {period.days}")
         try:
             zone = ZoneInfo(period.timezone)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise BadInput(f"timezone: {period.timezone!r:.60} is not a name such as Europe/Paris") from None
         self.now = clock(conn)
         today = datetime.fromtimestamp(self.now, zone).date()

@@ -29,7 +29,7 @@ class Position:
     gaps: tuple[Gap, ...] = ()
 
     @classmethod
-    def parse(cls, text: str) -> "Position":
+    def parse(cls, text: str) -> Position:
         if not _WRITTEN.fullmatch(text):
             raise BadInput(f"{text!r:.60} is not the id of an event; use one that was sent, or 0")
         highest, *gaps = text.split("_")
@@ -38,7 +38,7 @@ class Position:
     def __str__(self) -> str:
         return "_".join([str(self.highest), *("-".join(map(str, gap)) for gap in self.gaps)])
 
-    def after(self, entry_id: int, at: float) -> "Position":
+    def after(self, entry_id: int, at: float) -> Position:
         """The place once this entry, written at that time, has been read."""
         if entry_id == self.highest + 1:
             return Position(entry_id, self.gaps)
@@ -53,6 +53,6 @@ class Position:
         ]
         return Position(max(self.highest, entry_id), tuple(parts[-MAX_GAPS:]))
 
-    def settled(self, now: float) -> "Position":
+    def settled(self, now: float) -> Position:
         """The place without its old gaps, which must have been read once more since `now`."""
         return Position(self.highest, tuple(gap for gap in self.gaps if now - gap.noticed_at < GAP_SECONDS))

@@ -52,7 +52,7 @@ class Event:
     version: int
 
     @classmethod
-    def of(cls, row: Mapping[Any, Any]) -> "Event":
+    def of(cls, row: Mapping[Any, Any]) -> Event:
         values = dict(row)
         return cls(key=values.pop("event_key"), state=EventState(values.pop("state")), **values)
 

@@ -70,7 +70,7 @@ def prompt(
 
 
 def advise(
-    model: "Model", diff: Diff, modules: Collection[str], candidates: Sequence[Candidate], most: int
+    model: Model, diff: Diff, modules: Collection[str], candidates: Sequence[Candidate], most: int
 ) -> dict[str, str]:
     """Reasons by test id, best first. Ids that the model made up are dropped."""
     room = model.settings.prompt_room * 2  # a path takes a token for every two or three characters

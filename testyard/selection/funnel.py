@@ -45,7 +45,7 @@ class Funnel:
         change = Change(diff.paths, self.reach.modules, tuple(diff.mentions), known.new_after)
         self.ranking: Ranking = rank(self.catalogue, change, known.history, known.weights)
 
-    def select(self, settings: SelectionSettings, model: "Model | None" = None) -> Selection:
+    def select(self, settings: SelectionSettings, model: Model | None = None) -> Selection:
         new_files = self._new_test_files()
         if new_files and not self.known.runs_files:
             return Selection.of_everything(
@@ -81,7 +81,7 @@ class Funnel:
             notes=notes,
         )
 
-    def _advice(self, model: "Model", candidates: list[int], most: int) -> dict[int, str]:
+    def _advice(self, model: Model, candidates: list[int], most: int) -> dict[int, str]:
         shown = [
             self.tests[at]._replace(module=self.catalogue.modules[at]) for at in candidates[:MAX_CANDIDATES]
         ]

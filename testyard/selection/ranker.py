@@ -54,7 +54,7 @@ class Weights:
     values: Scores = field(default_factory=lambda: np.array([each.weight for each in SIGNALS.values()]))
     certainty: Scores = field(default_factory=lambda: np.eye(len(SIGNALS)) * CONFIDENCE)
 
-    def after(self, signals: Scores, failed: Collection[int]) -> "Weights":
+    def after(self, signals: Scores, failed: Collection[int]) -> Weights:
         """`signals` has a row for each test that ran, and `failed` names rows."""
         slope, curvature = evidence(self.values, signals, failed)
         certainty = self.certainty + curvature

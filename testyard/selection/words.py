@@ -62,7 +62,7 @@ class Bags(NamedTuple):
     document: Positions
     word: Positions
 
-    def of(self, chosen: Positions) -> "Bags":
+    def of(self, chosen: Positions) -> Bags:
         """The bags of these documents, which may repeat."""
         lengths = np.bincount(self.document, minlength=self.size)
         starts, taken = np.cumsum(lengths) - lengths, lengths[chosen]

@@ -42,7 +42,7 @@ class Stack:
             try:
                 if found := ready():
                     return found
-            except (httpx.TransportError, AirflowUnavailable):
+            except httpx.TransportError, AirflowUnavailable:
                 pass
             time.sleep(0.5)
         raise ServiceFailed(f"waited {seconds} s for {what}; see {self.supervisor.folder}/logs")

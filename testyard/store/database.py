@@ -63,7 +63,7 @@ class Store:
 def _engine(url: str) -> Engine:
     try:
         backend = make_url(url).get_backend_name()
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         backend = None
     if backend == "sqlite":
         engine = create_engine(url, connect_args={"timeout": 60, "isolation_level": None}, max_overflow=-1)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from testyard.access.actor import Actor, Role
 from testyard.errors import BadInput
@@ -18,7 +18,7 @@ Kind = TypeVar("Kind", Suite, Plan)
 
 
 @dataclass
-class Shelf(Generic[Kind]):
+class Shelf[Kind: (Suite, Plan)]:
     noun: str
     items: dict[str, Kind] = field(default_factory=dict)
     paths: dict[str, Path] = field(default_factory=dict)
@@ -60,7 +60,7 @@ def configured_plans(settings: Settings) -> Shelf[Plan]:
     return _shelve("plan", [settings.path(place) for place in settings.plans], lambda p: load_model(p, Plan))
 
 
-def _shelve(noun: str, places: list[Path], load: Callable[[Path], Kind]) -> Shelf[Kind]:
+def _shelve[Kind: (Suite, Plan)](noun: str, places: list[Path], load: Callable[[Path], Kind]) -> Shelf[Kind]:
     shelf = Shelf[Kind](noun)
     files = (path for place in places for path in _files(place))
     for path in dict.fromkeys(path for path in files if path.suffix.lower() in (".yaml", ".yml")):

@@ -37,6 +37,6 @@ class Plan(Section):
     def _is_zone(cls, name: str) -> str:
         try:
             ZoneInfo(name)
-        except (LookupError, ValueError, OSError):
+        except LookupError, ValueError, OSError:
             raise ValueError(f"{name!r} is not a time zone; write one such as Europe/Berlin") from None
         return name

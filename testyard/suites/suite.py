@@ -157,7 +157,7 @@ class Suite(Housekeeping):
         roles = self.roles or {ONLY_ROLE: Role(count=self.machines)}
         return {name: self._complete(role, name == self.driver, cell or {}) for name, role in roles.items()}
 
-    def as_build(self) -> "Suite":
+    def as_build(self) -> Suite:
         """The build step as a suite of its own, which a batch can run like any other."""
         assert self.build
         shared = "name project owner priority repository branch commit env secrets retries reports build"

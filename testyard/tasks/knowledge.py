@@ -67,8 +67,8 @@ def knowledge_folder(yard: Yard, project: str) -> Path:
 
 
 def knowledge_for(
-    yard: Yard, project: str, question: str, *, pick: "Picker | None" = None, max_chars: int = 40_000
-) -> "Knowledge":
+    yard: Yard, project: str, question: str, *, pick: Picker | None = None, max_chars: int = 40_000
+) -> Knowledge:
     from diagnosis_agent.knowledge.documents import load_library
     from diagnosis_agent.knowledge.retrieval import retrieve
 
@@ -91,7 +91,7 @@ def contents_for(yard: Yard, project: str, question: str) -> str:
     return contents(load_library(knowledge_folder(yard, project)), question, yard.settings.code.experiments)
 
 
-def _picker() -> "Picker | None":
+def _picker() -> Picker | None:
     from diagnosis_agent.knowledge.picking import model_picker
     from diagnosis_agent.model import Model
 

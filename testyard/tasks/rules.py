@@ -59,7 +59,7 @@ def check_branch(settings: Settings, branch: str, target: str) -> None:
     """A task pushes to a branch of its own, and to no other."""
     try:
         git(settings.home, "check-ref-format", f"refs/heads/{branch}")
-    except (GitError, ValueError):
+    except GitError, ValueError:
         raise BadInput(f"branch: {branch!r} is not a name that git allows") from None
     protected = [pattern.lower() for pattern in settings.code.protected_branches]
     if branch == target or any(fnmatchcase(branch.lower(), pattern) for pattern in protected):

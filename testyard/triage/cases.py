@@ -50,7 +50,7 @@ class Counts:
     skipped: int = 0
 
     @classmethod
-    def of(cls, cases: Iterable[Case]) -> "Counts":
+    def of(cls, cases: Iterable[Case]) -> Counts:
         counts = Counter([case.status for case in cases])
         return cls(*(counts[status] for status in Status))
 

@@ -87,7 +87,7 @@ def diagnose_clusters(
             )
 
 
-def _by_rules(paths: dict[str, Path], facts: "Facts") -> Diagnosis:
+def _by_rules(paths: dict[str, Path], facts: Facts) -> Diagnosis:
     from diagnosis_agent.rules import diagnose
 
     try:
@@ -99,7 +99,7 @@ def _by_rules(paths: dict[str, Path], facts: "Facts") -> Diagnosis:
 
 def _facts(
     conn: Connection, run: Run, cluster_ids: set[int], failure: BatchFailure | None
-) -> dict[int, "Facts"]:
+) -> dict[int, Facts]:
     """The batch's own failure first, then the largest."""
     from diagnosis_agent.rules import Facts
 

@@ -50,7 +50,7 @@ class Group:
 
 
 def group(
-    failures: Sequence[Signature], settled: Sequence[Settled] = (), network: "Network | None" = None
+    failures: Sequence[Signature], settled: Sequence[Settled] = (), network: Network | None = None
 ) -> list[Group]:
     """Largest first. The order of the failures makes no difference."""
     groups = by_key(failures, lambda failure: failure.key)
@@ -82,7 +82,7 @@ def _plainly_alike(failure: Signature) -> str:
     return shape if _WORDED.match(error.message) else f"{shape} {failure.case.classname}"
 
 
-def _join(groups: list[Group], network: "Network | None") -> list[Group]:
+def _join(groups: list[Group], network: Network | None) -> list[Group]:
     from testyard.triage.clustering.likeness import likeness, link
 
     sizes = [len(each.members) for each in groups]

@@ -24,7 +24,7 @@ def read_go(lines: Iterable[str]) -> Iterator[Case]:
             continue
         try:
             yield from run.event(from_json(line))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             broken = broken or f"truncated or malformed JSON on line {number}"
     unfinished = sorted(run.running)
     for package in unfinished:

@@ -26,7 +26,7 @@ class _Point:
     case: Case
     yaml: list[str] = field(default_factory=list)
     comments: list[str] = field(default_factory=list)
-    subtests: list["_Point"] = field(default_factory=list)
+    subtests: list[_Point] = field(default_factory=list)
 
 
 def read_tap(lines: Iterable[str], classname: str) -> Iterator[Case]:
