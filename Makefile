@@ -22,14 +22,14 @@ demo: setup
 
 # Under PYTHONDONTWRITEBYTECODE, each of the tests' hundreds of processes would compile the source anew.
 test: setup
-	$(BIN)/python -m compileall -q testyard machine_pool diagnosis_agent streamlit_app plugins
+	$(BIN)/python -m compileall -q testyard testyard_base failure_analysis machine_pool diagnosis_agent streamlit_app plugins
 	$(BIN)/pytest --numprocesses=3 --dist=loadgroup --no-loadscope-reorder $(ARGS)
 
 test-deploy: setup
-	$(BIN)/pytest tests/deploy/optin_nightly.py $(ARGS)
+	$(BIN)/pytest tests/product/deploy/optin_nightly.py $(ARGS)
 
 chaos: setup
-	$(BIN)/python -m tests.chaos $(ARGS)
+	$(BIN)/python -m tests.product.chaos $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -4,7 +4,9 @@ from setuptools import find_packages, setup
 
 setup(
     packages=[
-        *find_packages(include=["machine_pool*", "diagnosis_agent*", "testyard*", "streamlit_app*"]),
+        *find_packages(
+            include=["machine_pool*", "diagnosis_agent*", "failure_analysis*", "testyard*", "streamlit_app*"]
+        ),
         "testyard_airflow",
         "testyard_dags",
     ],

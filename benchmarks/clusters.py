@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import harmonic_mean, mean
 
-from testyard.triage.clustering.grouping import Group, by_key, group
-from testyard.triage.clustering.signatures import Signature, signatures
-from testyard.triage.reports import read_reports
+from failure_analysis.grouping.grouping import Group, by_key, group
+from failure_analysis.grouping.signatures import Signature, signatures
+from failure_analysis.reports.reading import read_reports
 
 
 @dataclass(frozen=True)

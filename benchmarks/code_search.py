@@ -18,7 +18,7 @@ from itertools import count
 from pathlib import Path
 
 from diagnosis_agent.locate.ranking import locate
-from diagnosis_agent.search import DEFAULT_CAPS, ripgrep, search
+from testyard_base.tree_search import DEFAULT_CAPS, ripgrep, search
 
 TREE_BYTES = 1_000_000_000
 PATTERNS = {

@@ -22,10 +22,10 @@ from tests.support.git_project import GitProject
 from tests.support.model_server import ModelServer
 from tests.support.suites import junit, write_suite
 from tests.support.waiting import wait_for
-from testyard.access.actor import SYSTEM
-from testyard.settings import Settings
-from testyard.tasks.changes import get_change
-from testyard.yard import Yard, open_yard
+from testyard.code_tasks.changes import get_change
+from testyard.core.actor import SYSTEM
+from testyard.core.settings import Settings
+from testyard.core.yard import Yard, open_yard
 
 TESTS, BATCHES, SUITES, SOURCES, CASES = 10_000, 4, 30, 1_000, 2
 

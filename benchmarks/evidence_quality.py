@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks.labelled_logs import Case, read_cases
 from benchmarks.train_ranker import train
-from diagnosis_agent.logs.evidence import excerpts
-from diagnosis_agent.logs.ranker import Ranker
-from diagnosis_agent.logs.study import settle
+from failure_analysis.logs.evidence import excerpts
+from failure_analysis.logs.ranker import Ranker
+from failure_analysis.logs.study import settle
 
 LINES, FOLDS = 30, 5
 Ranges = list[tuple[int, int]]

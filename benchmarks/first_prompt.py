@@ -16,8 +16,8 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from diagnosis_agent.diagnose.standalone import diagnose_with_model
-from diagnosis_agent.logs.files import chunks
 from tests.support.model_server import ModelServer, call, said
+from testyard_base.text_files import chunks
 
 
 def first_request_tokens(log: Path, tokenizer: Any) -> int:

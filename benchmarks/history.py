@@ -17,8 +17,8 @@ from benchmarks.timing import Clock, Timer, call_timer, cpu_clock, least, page_t
 from tests.support.api import http_client, new_token, serving
 from tests.support.mysql import MySQL
 from testyard.api.table import BINDINGS
-from testyard.settings import Settings
-from testyard.yard import Yard, open_yard
+from testyard.core.settings import Settings
+from testyard.core.yard import Yard, open_yard
 
 BATCHES = (90 * SUITES // 100, 90 * SUITES)
 # Beside every read of the API that needs no more than the ids of what is stored.

@@ -13,10 +13,10 @@ from xml.sax.saxutils import escape, quoteattr
 
 from junitparser import JUnitXml
 
+from failure_analysis.reports.reading import read_reports
 from tests.support.nights import add_batch, clusters_of
+from testyard.core.yard import open_yard
 from testyard.triage.intake import take_in
-from testyard.triage.reports import read_reports
-from testyard.yard import open_yard
 
 CAUSES = 60
 WORDS = [

@@ -12,18 +12,18 @@ from machine_pool import reservations
 from tests.support.evaluations import Cases, evaluate
 from tests.support.git_project import GitProject
 from tests.support.nights import clusters_of, crashed, night, passed
-from testyard.access.actor import SYSTEM
-from testyard.batches.advance import advance
 from testyard.batches.files import list_files
 from testyard.batches.states import Step
 from testyard.batches.submit import submit_plan
+from testyard.core.actor import SYSTEM
+from testyard.core.settings import Settings
+from testyard.core.store import clock
+from testyard.core.yard import open_yard
 from testyard.machines import reserving
+from testyard.pipeline.advance import advance
 from testyard.selection.importing import import_tests, read_test_list
-from testyard.settings import Settings
-from testyard.store import clock
 from testyard.uploads.files import sent_file
 from testyard.uploads.upload import Upload, upload_results
-from testyard.yard import open_yard
 
 USUAL = {
     "tests": 10_000,  # in a report, of which a twentieth fail, and in a catalogue

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from diagnosis_agent.logs import features
-from diagnosis_agent.logs.columns import Column
-from diagnosis_agent.logs.page import Page
-from diagnosis_agent.logs.sieve import sift
-from diagnosis_agent.logs.study import lay_out
+from failure_analysis.logs import features
+from failure_analysis.logs.columns import Column
+from failure_analysis.logs.page import Page
+from failure_analysis.logs.sieve import sift
+from failure_analysis.logs.study import lay_out
 
 
 @dataclass(frozen=True)

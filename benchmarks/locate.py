@@ -16,9 +16,9 @@ import zipfile
 from pathlib import Path
 from statistics import mean
 
-from diagnosis_agent import bm25
 from diagnosis_agent.locate.paths import is_test
 from diagnosis_agent.locate.ranking import locate
+from testyard_base import bm25
 
 Span = tuple[str, int, int]
 WINDOW = 50

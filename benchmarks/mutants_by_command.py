@@ -18,8 +18,8 @@ import xml.etree.ElementTree as ET
 from pathlib import Path
 
 from benchmarks.mutants import FAULTS, MAX_FAILURES, TRIES, Failures, write_nights
-from testyard.triage.cases import Case, Status
-from testyard.triage.reports import read_reports
+from failure_analysis.reports.cases import Case, Status
+from failure_analysis.reports.reading import read_reports
 
 EDITS = {
     r" ==(=?) ": r" !=\1 ",

@@ -19,12 +19,12 @@ from pathlib import Path
 from aiohttp import web
 from sqlalchemy import func, select
 
+from testyard.core.settings import Settings
+from testyard.core.yard import Yard, open_yard
 from testyard.notifications.webhooks import post_event
 from testyard.outbox.delivery import drain
 from testyard.outbox.events import Event, EventState, Key, publish
 from testyard.outbox.tables import outbox_events as events
-from testyard.settings import Settings
-from testyard.yard import Yard, open_yard
 
 ROUNDS = 5
 

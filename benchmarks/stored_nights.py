@@ -2,29 +2,29 @@
 
 from sqlalchemy import Connection, select
 
-from diagnosis_agent.report import Verdict
+from failure_analysis.diagnosis import Verdict
+from failure_analysis.reports.cases import Case
 from machine_pool import tables as pool
 from tests.support.nights import add_batch, clusters_of, crashed, passed
-from testyard import audit
-from testyard.access.actor import SYSTEM
-from testyard.attempts.states import State
-from testyard.attempts.tables import attempts
-from testyard.attempts.tasks import NewTask, create_task, show_state
+from testyard.agent_tasks.creation import NewTask, create_task, show_state
+from testyard.agent_tasks.states import State
+from testyard.agent_tasks.tables import attempts
 from testyard.batches.batch import Batch, load_batch
 from testyard.bisection.actions import begin
 from testyard.bisection.tables import bisections
+from testyard.core import audit
+from testyard.core.actor import SYSTEM
+from testyard.core.store import clock
+from testyard.core.store.versions import all_metadata
+from testyard.core.yard import Yard
 from testyard.machines.overview import list_machines
 from testyard.merge_requests.tables import merge_requests
 from testyard.outbox.events import EventState, Key, publish
 from testyard.outbox.tables import outbox_events
 from testyard.selection.tables import selection_checks
-from testyard.store import clock
-from testyard.store.versions import all_metadata
-from testyard.triage.cases import Case
 from testyard.triage.intake import take_in
 from testyard.triage.known_issues import save_known_issue
 from testyard.triage.tables import clusters, failures
-from testyard.yard import Yard
 
 SUITES, TESTS = 10, 1112  # a batch for each suite each night, of so many tests
 DAY = 86400

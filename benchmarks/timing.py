@@ -9,7 +9,7 @@ import httpx
 import streamlit as st
 
 from tests.support.pages import markup, signed_in, visit
-from testyard.yard import Yard
+from testyard.core.yard import Yard
 
 Clock = Callable[[], float]
 Timer = Callable[[], float]  # does something once, and says how many seconds it took

@@ -14,10 +14,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.clusters import Night, load_nights, report
-from testyard.triage.clustering.features import Matrix, pair_features
-from testyard.triage.clustering.grouping import by_key, group
-from testyard.triage.clustering.likeness import WEIGHTS, Network, pair_table
-from testyard.triage.clustering.signatures import Signature
+from failure_analysis.grouping.features import Matrix, pair_features
+from failure_analysis.grouping.grouping import by_key, group
+from failure_analysis.grouping.likeness import WEIGHTS, Network, pair_table
+from failure_analysis.grouping.signatures import Signature
 
 UNITS, STEPS, BATCH, RATE, DECAY = 24, 2000, 256, 0.02, 1e-3
 

@@ -11,9 +11,9 @@ from numpy.random import Generator
 
 from benchmarks.labelled_logs import Case, read_cases
 from benchmarks.train_trees import boost, sample
-from diagnosis_agent.logs import features
-from diagnosis_agent.logs.columns import Column
-from diagnosis_agent.logs.ranker import WEIGHTS, WINDOWS, Network, Ranker, Trees, window_mean
+from failure_analysis.logs import features
+from failure_analysis.logs.columns import Column
+from failure_analysis.logs.ranker import WEIGHTS, WINDOWS, Network, Ranker, Trees, window_mean
 
 NETWORKS = 6
 LINE_UNITS, SHARED_UNITS, CONTEXT_UNITS = 48, 12, 32

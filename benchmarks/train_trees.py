@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.random import Generator
 
-from diagnosis_agent.logs.columns import Column, above, below
-from diagnosis_agent.logs.ranker import Trees
+from failure_analysis.logs.columns import Column, above, below
+from failure_analysis.logs.ranker import Trees
 
 TREES, DEPTH, QUESTIONS = 500, 6, 64  # each tree picks from so many questions, drawn at random
 RATE, SHRINKAGE = 0.1, 60

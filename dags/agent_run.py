@@ -2,8 +2,8 @@
 
 from airflow.sdk import DAG
 
-from testyard.attempts.dispatch import DAG_ID
-from testyard.settings import load_settings
+from testyard.agent_tasks.dispatch import DAG_ID
+from testyard.core.settings import load_settings
 from testyard_airflow.pod import AgentRunOperator
 
 with DAG(

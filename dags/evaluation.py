@@ -2,7 +2,7 @@
 
 from airflow.sdk import DAG, CronTriggerTimetable
 
-from testyard.settings import load_settings
+from testyard.core.settings import load_settings
 from testyard_airflow.evaluation import EvaluateOperator
 
 if (settings := load_settings().evaluation).cases:

@@ -3,7 +3,7 @@
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, CronTriggerTimetable
 
-from testyard.settings import load_settings
+from testyard.core.settings import load_settings
 from testyard.suites.files import configured_plans
 from testyard_airflow.operators import AwaitSubmissionOperator, SubmitPlanOperator, WithdrawSubmissionOperator
 

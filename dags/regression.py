@@ -10,7 +10,7 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, Param, get_parsing_context
 
 from testyard.batches.states import Step
-from testyard.settings import load_settings
+from testyard.core.settings import load_settings
 from testyard.suites.files import configured_suites
 from testyard_airflow.operators import (
     AdvanceBatchOperator,

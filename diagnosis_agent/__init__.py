@@ -1,1 +1,1 @@
-"""Log evidence and the bounded agent. It knows no database and no Airflow."""
+"""The model client, the bounded agent's loop and its profiles. It knows no database and no Airflow."""

@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from diagnosis_agent.folder import RunFolder
+from diagnosis_agent.run_folder import RunFolder
 from diagnosis_agent.runner import main
 
 parser = argparse.ArgumentParser(prog="python -m diagnosis_agent", description=__doc__)

@@ -7,16 +7,14 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from tenacity import Retrying, retry_if_exception_type, wait_exponential
 
-from diagnosis_agent import folder as files
-from diagnosis_agent.errors import AgentError
-from diagnosis_agent.folder import RunFolder, Tail
+from diagnosis_agent import run_folder as files
 from diagnosis_agent.protocol import Context, Ending, Job, Orders, Reason, Request, Trace, Update
-
-Result = TypeVar("Result")
+from diagnosis_agent.run_folder import RunFolder, Tail
+from testyard_base.errors import AgentError
 
 GRACE_SECONDS = 20  # for an agent to save its work after a stop or its deadline
 OUTAGE_SECONDS = 120  # past the deadline, for the control plane to come back
@@ -129,7 +127,7 @@ class Bridge:
             self._stopping = True
             self._deadline = min(self._deadline, time.monotonic() + GRACE_SECONDS)
 
-    def _patiently(self, action: Callable[[], Result]) -> Result:
+    def _patiently[Result](self, action: Callable[[], Result]) -> Result:
         return Retrying(
             retry=retry_if_exception_type(Unreachable),
             wait=wait_exponential(0.2, max=3),

@@ -10,16 +10,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from diagnosis_agent import messages as wire
-from diagnosis_agent.errors import AgentError
-from diagnosis_agent.history import History, size
+from diagnosis_agent.conversation import History, size
+from diagnosis_agent.loop_detection import Repeats
 from diagnosis_agent.messages import Call, Reply
 from diagnosis_agent.model import ContextFull, ModelError
 from diagnosis_agent.model_settings import explain
 from diagnosis_agent.protocol import Ending, Reason, TraceKind
-from diagnosis_agent.repeats import Repeats
 from diagnosis_agent.run import Ended, Run
 from diagnosis_agent.tools import Finish, Profile, Progress, Refusal, Tool, clip
 from diagnosis_agent.usage import BYTES_PER_TOKEN, estimate_tokens
+from testyard_base.errors import AgentError
 
 log = logging.getLogger(__name__)
 

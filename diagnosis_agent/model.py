@@ -6,20 +6,18 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import openai
 from openai.types.chat import ChatCompletion
 from pydantic import BaseModel, ValidationError
 
 from diagnosis_agent import messages as wire
-from diagnosis_agent.errors import AgentError
 from diagnosis_agent.messages import Call, Message, Reply
 from diagnosis_agent.model_settings import ModelSettings, explain
 from diagnosis_agent.tools import Tool
 from diagnosis_agent.usage import Usage, estimate_tokens
-
-Answer = TypeVar("Answer", bound=BaseModel)
+from testyard_base.errors import AgentError
 
 # OpenAI and vLLM say "context length", llama.cpp "context size", Anthropic "prompt is too long".
 TOO_LONG = re.compile(r"context[ _](length|size|window)|prompt is too long", re.IGNORECASE)
@@ -58,7 +56,9 @@ class Model:
         settings = ModelSettings.from_env()
         return cls(settings) if settings else None
 
-    def ask(self, system: str, prompt: str, shape: type[Answer], replies: list[str] | None = None) -> Answer:
+    def ask[Answer: BaseModel](
+        self, system: str, prompt: str, shape: type[Answer], replies: list[str] | None = None
+    ) -> Answer:
         """A reply of the given shape. One that does not fit is sent back once. `replies` gets each raw."""
         schema = shape.model_json_schema()
         # Servers that enforce the schema by grammar never show it to the model.

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from diagnosis_agent.errors import AgentError
+from testyard_base.errors import AgentError
 
 
 class ModelSettings(BaseModel, frozen=True, populate_by_name=True):

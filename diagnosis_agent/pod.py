@@ -12,10 +12,10 @@ from pathlib import Path
 import httpx
 
 from diagnosis_agent.bridge import Bridge, Revoked, Unreachable
-from diagnosis_agent.errors import AgentError
-from diagnosis_agent.folder import RunFolder
 from diagnosis_agent.model_settings import model_environment
 from diagnosis_agent.protocol import Orders, Update
+from diagnosis_agent.run_folder import RunFolder
+from testyard_base.errors import AgentError
 
 URL_VARIABLE = "TESTYARD_ATTEMPT_URL"
 TOKEN_VARIABLE = "TESTYARD_ATTEMPT_TOKEN"

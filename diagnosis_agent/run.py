@@ -5,18 +5,16 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 
-from diagnosis_agent import folder as files
-from diagnosis_agent.errors import AgentError
-from diagnosis_agent.folder import RunFolder
+from diagnosis_agent import run_folder as files
 from diagnosis_agent.model import Model
 from diagnosis_agent.protocol import Answer, Context, Control, Limits, Reason, Request, Trace, TraceKind
+from diagnosis_agent.run_folder import RunFolder
 from diagnosis_agent.tools import clip
-
-Result = TypeVar("Result")
+from testyard_base.errors import AgentError
 
 POLL_SECONDS = 0.05
 
@@ -90,7 +88,7 @@ class Run:
                 raise Ended(Reason.STEP_LIMIT, f"Reached the limit of {limits.turns} turns.")
             self.turns += 1
 
-    def bounded(self, work: Callable[[], Result], seconds: float = float("inf")) -> Result:
+    def bounded[Result](self, work: Callable[[], Result], seconds: float = float("inf")) -> Result:
         """Does `work`, but gives up on a stop, at the run's deadline, or (TimeoutError) after `seconds`."""
         self.check()
         outcome: Future[Result] = Future()
@@ -110,7 +108,7 @@ class Run:
                 raise TimeoutError(f"The call was killed after {seconds:g} seconds. Ask for less.")
         return outcome.result()
 
-    def call(self, work: Callable[[], Result], seconds: float) -> Result:
+    def call[Result](self, work: Callable[[], Result], seconds: float) -> Result:
         """A tool's work. Calls take turns, so tools need no locks and their processes can be told apart."""
         with self._calling, _killing_new_children_on_abort():
             return self.bounded(work, seconds)

@@ -9,12 +9,12 @@ import time
 from contextlib import suppress
 from types import ModuleType
 
-from diagnosis_agent import folder as files
-from diagnosis_agent.errors import AgentError
-from diagnosis_agent.folder import RunFolder
+from diagnosis_agent import run_folder as files
 from diagnosis_agent.model import Model, ModelError
 from diagnosis_agent.protocol import Ending, Job, Reason
 from diagnosis_agent.run import Ended, Run
+from diagnosis_agent.run_folder import RunFolder
+from testyard_base.errors import AgentError
 
 log = logging.getLogger(__name__)
 

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 
-from diagnosis_agent.errors import AgentError
-
-Arguments = TypeVar("Arguments", bound=BaseModel)
+from testyard_base.errors import AgentError
 
 
 class Refusal(AgentError):

@@ -21,6 +21,8 @@ RUN [ -z "$PACKAGES" ] || { apt-get update -qq \
     && apt-get install -qq --no-install-recommends $PACKAGES >/dev/null \
     && rm -rf /var/lib/apt/lists/*; }
 COPY --from=dependencies /opt/agent /opt/agent
+COPY testyard_base /opt/testyard/testyard_base
+COPY failure_analysis /opt/testyard/failure_analysis
 COPY diagnosis_agent /opt/testyard/diagnosis_agent
 RUN echo /opt/testyard >"$(/opt/agent/bin/python -c 'import site; print(site.getsitepackages()[0])')/testyard.pth" \
     && chmod -R a+rX /opt/testyard \

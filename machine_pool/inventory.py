@@ -97,7 +97,7 @@ class Roll:
 
 def read_csv(path: Path, pool: str) -> tuple[dict[str, list[Entry]], tuple[str, ...]]:
     """The sheet's machines by pool (`pool` where it names none), and the headings that mean nothing here."""
-    from machine_pool.sheets import TOTAL, Row, SheetError, read_sheet
+    from testyard_base.csv_sheets import TOTAL, Row, SheetError, read_sheet
 
     aliases = {heading: column for column, headings in HEADINGS.items() for heading in headings}
     # "Hostname, IP" is as common as "Name, Hostname", so the host name is a column of its own.

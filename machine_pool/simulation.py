@@ -21,7 +21,7 @@ from machine_pool.admission import (
     Snapshot,
     admit,
 )
-from machine_pool.sheets import Row, SheetError, read_sheet
+from testyard_base.csv_sheets import Row, SheetError, read_sheet
 
 SLOWDOWN_FLOOR_SECONDS = 10
 """Bounded slowdown counts a shorter job as this long, as is usual in the scheduling literature."""

@@ -12,8 +12,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from streamlit_app import session
 from testyard.access.errors import NotSignedIn
 from testyard.access.sign_in import actor_from_token
-from testyard.secrets import generated, reveal
-from testyard.settings import Settings
+from testyard.core.secrets import generated, reveal
+from testyard.core.settings import Settings
 
 COOKIE_SECONDS = 30 * 86400
 

@@ -3,20 +3,16 @@
 from collections.abc import Callable
 from functools import cache, partial
 from hashlib import sha256
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
 import streamlit as st
 
-from diagnosis_agent.errors import AgentError
 from machine_pool.errors import PoolError
-from testyard.access.actor import Actor, Role
 from testyard.access.errors import NotSignedIn
 from testyard.access.sign_in import actor_from_claims, actor_from_token
-from testyard.errors import BadInput, YardError
-from testyard.yard import Yard, open_yard
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+from testyard.core.actor import Actor, Role
+from testyard.core.yard import Yard, open_yard
+from testyard_base.errors import AgentError, BadInput, YardError
 
 REFUSALS = (YardError, PoolError, AgentError)
 

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 from sqlalchemy.exc import OperationalError
 
-from testyard.duty import Duty
-from testyard.errors import YardError
+from testyard.core.duty import Duty
+from testyard.core.yard import Yard
 from testyard.features import feature_modules
-from testyard.yard import Yard
+from testyard_base.errors import YardError
 
 log = logging.getLogger(__name__)
 

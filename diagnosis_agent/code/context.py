@@ -10,8 +10,8 @@ from diagnosis_agent.knowledge.documents import split_front_matter
 from diagnosis_agent.knowledge.picking import model_picker
 from diagnosis_agent.model import ModelError
 from diagnosis_agent.run import Run
-from diagnosis_agent.search import SearchError, regular_file
 from diagnosis_agent.tools import clip
+from testyard_base.tree_search import SearchError, regular_file
 
 _SKILLS = ("skills/*/SKILL.md", ".*/skills/*/SKILL.md")
 _MAX_SKILLS = 50

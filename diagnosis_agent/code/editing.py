@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from diagnosis_agent.code.reading import relative
-from diagnosis_agent.search import inside, regular_file
 from diagnosis_agent.tools import Refusal, Tool
+from testyard_base.tree_search import inside, regular_file
 
 MAX_EDITED_BYTES = 10_000_000
 

@@ -15,8 +15,8 @@ from diagnosis_agent.code.patches import is_protected, violations, weakened_test
 from diagnosis_agent.code.proof import Done
 from diagnosis_agent.code.reading import relative
 from diagnosis_agent.code.workspace import Workspace
-from diagnosis_agent.search import inside
 from diagnosis_agent.tools import Hook, Progress, Refusal, Tool, clip
+from testyard_base.tree_search import inside
 
 MAX_TITLE = 100
 _NEEDS = {

@@ -16,12 +16,12 @@ from diagnosis_agent.code.proof import Done, Proof
 from diagnosis_agent.code.reading import reading_tools
 from diagnosis_agent.code.sandbox import Sandbox
 from diagnosis_agent.code.workspace import Workspace, unpack
-from diagnosis_agent.errors import AgentError
 from diagnosis_agent.loop import run_loop
 from diagnosis_agent.model import ModelError
 from diagnosis_agent.protocol import Ending, Job, Reason
 from diagnosis_agent.run import Ended, Run
 from diagnosis_agent.tools import NoArguments, Profile, Tool, clip
+from testyard_base.errors import AgentError
 
 SYSTEM = """\
 You are a careful engineer with a repository at /sandbox/workspace. Make the smallest change that does

@@ -7,9 +7,9 @@ from pydantic import BaseModel, Field
 from diagnosis_agent.code.contract import CodeInput, CodeResult, Ran
 from diagnosis_agent.code.sandbox import Sandbox
 from diagnosis_agent.code.workspace import Workspace, unpack
-from diagnosis_agent.errors import AgentError
 from diagnosis_agent.run import Run
 from diagnosis_agent.tools import Finish, Refusal
+from testyard_base.errors import AgentError
 
 _NOT_RUN = (126, 127)  # the shell could not start the command
 

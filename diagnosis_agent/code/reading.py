@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 
 from diagnosis_agent.code.sandbox import WORKSPACE
 from diagnosis_agent.locate.ranking import locate
-from diagnosis_agent.search import Caps, read_lines, search
 from diagnosis_agent.tools import Tool
+from testyard_base.tree_search import Caps, read_lines, search
 
 _READ_CAPS = Caps(line_chars=2000, total_chars=30_000)
 

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import IO
 
 from diagnosis_agent.code.contract import Ran
-from diagnosis_agent.errors import AgentError
+from testyard_base.errors import AgentError
 
 WORKSPACE = "/sandbox/workspace"
 HOME = "/sandbox/home"

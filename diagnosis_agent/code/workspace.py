@@ -9,7 +9,7 @@ from tempfile import mkdtemp
 from diagnosis_agent.code.contract import MAX_PATCH_BYTES, Ran
 from diagnosis_agent.code.patches import DIFF_OPTIONS, Patch
 from diagnosis_agent.code.sandbox import HOME, WORKSPACE, Sandbox
-from diagnosis_agent.errors import AgentError
+from testyard_base.errors import AgentError
 
 _GIT = f"git --git-dir=/record --work-tree={WORKSPACE}"
 # Unpacking keeps a file's size and time but not its inode; without this git would read every file again.

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from diagnosis_agent.markdown import fenced
 from diagnosis_agent.usage import Usage
+from testyard_base.markdown import fenced
 
 Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")]
 Title = Annotated[str, Field(min_length=1, max_length=200)]

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from diagnosis_agent import folder
+from diagnosis_agent import run_folder
 from diagnosis_agent.code.contract import Briefing
 from diagnosis_agent.code.reading import relative
 from diagnosis_agent.codemap.codemap import Codemap, CodeTrace, Guide, Id, Link, Location, Place, Prose, Title
 from diagnosis_agent.locate.ranking import locate
-from diagnosis_agent.search import count_lines, read_lines, regular_file
 from diagnosis_agent.tools import Refusal
+from testyard_base.tree_search import count_lines, read_lines, regular_file
 
 MAX_TRACES, MAX_LOCATIONS, MAX_SPAN = 12, 100, 200
 _SHOWN_LINES = 12
@@ -37,7 +37,7 @@ class Conclude(BaseModel):
 
 
 class Draft:
-    def __init__(self, tree: Path, run: folder.RunFolder, briefing: Briefing) -> None:
+    def __init__(self, tree: Path, run: run_folder.RunFolder, briefing: Briefing) -> None:
         self._tree, self._file = tree.resolve(), run.ending.with_name("codemap.json")
         title = briefing.request.strip().partition("\n")[0][:200]
         self.map = Codemap(question=briefing.request, commit=briefing.commit, title=title)
@@ -124,5 +124,5 @@ class Draft:
         return {location.id for location in self.map.locations()}
 
     def _saved(self) -> str:
-        folder.replace(self._file, self.map)
+        run_folder.replace(self._file, self.map)
         return f"Saved. The map has {len(self.map.traces)} traces and {len(self._ids())} locations."

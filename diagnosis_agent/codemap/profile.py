@@ -11,12 +11,12 @@ from diagnosis_agent.code.reading import reading_tools
 from diagnosis_agent.code.workspace import unpack
 from diagnosis_agent.codemap.codemap import Link
 from diagnosis_agent.codemap.draft import Conclude, Draft, PutLocation, PutTrace, Remove
-from diagnosis_agent.errors import AgentError
-from diagnosis_agent.folder import RunFolder
 from diagnosis_agent.loop import run_loop
 from diagnosis_agent.protocol import Ending, Job, Reason
 from diagnosis_agent.run import Run
+from diagnosis_agent.run_folder import RunFolder
 from diagnosis_agent.tools import Finish, Hook, Profile, Progress, Tool
+from testyard_base.errors import AgentError
 
 SYSTEM = """\
 You answer a question about a repository with a codemap: a few traces, each following one flow through the

@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol, Self
 from pydantic import BaseModel, Field, model_validator
 
 from diagnosis_agent.protocol import Limits
-from diagnosis_agent.report import Citation, Diagnosis
+from failure_analysis.diagnosis import Citation, Diagnosis
 
 FINAL_TURNS = 2  # one to submit, and one to mend a false citation
 

@@ -11,9 +11,9 @@ from diagnosis_agent.diagnose.prompting import render
 from diagnosis_agent.diagnose.toolbox import SUBMIT, check_citations, investigating_tools, submit_tool
 from diagnosis_agent.loop import run_loop
 from diagnosis_agent.protocol import Ending, Reason
-from diagnosis_agent.report import Citation
 from diagnosis_agent.run import Run
 from diagnosis_agent.tools import Finish, Profile, Refusal, Tool
+from failure_analysis.diagnosis import Citation
 
 PLANNING_TURNS = 2
 POST = "post_findings"

@@ -8,13 +8,13 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from diagnosis_agent.diagnose.case import CheckCitations, Checked, CompareLog, ReadLog, SearchLogs
-from diagnosis_agent.errors import AgentError
-from diagnosis_agent.logs import reading
-from diagnosis_agent.logs.evidence import Excerpt, find_evidence
-from diagnosis_agent.logs.lines import Line, numbered
-from diagnosis_agent.logs.searching import search
-from diagnosis_agent.masking import Masker
-from diagnosis_agent.report import Citation
+from failure_analysis.diagnosis import Citation
+from failure_analysis.logs import reading
+from failure_analysis.logs.evidence import Excerpt, find_evidence
+from failure_analysis.logs.lines import Line, numbered
+from failure_analysis.logs.searching import search
+from testyard_base.errors import AgentError
+from testyard_base.masking import Masker
 
 MOST_MATCHES = 100
 MOST_LINES = 1000

@@ -1,7 +1,7 @@
 """The report that a run leaves, however it ended."""
 
 from diagnosis_agent.protocol import Ending, Reason
-from diagnosis_agent.report import Diagnosis, Verdict
+from failure_analysis.diagnosis import Diagnosis, Verdict
 
 OUT_OF_BUDGET = (Reason.STEP_LIMIT, Reason.TIME_LIMIT, Reason.COST_LIMIT, Reason.TOKEN_LIMIT)
 

@@ -5,22 +5,22 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from diagnosis_agent import rules
 from diagnosis_agent.diagnose.case import Case
 from diagnosis_agent.diagnose.logs import Logs
 from diagnosis_agent.diagnose.outcome import report_of
 from diagnosis_agent.diagnose.profile import investigate
-from diagnosis_agent.folder import RunFolder
 from diagnosis_agent.model import Model
-from diagnosis_agent.report import Diagnosis
 from diagnosis_agent.run import Run
+from diagnosis_agent.run_folder import RunFolder
+from failure_analysis.diagnosis import Diagnosis
+from failure_analysis.rules import by_rules
 
 
 def diagnose_with_model(
-    model: Model, files: Mapping[str, Path], facts: rules.Facts | None = None, hint: str = ""
+    model: Model, files: Mapping[str, Path], facts: by_rules.Facts | None = None, hint: str = ""
 ) -> Diagnosis:
     """Like `rules.diagnose`, whose answer stands if the model gives none. Secrets are masked on the way."""
-    facts = facts or rules.Facts()
+    facts = facts or by_rules.Facts()
     logs = Logs(files, facts.baselines)
     known = {key: value for key, value in asdict(facts).items() if value and key != "baselines"}
     if facts.failure_text:
@@ -28,7 +28,7 @@ def diagnose_with_model(
     case = Case(
         logs=list(files),
         evidence=logs.evidence(facts.tests),
-        rules=rules.diagnose(files, facts),
+        rules=by_rules.diagnose(files, facts),
         snapshot=known,
         hint=hint,
         questions=["compare_with_last_pass"] if facts.baselines else [],

@@ -15,8 +15,8 @@ from diagnosis_agent.diagnose.case import (
     SearchLogs,
     SearchVerdicts,
 )
-from diagnosis_agent.report import Citation, Diagnosis, MachineAdvice, Verdict
 from diagnosis_agent.tools import Finish, NoArguments, Refusal, Tool
+from failure_analysis.diagnosis import Citation, Diagnosis, MachineAdvice, Verdict
 
 SUBMIT = "submit_diagnosis"
 MOST_CITATIONS = 12

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 import charset_normalizer
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from diagnosis_agent.bounded_yaml import load_yaml
-from diagnosis_agent.search import SearchError, regular_file
+from testyard_base.bounded_yaml import load_yaml
+from testyard_base.tree_search import SearchError, regular_file
 
 MAX_DOCUMENT_BYTES = 200_000
 _HOW_TO = {"how-to", "howto", "how_to", "how-tos", "runbook", "runbooks"}

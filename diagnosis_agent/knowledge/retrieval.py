@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from diagnosis_agent import bm25
-from diagnosis_agent.errors import AgentError
 from diagnosis_agent.knowledge.documents import Document, Library
+from testyard_base import bm25
+from testyard_base.errors import AgentError
 
 Picker = Callable[[str, str], list[str]]
 """Given a question and a table of contents, the paths worth reading, best first."""

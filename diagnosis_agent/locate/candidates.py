@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-from diagnosis_agent.bm25 import word_tokens
 from diagnosis_agent.locate.paths import mentioned, prior
 from diagnosis_agent.locate.question import Question
-from diagnosis_agent.search import ripgrep
+from testyard_base.bm25 import word_tokens
+from testyard_base.tree_search import ripgrep
 
 READ_BYTES = 8_000_000
 MAX_FILE_BYTES = 2_000_000

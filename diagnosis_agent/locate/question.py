@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from diagnosis_agent.bm25 import tokenize
+from testyard_base.bm25 import tokenize
 
 MAX_CHARS = 100_000
 TITLE_WEIGHT = 3.0

@@ -9,7 +9,7 @@ from diagnosis_agent.locate.candidates import candidates, list_files
 from diagnosis_agent.locate.paths import prior
 from diagnosis_agent.locate.question import parse_question
 from diagnosis_agent.locate.signals import Scores, Signals
-from diagnosis_agent.search import SearchError
+from testyard_base.tree_search import SearchError
 
 DEFAULT_LIMIT = 30
 _REGIONS_PER_FILE = 6

@@ -8,11 +8,11 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from diagnosis_agent.bm25 import word_tokens
 from diagnosis_agent.locate.candidates import Source
 from diagnosis_agent.locate.outline import pieces
 from diagnosis_agent.locate.paths import mentioned
 from diagnosis_agent.locate.question import WORD, Question, phrases
+from testyard_base.bm25 import word_tokens
 
 Scores = NDArray[np.floating]
 # A transcript in a docstring resembles the question's own example, whatever the question is about.
@@ -126,7 +126,7 @@ class Signals:
         holders = np.bincount(columns, stands_for[rows], minlength=counts.shape[1])
         rarity = np.log(1 + (stands_for.sum() - holders + 0.5) / (holders + 0.5))
         weights = rarity * np.array(list(self.question.terms.values()))
-        damping = 1.2 * (0.25 + 0.75 * lengths / max(lengths.mean(), 1))
+        damping = 1.2 * (0.25 + 0.75 * lengths / max(float(lengths.mean()), 1))
         found = counts[rows, columns]
         scores = np.bincount(rows, weights[columns] * found / (found + damping[rows]), minlength=len(counts))
         return scores.astype(np.float64)

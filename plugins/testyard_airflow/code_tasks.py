@@ -4,7 +4,7 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from testyard.tasks.start import CodeTask, start_code_task
+from testyard.code_tasks.start import CodeTask, start_code_task
 from testyard_airflow.operators import _Operator
 from testyard_airflow.yard import actor, yard
 

@@ -5,7 +5,7 @@ from typing import Any
 from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException
 
-from testyard.access.actor import SYSTEM
+from testyard.core.actor import SYSTEM
 from testyard_airflow.operators import _Operator
 from testyard_airflow.yard import yard
 

@@ -7,19 +7,19 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
-from testyard.batches.advance import advance, reaches
 from testyard.batches.cancel import cancel_submission
-from testyard.batches.dispatch import adopt, run_ended, submit_from_run
 from testyard.batches.queries import get_batch, get_submission
 from testyard.batches.retention import expire
 from testyard.batches.states import Outcome, Step
 from testyard.batches.submit import Submission, submit_plan
-from testyard.errors import BadInput, Forbidden, NotFound
-from testyard.links import Kind, link
-from testyard.repositories import FetchFailed
+from testyard.core.links import Kind, link
+from testyard.git.repositories import FetchFailed
+from testyard.pipeline.advance import advance, reaches
+from testyard.pipeline.dispatch import adopt, run_ended, submit_from_run
 from testyard_airflow.links import WorkbenchLink
 from testyard_airflow.triggers import BatchTrigger, SubmissionTrigger
 from testyard_airflow.yard import actor, yard
+from testyard_base.errors import BadInput, Forbidden, NotFound
 
 # About four hours, since a task that fails for good cancels its batch.
 _PATIENCE: dict[str, Any] = {

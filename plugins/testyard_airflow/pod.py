@@ -7,15 +7,15 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from diagnosis_agent.protocol import Ending, Reason
-from testyard.attempts.attempt import load_attempt
-from testyard.attempts.leases import Claim, claim_attempt, give_up, held_attempt
-from testyard.attempts.local import run_claimed
-from testyard.attempts.manifest import manifest, pod_name
-from testyard.attempts.pods import Pods, why_it_ended
-from testyard.attempts.settings import ClusterSettings
-from testyard.attempts.states import State
-from testyard.attempts.supervision import repeating, supervising
-from testyard.yard import Yard, open_yard
+from testyard.agent_tasks.attempt import load_attempt
+from testyard.agent_tasks.leases import Claim, claim_attempt, give_up, held_attempt
+from testyard.agent_tasks.local import run_claimed
+from testyard.agent_tasks.manifest import manifest, pod_name
+from testyard.agent_tasks.pods import Pods, why_it_ended
+from testyard.agent_tasks.states import State
+from testyard.agent_tasks.supervision import repeating, supervising
+from testyard.core.sections.agent import ClusterSettings
+from testyard.core.yard import Yard, open_yard
 
 
 class AgentRunOperator(KubernetesPodOperator):

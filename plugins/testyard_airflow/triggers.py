@@ -8,9 +8,9 @@ from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TaskSuccessEvent, TriggerEvent
 
-from testyard.batches.advance import Advancer, reaches
 from testyard.batches.queries import get_submission
 from testyard.batches.states import Step
+from testyard.pipeline.advance import Advancer, reaches
 from testyard_airflow.yard import actor, yard
 
 # asyncio's own has a few threads more than the host has cores, which as many silent machines would fill.

@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from testyard.access.actor import Actor
-from testyard.access.services import airflow_actor
-from testyard.yard import Yard, open_yard
+from testyard.batches.airflow_actor import airflow_actor
+from testyard.core.actor import Actor
+from testyard.core.yard import Yard, open_yard
 
 
 @cache

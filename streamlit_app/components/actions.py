@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import streamlit as st
 from pydantic import ValidationError
@@ -18,7 +18,6 @@ from streamlit_app.components.markup import h, show
 from streamlit_app.components.words import sentence
 from streamlit_app.session import REFUSALS
 
-Option = TypeVar("Option")
 Style = Literal["primary", "secondary", "tertiary"]
 Done = str | Callable[[Any], object]
 """What to tell the person afterwards, or a function that makes it from the action's result."""
@@ -64,14 +63,14 @@ class Form:
             st.text_area(label, value, key=key, placeholder=hint, height=30 + 24 * lines)
         return lambda: str(st.session_state[key]).strip()
 
-    def one_of(
+    def one_of[Option](
         self, label: str, options: Mapping[Option, str], chosen: Option | None = None
     ) -> Callable[[], Option]:
         key, listed = f"{self.key}-{label}", list(options)
         st.selectbox(label, listed, listed.index(chosen) if chosen else 0, options.__getitem__, key)
         return lambda: st.session_state[key]
 
-    def some_of(
+    def some_of[Option](
         self, label: str, options: Mapping[Option, str], chosen: Sequence[Option] = ()
     ) -> Callable[[], list[Option]]:
         key = f"{self.key}-{label}"

@@ -5,14 +5,12 @@ another page, wins over a link that is followed now.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import streamlit as st
 
 from streamlit_app.components.parts import refusals_shown
 from streamlit_app.components.words import spoken
-
-Option = TypeVar("Option")
 
 
 def choice[Option](name: str, options: Mapping[Option, str]) -> Option:

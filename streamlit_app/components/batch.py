@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 import streamlit as st
 from markupsafe import Markup
 
+from failure_analysis.reports.cases import Status
 from streamlit_app.components import actions, logs
 from streamlit_app.components.address_bar import choice, search_box, tabs
 from streamlit_app.components.batches import (
@@ -39,8 +40,6 @@ from streamlit_app.components.parts import (
 from streamlit_app.components.trail import show_trail
 from streamlit_app.components.words import duration, sentence, size, spoken, when
 from streamlit_app.session import call, identity, may, yard
-from testyard import orchestrator
-from testyard.access.actor import Actor
 from testyard.batches.batch import Batch
 from testyard.batches.cancel import cancel_batch
 from testyard.batches.files import File, get_file, list_files
@@ -48,9 +47,10 @@ from testyard.batches.live import live_output
 from testyard.batches.queries import batch_history, get_batch
 from testyard.batches.rerun import rerun_batch
 from testyard.batches.states import State
+from testyard.core import airflow_api
+from testyard.core.actor import Actor
+from testyard.core.paging import MAX_LIMIT
 from testyard.machines.overview import list_queue
-from testyard.paging import MAX_LIMIT
-from testyard.triage.cases import Status
 from testyard.triage.details import list_batch_clusters
 from testyard.triage.results import list_results
 
@@ -97,7 +97,7 @@ def _buttons(batch: Batch) -> None:
 
 
 def _facts(batch: Batch) -> Markup:
-    airflow = orchestrator.run_link(yard().settings, batch.dag_id, batch.dag_run_id)
+    airflow = airflow_api.run_link(yard().settings, batch.dag_id, batch.dag_run_id)
     return facts(
         {
             "Submitted": (when(batch.submitted_at), f" by {batch.submitted_by}"),

@@ -10,10 +10,10 @@ from streamlit_app.components.parts import aside, badge, bar, folded, muted, rev
 from streamlit_app.components.words import count, duration, spoken, when
 from streamlit_app.session import call
 from testyard.batches.batch import Batch
-from testyard.batches.findings import Cause, submission_causes
 from testyard.batches.submit import Submitted
 from testyard.triage.history import BatchCluster
 from testyard.triage.results import Result
+from testyard.triage.submission_causes import Cause, submission_causes
 
 
 def show_batches(batches: Sequence[Batch], of_one_run: bool = False) -> None:

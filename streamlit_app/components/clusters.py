@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from diagnosis_agent.report import Verdict
+from failure_analysis.diagnosis import Verdict
 from streamlit_app.components.markup import h, link, show
 from streamlit_app.components.parts import muted, table
 from streamlit_app.components.words import count, spoken

@@ -23,11 +23,11 @@ from streamlit_app.components.parts import (
 )
 from streamlit_app.components.words import count
 from streamlit_app.session import call, may
-from testyard.access.actor import Role
-from testyard.attempts.queries import Task
+from testyard.agent_tasks.queries import Task
 from testyard.batches.queries import list_configured
-from testyard.tasks.changes import Change, SessionPatch, approve_secrets, export_patch
-from testyard.tasks.stages import Stage
+from testyard.code_tasks.changes import Change, SessionPatch, approve_secrets, export_patch
+from testyard.code_tasks.stages import Stage
+from testyard.core.actor import Role
 
 LONGEST_DIFF = 3000
 _TONES = {"+": "green", "-": "red", "@": "grey"}

@@ -4,16 +4,16 @@ import streamlit as st
 from markupsafe import Markup
 
 from diagnosis_agent.codemap.codemap import Location
-from diagnosis_agent.logs.lines import Line
+from failure_analysis.logs.lines import Line
 from streamlit_app.components import actions
 from streamlit_app.components.logs import excerpt, numbered
 from streamlit_app.components.markup import h, show
 from streamlit_app.components.parts import aside, callout, commit, empty, muted, prose, section, side_by_side
 from streamlit_app.components.words import count
 from streamlit_app.session import call
-from testyard.attempts.queries import Task
-from testyard.errors import NotFound
-from testyard.tasks.codemaps import get_codemap, save_codemap
+from testyard.agent_tasks.queries import Task
+from testyard.code_tasks.codemaps import get_codemap, save_codemap
+from testyard_base.errors import NotFound
 
 LOOK = """
 graph [rankdir=LR, fontname="sans-serif", fontsize=11, color="#dfe3ea", style=rounded, labeljust=l]

@@ -7,8 +7,8 @@ from typing import cast
 import streamlit as st
 from markupsafe import Markup
 
-from diagnosis_agent.logs.lines import Line
-from diagnosis_agent.report import Citation
+from failure_analysis.diagnosis import Citation
+from failure_analysis.logs.lines import Line
 from streamlit_app.components.address_bar import search_box
 from streamlit_app.components.markup import address, h, inside, show
 from streamlit_app.components.parts import empty, muted, side_by_side

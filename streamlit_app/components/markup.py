@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import streamlit as st
 from markupsafe import Markup, escape
 
-from testyard.links import PAGES, Kind
+from testyard.core.links import PAGES, Kind
 
 
 def h(element: str, /, *children: object, **attributes: object) -> Markup:

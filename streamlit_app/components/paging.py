@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import streamlit as st
 
 from streamlit_app.components.markup import show
 from streamlit_app.components.parts import muted, side_by_side
-from testyard.paging import Page
-
-Item = TypeVar("Item")
+from testyard.core.paging import Page
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import streamlit as st
 from markupsafe import Markup
@@ -11,8 +10,6 @@ from streamlit.delta_generator import DeltaGenerator
 from streamlit_app.components.markup import h, inside, joined, show
 from streamlit_app.components.words import sentence, spoken
 from streamlit_app.session import REFUSALS
-
-Item = TypeVar("Item")
 
 _STATES = {
     "red": "new returned failed errored build_failed timed_out quarantined dead rejected refused error",

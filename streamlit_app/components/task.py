@@ -24,12 +24,12 @@ from streamlit_app.components.parts import (
 from streamlit_app.components.traces import show_traces
 from streamlit_app.components.words import dollars, duration, when
 from streamlit_app.session import call
-from testyard.attempts.actions import follow_up, share_task, steer_task, stop_task
-from testyard.attempts.queries import Session, Task, TaskDetail, get_task
-from testyard.attempts.states import State, Visibility
-from testyard.attempts.tasks import Started
-from testyard.tasks.changes import get_change
-from testyard.tasks.stages import UNDER_WAY, Stage
+from testyard.agent_tasks.actions import follow_up, share_task, steer_task, stop_task
+from testyard.agent_tasks.creation import Started
+from testyard.agent_tasks.queries import Session, Task, TaskDetail, get_task
+from testyard.agent_tasks.states import State, Visibility
+from testyard.code_tasks.changes import get_change
+from testyard.code_tasks.stages import UNDER_WAY, Stage
 
 KINDS = {"diagnosis": "Diagnosis", "code": "Code task", "codemap": "Codemap"}
 VISIBILITIES = {

@@ -7,8 +7,8 @@ from streamlit_app.components.markup import h, show
 from streamlit_app.components.parts import badge, empty, folded, muted, prose
 from streamlit_app.components.words import clock, count
 from streamlit_app.session import call
-from testyard.attempts.queries import Trace, list_traces
-from testyard.paging import MAX_LIMIT
+from testyard.agent_tasks.queries import Trace, list_traces
+from testyard.core.paging import MAX_LIMIT
 
 LATEST = 200
 TONES = {"reply": "blue", "test": "green", "steering": "amber"}

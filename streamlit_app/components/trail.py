@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from diagnosis_agent.report import Verdict
+from failure_analysis.diagnosis import Verdict
 from streamlit_app.components.markup import h, link
 from streamlit_app.components.parts import aside, section, table
 from streamlit_app.components.words import spoken, when
 from streamlit_app.session import call
-from testyard.audit import Entry
-from testyard.links import PAGES
+from testyard.core.audit import Entry
+from testyard.core.links import PAGES
 from testyard.monitoring.trail import list_entries
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from markupsafe import Markup
 
-from diagnosis_agent.report import Diagnosis
+from failure_analysis.diagnosis import Diagnosis
 from streamlit_app import session
 from streamlit_app.components import actions
 from streamlit_app.components.evaluations import cost, number

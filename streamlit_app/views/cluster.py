@@ -29,12 +29,12 @@ from streamlit_app.components.traces import show_traces
 from streamlit_app.components.trail import show_trail
 from streamlit_app.components.words import count, sentence, when
 from streamlit_app.session import call, linked, may
-from testyard.attempts.diagnoses import list_diagnosis_links
-from testyard.attempts.queries import list_tasks
+from testyard.agent_tasks.queries import list_tasks
 from testyard.batches.batch import Batch
 from testyard.batches.queries import get_batch
 from testyard.bisection.actions import get_bisection, list_bisections
 from testyard.bisection.record import Bisection
+from testyard.diagnoses.requesting import list_diagnosis_links
 from testyard.triage.context import FailedTest
 from testyard.triage.details import ClusterDetail, list_cluster_tests, list_sightings, show_cluster
 from testyard.triage.inbox import Filter, View, list_clusters

@@ -29,7 +29,8 @@ from streamlit_app.components.timeline import show_timeline
 from streamlit_app.components.trail import who_did_what
 from streamlit_app.components.words import count, duration, sentence, when
 from streamlit_app.session import call, linked, may
-from testyard.access.actor import EVERY_PROJECT, Role
+from testyard.core.actor import EVERY_PROJECT, Role
+from testyard.machines.maintenance import drain_machine, return_machine
 from testyard.machines.overview import (
     MachineView,
     PoolView,
@@ -40,7 +41,6 @@ from testyard.machines.overview import (
     machine_timeline,
 )
 from testyard.machines.preserving import get_hold, list_holds
-from testyard.machines.upkeep import drain_machine, return_machine
 
 OUT = ("quarantined", "draining", "offline")
 HOURS = {24: "24 hours", 3: "3 hours", 168: "7 days"}

@@ -23,8 +23,8 @@ from streamlit_app.components.parts import (
 from streamlit_app.components.trail import who_did_what
 from streamlit_app.components.words import when
 from streamlit_app.session import call, linked, may
-from testyard.access.actor import Role
 from testyard.batches.queries import get_submission
+from testyard.core.actor import Role
 from testyard.merge_requests.record import Stage, SuiteChoice, TrackedRequest
 from testyard.merge_requests.review import (
     approve_commit,

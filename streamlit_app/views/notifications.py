@@ -23,7 +23,7 @@ from streamlit_app.components.parts import (
 from streamlit_app.components.trail import who_did_what
 from streamlit_app.components.words import count, spoken, when
 from streamlit_app.session import call, linked, may
-from testyard.access.actor import Role
+from testyard.core.actor import Role
 from testyard.outbox.events import Event, EventState
 from testyard.outbox.review import list_events, replay_destination, replay_event, show_event
 

@@ -11,11 +11,11 @@ from streamlit_app.components.parts import badge, empty, heading, side_by_side, 
 from streamlit_app.components.task import KINDS, VISIBILITIES, show_task, started
 from streamlit_app.components.words import spoken, when
 from streamlit_app.session import actor, call, linked, may, yard
-from testyard.access.actor import EVERY_PROJECT
-from testyard.attempts.queries import get_task, list_tasks
+from testyard.agent_tasks.queries import get_task, list_tasks
 from testyard.batches.queries import SuiteEntry, list_configured
-from testyard.tasks.codemaps import CodeQuestion, start_codemap
-from testyard.tasks.start import CodeTask, list_repositories, start_code_task
+from testyard.code_tasks.codemaps import CodeQuestion, start_codemap
+from testyard.code_tasks.start import CodeTask, list_repositories, start_code_task
+from testyard.core.actor import EVERY_PROJECT
 
 Places = dict[tuple[str, str], str]
 """Labels, by project and repository."""

@@ -9,7 +9,7 @@ import httpx
 import psutil
 
 from tests.support.waiting import free_port
-from testyard.orchestrator import Airflow
+from testyard.core.airflow_api import Airflow
 from testyard.stack import embedded_airflow
 from testyard.stack.services import Service, Supervisor
 from testyard.stack.up import Stack

@@ -1,9 +1,9 @@
 """A small repository with a failing test, and the scripted steps that mend it."""
 
 from tests.support.model_server import call
-from testyard.access.actor import SYSTEM
-from testyard.attempts.local import run_here
-from testyard.attempts.queries import get_task, list_traces
+from testyard.agent_tasks.local import run_here
+from testyard.agent_tasks.queries import get_task, list_traces
+from testyard.core.actor import SYSTEM
 from testyard.outbox.delivery import drain
 
 FILES = {

@@ -3,11 +3,11 @@
 from tests.support.model_server import call
 from tests.support.nights import crashed, night
 from tests.support.waiting import wait_for
-from testyard.access.actor import SYSTEM
-from testyard.attempts.queries import get_task, list_traces
-from testyard.attempts.snapshots import diagnosis_task
-from testyard.attempts.states import UNFINISHED
-from testyard.attempts.tasks import NewTask, create_task
+from testyard.agent_tasks.creation import NewTask, create_task
+from testyard.agent_tasks.queries import get_task, list_traces
+from testyard.agent_tasks.states import UNFINISHED
+from testyard.core.actor import SYSTEM
+from testyard.diagnoses.snapshots import diagnosis_task
 
 LOG = "collected 1 item\nERROR: page 7 is missing\n1 failed\n"
 

@@ -7,7 +7,7 @@ import yaml
 
 from tests.support.git_project import GitProject
 from tests.support.model_server import call
-from testyard.access.actor import SYSTEM
+from testyard.core.actor import SYSTEM
 from testyard.evaluation.planning import Plan, plan_run
 from testyard.evaluation.running import Driver
 

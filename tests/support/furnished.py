@@ -5,16 +5,18 @@ All that is the project's own business has MARK in it, so a leak can be searched
 
 import yaml
 
-from diagnosis_agent.report import Verdict
+from failure_analysis.diagnosis import Verdict
 from tests.support.git_project import GitProject
 from tests.support.nights import crashed, night, overflowed, passed
-from testyard.access.actor import SYSTEM, Actor, Role
 from testyard.access.tokens import create_token
-from testyard.attempts.tables import sessions
-from testyard.batches.advance import advance
+from testyard.agent_tasks.tables import sessions
 from testyard.batches.states import Step
 from testyard.batches.submit import Submission, submit
 from testyard.bisection.actions import start_bisection
+from testyard.code_tasks.codemaps import CodeQuestion, start_codemap
+from testyard.code_tasks.start import CodeTask, start_code_task
+from testyard.code_tasks.tables import patches
+from testyard.core.actor import SYSTEM, Actor, Role
 from testyard.evaluation.planning import Plan, plan_run
 from testyard.evaluation.running import Driver
 from testyard.machines.overview import list_pools
@@ -22,10 +24,8 @@ from testyard.machines.preserving import hold_batch
 from testyard.merge_requests.tables import merge_requests
 from testyard.outbox.events import Key, publish
 from testyard.outbox.tables import outbox_events
+from testyard.pipeline.advance import advance
 from testyard.selection.tables import selection_checks
-from testyard.tasks.codemaps import CodeQuestion, start_codemap
-from testyard.tasks.start import CodeTask, start_code_task
-from testyard.tasks.tables import patches
 from testyard.triage.clusters import Seen
 from testyard.triage.details import show_cluster
 from testyard.triage.known_issues import save_known_issue

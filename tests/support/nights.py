@@ -1,8 +1,8 @@
 """Batches with made-up results, taken in by triage as the real ones are."""
 
-from testyard.access.actor import Actor, Role
+from failure_analysis.reports.cases import Case, Status
 from testyard.batches.tables import artifacts, batches, submissions
-from testyard.triage.cases import Case, Status
+from testyard.core.actor import Actor, Role
 from testyard.triage.history import batch_clusters
 from testyard.triage.intake import take_in
 

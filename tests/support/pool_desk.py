@@ -6,11 +6,11 @@ from itertools import count
 from machine_pool import holds, machines
 from machine_pool.admission import Need
 from machine_pool.health import Result
+from testyard.core.store import database
 from testyard.machines import duties, reserving
 from testyard.machines.acquiring import acquire
 from testyard.machines.cleaning import clean
 from testyard.machines.pools import all_pools
-from testyard.store import database
 
 FRIDAY_EVENING = datetime(2027, 1, 8, 20, tzinfo=UTC).timestamp()
 MINUTE, HOUR = 60, 3600

@@ -4,11 +4,11 @@ import psutil
 from sqlalchemy import select
 
 from machine_pool import tables
-from testyard.access.actor import SYSTEM
 from testyard.batches.files import get_file
-from testyard.batches.foreground import Foreground
 from testyard.batches.queries import get_submission
 from testyard.batches.submit import Submission
+from testyard.core.actor import SYSTEM
+from testyard.pipeline.foreground import Foreground
 
 
 def run_suite(yard, path, **request):

@@ -1,6 +1,6 @@
 """The worker's part in access."""
 
-from testyard.access.repeats import forget_old_keys
-from testyard.duty import Duty
+from testyard.access.idempotency import forget_old_keys
+from testyard.core.duty import Duty
 
 DUTIES = [Duty("forget old idempotency keys", 3600, forget_old_keys)]

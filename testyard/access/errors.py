@@ -1,6 +1,6 @@
 """Why a caller could not be identified."""
 
-from testyard.errors import Forbidden, YardError
+from testyard_base.errors import Forbidden, YardError
 
 
 class NotSignedIn(Forbidden):

@@ -1,7 +1,7 @@
 """What callers can learn about themselves."""
 
-from testyard.access.actor import Actor
-from testyard.yard import Yard
+from testyard.core.actor import Actor
+from testyard.core.yard import Yard
 
 
 def who_am_i(yard: Yard, actor: Actor) -> Actor:

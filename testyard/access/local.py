@@ -3,7 +3,7 @@
 import getpass
 import os
 
-from testyard.access.actor import EVERY_PROJECT, Actor, Role
+from testyard.core.actor import EVERY_PROJECT, Actor, Role
 
 
 def local_actor() -> Actor:

@@ -7,7 +7,7 @@ import httpx
 import jwt
 
 from testyard.access.errors import NotSignedIn, ProviderUnavailable
-from testyard.access.settings import OidcSettings
+from testyard.core.sections.access import OidcSettings
 
 ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 CLOCK_SKEW_SECONDS = 60

@@ -5,15 +5,15 @@ from typing import Any
 
 from sqlalchemy import select
 
-from testyard.access.actor import SYSTEM, Actor, Role
 from testyard.access.errors import NotSignedIn
 from testyard.access.hashing import hashed
-from testyard.access.services import SERVICE_PREFIX
-from testyard.access.settings import OidcSettings
 from testyard.access.tables import people
-from testyard.store.inserts import insert_if_new
-from testyard.store.schema import NAME_LENGTH
-from testyard.yard import Yard
+from testyard.batches.airflow_actor import SERVICE_PREFIX
+from testyard.core.actor import SYSTEM, Actor, Role
+from testyard.core.sections.access import OidcSettings
+from testyard.core.store.inserts import insert_if_new
+from testyard.core.store.schema import NAME_LENGTH
+from testyard.core.yard import Yard
 
 _SUFFIX = 16  # digits that tell apart two people who ask for one name
 

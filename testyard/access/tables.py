@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, Column, Index
 
-from testyard.store.schema import LongText, Name, Time, Word, id_column, table
+from testyard.core.store.schema import LongText, Name, Time, Word, id_column, table
 
 people = table(
     "people",

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, select, true
 
-from testyard import audit
-from testyard.access.actor import Actor, Role
 from testyard.access.hashing import hashed
-from testyard.access.services import AIRFLOW, SERVICE_PREFIX
 from testyard.access.tables import tokens
-from testyard.errors import BadInput, Conflict, Forbidden, NotFound
-from testyard.store import clock
-from testyard.store.inserts import insert_if_new
-from testyard.store.schema import NAME_LENGTH
-from testyard.yard import Yard
+from testyard.batches.airflow_actor import AIRFLOW, SERVICE_PREFIX
+from testyard.core import audit
+from testyard.core.actor import Actor, Role
+from testyard.core.store import clock
+from testyard.core.store.inserts import insert_if_new
+from testyard.core.store.schema import NAME_LENGTH
+from testyard.core.yard import Yard
+from testyard_base.errors import BadInput, Conflict, Forbidden, NotFound
 
 SECRET_PREFIX = "tyt_"
 MAX_DAYS = 3650

@@ -8,7 +8,7 @@ from testyard.api import files, monitoring, progress, runner, webhooks
 from testyard.api.problems import Problem, explain_errors
 from testyard.api.rate_limit import RateLimit
 from testyard.api.routes import bound_routes
-from testyard.yard import Yard
+from testyard.core.yard import Yard
 
 MAX_BODY_BYTES = 8_000_000
 MAX_RUNNER_BODY_BYTES = 40_000_000  # an agent's ending carries its patch

@@ -16,7 +16,7 @@ from testyard.api.binding import PREFIX
 from testyard.api.statuses import ERRORS
 from testyard.api.table import BINDINGS
 from testyard.batches.batch import Batch
-from testyard.errors import BadInput, YardError
+from testyard_base.errors import BadInput, YardError
 
 if TYPE_CHECKING:
     from testyard.uploads.files import SentFile

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from testyard.access.actor import Actor
 from testyard.access.errors import NotSignedIn
 from testyard.access.sign_in import actor_from_token
-from testyard.yard import Yard
+from testyard.core.actor import Actor
+from testyard.core.yard import Yard
 
 
 async def _yard(request: Request) -> Yard:

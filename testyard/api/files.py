@@ -10,15 +10,15 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from starlette.datastructures import FormData
 
-from testyard.access.actor import Role
 from testyard.api.binding import PREFIX
 from testyard.api.dependencies import CurrentActor, CurrentYard
 from testyard.api.routes import IdempotencyKey
 from testyard.batches.batch import Batch
 from testyard.batches.files import get_file
-from testyard.errors import BadInput
+from testyard.core.actor import Role
 from testyard.uploads.files import MAX_BYTES, MAX_FILES, SentFile
 from testyard.uploads.upload import Upload, upload_results
+from testyard_base.errors import BadInput
 
 router = APIRouter(prefix=PREFIX, tags=["batches"])
 

@@ -12,9 +12,9 @@ from testyard.access.sign_in import actor_from_token
 from testyard.api.binding import PREFIX
 from testyard.api.dependencies import BearerToken, CurrentActor, CurrentYard
 from testyard.api.routes import encode
-from testyard.errors import YardError
 from testyard.monitoring.health import STORE_DOWN
 from testyard.monitoring.trail import News, read_news
+from testyard_base.errors import YardError
 
 POLL_SECONDS = 0.5
 SEND_SECONDS = 60

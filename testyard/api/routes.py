@@ -8,12 +8,12 @@ from fastapi import APIRouter, Body, Header, Path, Query, Response
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from testyard.access.actor import Actor
-from testyard.access.repeats import caller_key, once
+from testyard.access.idempotency import caller_key, once
 from testyard.api.binding import PREFIX, Binding
 from testyard.api.dependencies import CurrentActor, CurrentYard
 from testyard.api.table import BINDINGS
-from testyard.yard import Yard
+from testyard.core.actor import Actor
+from testyard.core.yard import Yard
 
 IdempotencyKey = Annotated[
     str | None,

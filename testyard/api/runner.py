@@ -11,13 +11,13 @@ from fastapi import APIRouter, Depends, HTTPException
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from diagnosis_agent.folder import RunFolder
 from diagnosis_agent.protocol import Orders, Update
+from diagnosis_agent.run_folder import RunFolder
+from testyard.agent_tasks.leases import Claim, LeaseLost, exchange, held_attempt
+from testyard.agent_tasks.local import scratch
+from testyard.agent_tasks.supervision import stage
 from testyard.api.dependencies import CurrentYard
-from testyard.attempts.leases import Claim, LeaseLost, exchange, held_attempt
-from testyard.attempts.local import scratch
-from testyard.attempts.supervision import stage
-from testyard.yard import Yard
+from testyard.core.yard import Yard
 
 router = APIRouter(prefix="/api/v1/runner/attempts/{attempt_id}", tags=["runner"])
 

@@ -1,9 +1,8 @@
 """Which HTTP status stands for which error, for the server and for the client."""
 
-from diagnosis_agent.errors import AgentError
 from machine_pool.errors import PoolError, Unknown
 from testyard.access.errors import NotSignedIn, ProviderUnavailable
-from testyard.errors import BadInput, Conflict, Forbidden, NotFound, YardError
+from testyard_base.errors import AgentError, BadInput, Conflict, Forbidden, NotFound, YardError
 
 ERRORS: dict[int, type[YardError]] = {
     400: BadInput,

@@ -1,1 +1,1 @@
-"""Batches: one shard of one matrix cell of a suite, from submission to cleaning."""
+"""Batches as records: submitting, cancelling and looking at them. `pipeline` moves them."""

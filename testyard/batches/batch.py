@@ -7,7 +7,7 @@ from sqlalchemy import Connection, RowMapping, select
 
 from testyard.batches.states import ENDED, Origin, Outcome, State, Step
 from testyard.batches.tables import batches
-from testyard.errors import NotFound
+from testyard_base.errors import NotFound
 
 
 @dataclass(frozen=True)

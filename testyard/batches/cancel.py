@@ -2,13 +2,13 @@
 
 from sqlalchemy import Connection, select
 
-from testyard import audit
-from testyard.access.actor import Actor, Role
 from testyard.batches.batch import Batch, load_batch
 from testyard.batches.states import ENDED
 from testyard.batches.tables import batches, submissions
-from testyard.errors import Conflict, NotFound
-from testyard.yard import Yard
+from testyard.core import audit
+from testyard.core.actor import Actor, Role
+from testyard.core.yard import Yard
+from testyard_base.errors import Conflict, NotFound
 
 _LIVE = batches.c.state.not_in(ENDED) & batches.c.cancelled_by.is_(None)
 

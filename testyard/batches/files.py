@@ -5,15 +5,15 @@ from pathlib import Path
 
 from sqlalchemy import RowMapping, select
 
-from diagnosis_agent.logs.lines import Line
-from diagnosis_agent.logs.reading import count_lines, read_range
-from diagnosis_agent.logs.searching import Matches, search
-from testyard.access.actor import Actor
+from failure_analysis.logs.lines import Line
+from failure_analysis.logs.reading import count_lines, read_range
+from failure_analysis.logs.searching import Matches, search
 from testyard.batches.queries import get_batch
 from testyard.batches.tables import artifacts
-from testyard.errors import BadInput, NotFound
-from testyard.paging import Page, page
-from testyard.yard import Yard
+from testyard.core.actor import Actor
+from testyard.core.paging import Page, page
+from testyard.core.yard import Yard
+from testyard_base.errors import BadInput, NotFound
 
 MAX_LINES = 2000
 

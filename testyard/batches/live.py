@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from diagnosis_agent.logs.lines import clean
-from diagnosis_agent.masking import Masker
+from failure_analysis.logs.lines import clean
 from machine_pool.errors import PoolError
 from machine_pool.hosts import Host
-from testyard.access.actor import Actor
 from testyard.batches.queries import get_batch
 from testyard.batches.secrets import masker_of
 from testyard.batches.states import State
 from testyard.batches.tables import batches, live_logs
-from testyard.errors import BadInput
+from testyard.core.actor import Actor
+from testyard.core.store import clock
+from testyard.core.store.inserts import insert_if_new
+from testyard.core.yard import Yard
 from testyard.machines import reserving
-from testyard.store import clock
-from testyard.store.inserts import insert_if_new
-from testyard.yard import Yard
+from testyard_base.errors import BadInput
+from testyard_base.masking import Masker
 
 TAIL_BYTES = 32_000
 MAX_MACHINES = 16

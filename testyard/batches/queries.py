@@ -5,15 +5,15 @@ from typing import Any
 
 from sqlalchemy import Connection, RowMapping, select
 
-from testyard import audit
-from testyard.access.actor import EVERY_PROJECT, Actor, Role
 from testyard.batches.batch import Batch, load_batch, select_batches
 from testyard.batches.states import Origin, Outcome, State
 from testyard.batches.tables import batches, submissions
-from testyard.errors import NotFound
-from testyard.paging import Page, page
+from testyard.core import audit
+from testyard.core.actor import EVERY_PROJECT, Actor, Role
+from testyard.core.paging import Page, page
+from testyard.core.yard import Yard
 from testyard.suites.files import configured_plans, configured_suites
-from testyard.yard import Yard
+from testyard_base.errors import NotFound
 
 # Of several batches' outcomes, the first of these speaks for all.
 _WORST_FIRST = (

@@ -2,14 +2,14 @@
 
 from sqlalchemy import select
 
-from testyard.access.actor import Actor, Role
 from testyard.batches.queries import get_batch
 from testyard.batches.states import Origin
 from testyard.batches.submit import Submission, Submitted, place, prepare
 from testyard.batches.tables import batches, test_lists
-from testyard.errors import BadInput
+from testyard.core.actor import Actor, Role
+from testyard.core.yard import Yard
 from testyard.suites.suite import Suite
-from testyard.yard import Yard
+from testyard_base.errors import BadInput
 
 
 def rerun_batch(

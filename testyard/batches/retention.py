@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from testyard.batches.states import ENDED, Step
 from testyard.batches.tables import batches
-from testyard.yard import Yard
+from testyard.core.yard import Yard
 
 CACHE_SECONDS = 2 * 86400
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from diagnosis_agent.masking import Masker
-from testyard.secrets import reveal
-from testyard.settings import Settings
+from testyard.core.secrets import reveal
+from testyard.core.settings import Settings
+from testyard_base.masking import Masker
 
 
 def secrets_of(settings: Settings, row: Mapping[Any, Any]) -> dict[str, str]:

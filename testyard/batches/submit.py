@@ -9,22 +9,23 @@ from sqlalchemy import Connection, select
 from sqlalchemy.exc import IntegrityError
 
 from machine_pool.errors import PoolError
-from testyard import audit, repositories
-from testyard.access.actor import EVERY_PROJECT, Actor, Role
-from testyard.batches.needs import check_machines
-from testyard.batches.rows import add_batches, add_test_list, digest
+from testyard.batches.creation import add_batches, add_test_list, digest
+from testyard.batches.requirements import check_machines
 from testyard.batches.states import Driver, Origin
 from testyard.batches.supersede import supersede
 from testyard.batches.tables import batches, submissions
-from testyard.errors import BadInput, Conflict, Forbidden
+from testyard.core import audit
+from testyard.core.actor import EVERY_PROJECT, Actor, Role
+from testyard.core.secrets import reveal
+from testyard.core.store import clock
+from testyard.core.yaml_files import explained
+from testyard.core.yard import Yard
+from testyard.git import repositories
 from testyard.merge_requests.tables import merge_requests
-from testyard.secrets import reveal
-from testyard.store import clock
 from testyard.suites.files import configured_plans, configured_suites, suite_for
 from testyard.suites.plan import Plan
 from testyard.suites.suite import Suite
-from testyard.yaml_files import explained
-from testyard.yard import Yard
+from testyard_base.errors import BadInput, Conflict, Forbidden
 
 Pins = dict[tuple[str, str | None], str]  # commits by repository and branch
 

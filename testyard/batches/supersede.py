@@ -5,10 +5,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
-from testyard.access.actor import SYSTEM
 from testyard.batches.cancel import ask_to_cancel
 from testyard.batches.states import State
 from testyard.batches.tables import batches, submissions
+from testyard.core.actor import SYSTEM
 
 Slot = tuple[str, str | None, str]
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, ForeignKey, Index, Integer, Text
 
-from testyard.store.schema import Id, Name, OrderedJson, Time, Word, id_column, table
+from testyard.core.store.schema import Id, Name, OrderedJson, Time, Word, id_column, table
 
 # One request to run a suite, or one run of a plan.
 submissions = table(

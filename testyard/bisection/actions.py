@@ -4,19 +4,20 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
-from testyard import audit, repositories
-from testyard.access.actor import Actor, Role
 from testyard.batches.batch import load_batch
 from testyard.batches.cancel import ask_to_cancel
 from testyard.batches.queries import submission_result
 from testyard.bisection.record import Bisection, Progress, end, load_bisection
 from testyard.bisection.tables import bisections
-from testyard.errors import BadInput, Conflict, NotFound
-from testyard.paging import Page, page
-from testyard.store import clock
-from testyard.store.inserts import insert_if_new
+from testyard.core import audit
+from testyard.core.actor import Actor, Role
+from testyard.core.paging import Page, page
+from testyard.core.store import clock
+from testyard.core.store.inserts import insert_if_new
+from testyard.core.yard import Yard
+from testyard.git import repositories
 from testyard.triage.tables import cluster_branches, clusters, failures, flaky_tests, tests
-from testyard.yard import Yard
+from testyard_base.errors import BadInput, Conflict, NotFound
 
 MAX_TESTS = 10  # a cluster's tests share a cause, so a few of them speak for all
 

@@ -4,15 +4,15 @@ import logging
 
 from sqlalchemy import exists, select
 
-from testyard.access.actor import SYSTEM
 from testyard.batches.tables import batches
 from testyard.bisection.actions import begin
 from testyard.bisection.record import Bisection, Progress
 from testyard.bisection.tables import bisections
-from testyard.duty import Duty
-from testyard.errors import Conflict, YardError
+from testyard.core.actor import SYSTEM
+from testyard.core.duty import Duty
+from testyard.core.yard import Yard
 from testyard.triage.tables import cluster_branches, clusters
-from testyard.yard import Yard
+from testyard_base.errors import Conflict, YardError
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 from sqlalchemy import Connection, RowMapping, select
 
-from testyard import audit
-from testyard.access.actor import Actor
 from testyard.bisection.tables import bisections
-from testyard.errors import Conflict, NotFound
-from testyard.store import clock
+from testyard.core import audit
+from testyard.core.actor import Actor
+from testyard.core.store import clock
+from testyard_base.errors import Conflict, NotFound
 
 
 class Progress(StrEnum):

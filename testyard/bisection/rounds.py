@@ -6,9 +6,6 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
-from diagnosis_agent.masking import Masker
-from testyard import repositories
-from testyard.access.actor import SYSTEM
 from testyard.batches.batch import Batch
 from testyard.batches.queries import submission_result
 from testyard.batches.states import Origin, Outcome, State
@@ -16,15 +13,18 @@ from testyard.batches.submit import Submission, place, prepare
 from testyard.batches.tables import batches
 from testyard.bisection.record import Bisection, Progress, Result, Run, Suspect, change, end
 from testyard.bisection.search import Finding, decide
-from testyard.errors import BadInput
-from testyard.links import link
+from testyard.core.actor import SYSTEM
+from testyard.core.links import link
+from testyard.core.yard import Yard
+from testyard.git import repositories
+from testyard.git.repositories import GitError, git
 from testyard.machines.overview import list_pools
-from testyard.notifications.tell import Notice, alert
+from testyard.notifications.notices import Notice, alert
 from testyard.outbox.events import Key
-from testyard.repositories import GitError, git
 from testyard.suites.suite import Suite
 from testyard.triage.tables import clusters, failures
-from testyard.yard import Yard
+from testyard_base.errors import BadInput
+from testyard_base.masking import Masker
 
 MAX_SUSPECTS = 50
 FETCH_PATIENCE = 3600

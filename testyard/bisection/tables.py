@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, Column, Index, Integer, Text, UniqueConstraint
 
-from testyard.store.schema import Id, Name, Time, Word, id_column, table
+from testyard.core.store.schema import Id, Name, Time, Word, id_column, table
 
 bisections = table(
     "bisections",

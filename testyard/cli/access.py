@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from testyard.cli.arguments import choice
 from testyard.cli.output import AsJson, Cursor, note, print_json, print_table, say, say_next, when
 from testyard.cli.session import call
-from testyard.cli.written import choice
 
 app = typer.Typer()
 token = typer.Typer(help="Tokens for services and for the remote command line.", no_args_is_help=True)
@@ -25,7 +25,7 @@ def create_token(
 ) -> None:
     """Make a token and print it, this once."""
     from testyard.access import tokens
-    from testyard.access.actor import Role
+    from testyard.core.actor import Role
 
     made = call(tokens.create_token, name, choice(Role, role, "--role"), projects, days)
     if as_json:

@@ -7,7 +7,7 @@ import typer
 
 from testyard.cli import session
 from testyard.cli.output import AsJson, note, print_json, print_table, say, when
-from testyard.errors import BadInput
+from testyard_base.errors import BadInput
 
 if TYPE_CHECKING:
     from testyard.batches.submit import Submitted
@@ -37,9 +37,9 @@ def run(
     """
     import signal
 
-    from testyard.batches.foreground import Foreground
     from testyard.batches.submit import Submission
     from testyard.cli.narration import Narrator
+    from testyard.pipeline.foreground import Foreground
     from testyard.suites.files import configured_suites
 
     actor, yard = session.local_user(), session.local_yard()

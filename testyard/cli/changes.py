@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testyard.cli import session, written
+from testyard.cli import arguments, session
 from testyard.cli.batches import note_queued
 from testyard.cli.output import AsJson, note, print_json, print_table, say, when
-from testyard.errors import BadInput
+from testyard_base.errors import BadInput
 
 if TYPE_CHECKING:
     from testyard.bisection.record import Bisection
@@ -46,7 +46,7 @@ def select(
     """Choose the tests that a change can break, with a reason for each."""
     from testyard.selection.selecting import select_tests
 
-    seconds = None if max_time is None else written.seconds(max_time, "--max-time")
+    seconds = None if max_time is None else arguments.seconds(max_time, "--max-time")
     change = _read_change(base, head, diff, repo)
     selection = session.call(select_tests, change, suite, max_tests, seconds)
     submitted = None
@@ -78,7 +78,7 @@ def _read_change(base: str | None, head: str, diff: Path | None, repo: Path) -> 
 
 
 def _show_selection(selection: Selection) -> None:
-    from testyard.fields import format_duration
+    from testyard.core.fields import format_duration
 
     if selection.tests:
         print_table(("TEST", "MODULE", "REASON"), [(t.id, t.module, t.reason) for t in selection.tests])

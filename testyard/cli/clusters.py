@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testyard.cli import session, written
+from testyard.cli import arguments, session
 from testyard.cli.output import AsJson, Cursor, print_json, print_table, say, say_next, when
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def list_(
     """List clusters, those that need a person first."""
     from testyard.triage.inbox import Filter, View, list_clusters
 
-    where = Filter(written.choice(View, view, "--view"), project, suite, branch, text=text)
+    where = Filter(arguments.choice(View, view, "--view"), project, suite, branch, text=text)
     found = session.call(list_clusters, where, cursor, limit)
     if as_json:
         return print_json(found)
@@ -81,10 +81,10 @@ def claim(cluster: int, drop: bool = False, version: Version = None, as_json: As
 @group.command()
 def verdict(clusters: list[int], name: VerdictName = None, note: str = "", as_json: AsJson = False) -> None:
     """Confirm or correct the diagnosis of one or more clusters."""
-    from diagnosis_agent.report import Verdict
+    from failure_analysis.diagnosis import Verdict
     from testyard.triage.verdicts import give_verdicts
 
-    ruling = written.choice(Verdict, name, "--as") if name else None
+    ruling = arguments.choice(Verdict, name, "--as") if name else None
     for cluster in session.call(give_verdicts, [seen(each) for each in clusters], ruling, note):
         _done(cluster, as_json)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from testyard.cli import session, tasks, written
+from testyard.cli import arguments, session, tasks
 from testyard.cli.output import AsJson, note, print_json, print_table, say, when
 
 app = typer.Typer()
@@ -26,7 +26,7 @@ def locate(
     """Rank the regions of code that a question, an issue or a stack trace is about. Uses no model."""
     from diagnosis_agent.locate import ranking
 
-    regions = ranking.locate(folder, written.text_or_file(question, question_file, "question"), limit)
+    regions = ranking.locate(folder, arguments.text_or_file(question, question_file, "question"), limit)
     if as_json:
         return print_json({"regions": regions})
     rows = [(f"{at.path}:{at.start}-{at.end}", at.name, f"{at.score:.2f}") for at in regions]
@@ -49,14 +49,14 @@ def codemap(
 ) -> None:
     """Answer a question with traces through the code of one commit. Exits 1 if the map is not complete."""
     from testyard.cli.following import see_through
-    from testyard.errors import NotFound
-    from testyard.tasks.codemaps import CodeQuestion, get_codemap, save_codemap, start_codemap
+    from testyard.code_tasks.codemaps import CodeQuestion, get_codemap, save_codemap, start_codemap
+    from testyard_base.errors import NotFound
 
     text, limits = (
-        written.text_or_file(question, question_file, "question"),
+        arguments.text_or_file(question, question_file, "question"),
         tasks.budget(steps, timeout, cost),
     )
-    asked = CodeQuestion(text, written.repository(repo), project, revision, knowledge, limits)
+    asked = CodeQuestion(text, arguments.repository(repo), project, revision, knowledge, limits)
     started = session.call(start_codemap, asked)
     detail = see_through(started.task_id, started.session_id)
     if detail.task.state != "succeeded":
@@ -78,7 +78,7 @@ def codemap(
 @app.command()
 def knowledge(question: str, project: str = "default", as_json: AsJson = False) -> None:
     """Show which documents a question would be given, with a reference that pins them for a task."""
-    from testyard.tasks.knowledge import find_knowledge
+    from testyard.knowledge.references import find_knowledge
 
     found = session.call(find_knowledge, question, project)
     if as_json:

@@ -87,11 +87,11 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare two runs or baselines, case by case and offline. Exits 1 if a gate is passed."""
+    from testyard.core.sections.evaluation import Gates
+    from testyard.core.settings import load_settings
+    from testyard.core.yaml_files import explained
     from testyard.evaluation import comparing
     from testyard.evaluation.folders import find_summary
-    from testyard.evaluation.settings import Gates
-    from testyard.settings import load_settings
-    from testyard.yaml_files import explained
 
     settings = load_settings()
     given = {"quality": quality, "case": case, "cost": cost, "latency": latency}
@@ -105,10 +105,10 @@ def compare(
 @group.command()
 def save(run: Named, file: Annotated[Path, typer.Argument(help="The baseline to write.")]) -> None:
     """Keep a run's scores and costs as a baseline, to commit."""
-    from testyard.errors import BadInput
+    from testyard.core.settings import load_settings
     from testyard.evaluation.files import write_json
     from testyard.evaluation.folders import find_summary
-    from testyard.settings import load_settings
+    from testyard_base.errors import BadInput
 
     if not (summary := find_summary(load_settings(), run)).finished:
         raise BadInput(f"run {summary.config.id} is unfinished; resume it first")

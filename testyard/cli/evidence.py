@@ -11,9 +11,9 @@ from testyard.cli.output import AsJson, busy, print_json, say
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from diagnosis_agent.logs.lines import Line
     from diagnosis_agent.model import Model
-    from diagnosis_agent.report import Diagnosis
+    from failure_analysis.diagnosis import Diagnosis
+    from failure_analysis.logs.lines import Line
 
 app = typer.Typer()
 
@@ -35,7 +35,7 @@ def evidence(
     as_json: AsJson = False,
 ) -> None:
     """Show the lines of a log that explain its failure, best first."""
-    from diagnosis_agent.logs.evidence import find_evidence
+    from failure_analysis.logs.evidence import find_evidence
 
     for log in logs:
         with busy(f"Reading {log}"):
@@ -56,17 +56,17 @@ def diagnose(
     as_json: AsJson = False,
 ) -> None:
     """Say why a run failed: by rules or, if TESTYARD_MODEL names a model, by the agent."""
-    from diagnosis_agent import rules
+    from failure_analysis.rules import by_rules
 
     files = {log: Path(log) for log in logs}
-    facts = rules.Facts(baselines=dict.fromkeys(files, baseline) if baseline else {})
+    facts = by_rules.Facts(baselines=dict.fromkeys(files, baseline) if baseline else {})
     with busy("Diagnosing"):
         if model := _model():
             from diagnosis_agent.diagnose.standalone import diagnose_with_model
 
             diagnosis = diagnose_with_model(model, files, facts)
         else:
-            diagnosis = rules.diagnose(files, facts)
+            diagnosis = by_rules.diagnose(files, facts)
     if as_json:
         print_json(diagnosis)
     else:
@@ -80,7 +80,7 @@ def timeline(
     as_json: AsJson = False,
 ) -> None:
     """Merge the ends of several logs in order of time."""
-    from diagnosis_agent.logs import timeline as merged
+    from failure_analysis.logs import timeline as merged
 
     events = merged.timeline({log: Path(log) for log in logs}, lines)
     for event, text in zip(events, _masked([event.line for event in events]), strict=True):
@@ -99,7 +99,7 @@ def _model() -> Model | None:
 
 
 def _masked(lines: Sequence[Line]) -> list[str]:
-    from diagnosis_agent.masking import Masker
+    from testyard_base.masking import Masker
 
     return Masker().mask("\n".join(line.text for line in lines)).split("\n")[: len(lines)]
 
@@ -112,7 +112,7 @@ def _show(title: str, lines: Sequence[Line]) -> None:
 
 
 def _tell(diagnosis: Diagnosis, files: dict[str, Path]) -> None:
-    from diagnosis_agent.logs.reading import read_range
+    from failure_analysis.logs.reading import read_range
 
     sure = f" (confidence {diagnosis.confidence:.2f})" if diagnosis.confidence else ""
     say(f"{diagnosis.verdict.label.capitalize()}{sure}", bold=True)

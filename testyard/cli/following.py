@@ -6,16 +6,16 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from testyard.attempts.actions import stop_task
-from testyard.attempts.local import run_here
-from testyard.attempts.queries import TaskDetail, Trace, get_task, list_traces
-from testyard.attempts.states import UNFINISHED, State
+from testyard.agent_tasks.actions import stop_task
+from testyard.agent_tasks.local import run_here
+from testyard.agent_tasks.queries import TaskDetail, Trace, get_task, list_traces
+from testyard.agent_tasks.states import UNFINISHED, State
 from testyard.cli import session
 from testyard.cli.output import note
-from testyard.errors import Conflict
+from testyard.code_tasks.changes import get_change
+from testyard.code_tasks.stages import UNDER_WAY, Stage
 from testyard.outbox.delivery import drain
-from testyard.tasks.changes import get_change
-from testyard.tasks.stages import UNDER_WAY, Stage
+from testyard_base.errors import Conflict
 
 POLL_SECONDS = 0.2
 

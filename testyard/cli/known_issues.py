@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from testyard.cli import session, written
+from testyard.cli import arguments, session
 from testyard.cli.clusters import VerdictName, Version, seen
 from testyard.cli.output import AsJson, Cursor, print_json, print_table, say, say_next
 
@@ -57,10 +57,10 @@ def save(
     as_json: AsJson = False,
 ) -> None:
     """Make a known issue of a cluster."""
-    from diagnosis_agent.report import Verdict
+    from failure_analysis.diagnosis import Verdict
     from testyard.triage.known_issues import save_known_issue
 
-    verdict = written.choice(Verdict, name, "--as") if name else None
+    verdict = arguments.choice(Verdict, name, "--as") if name else None
     if not as_json:
         preview(cluster, error, tests)
     version = seen(cluster, version).version

@@ -9,9 +9,8 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from diagnosis_agent.errors import AgentError
 from machine_pool.errors import PoolError
-from testyard.errors import YardError
+from testyard_base.errors import AgentError, YardError
 
 COMMAND_MODULES = (
     "stack", "batches", "triage", "evidence", "pool", "agents", "changes", "code", "evaluation", "access",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testyard.cli import session, written
+from testyard.cli import arguments, session
 from testyard.cli.output import AsJson, note, print_json, print_table, say, when
 from testyard.cli.simulate import simulate
 
@@ -91,7 +91,7 @@ def import_(
     """Add or update machines from an inventory. Those in use are not disturbed."""
     from machine_pool.errors import Refused
     from testyard.machines.inventory_files import read_inventory
-    from testyard.machines.upkeep import import_machines
+    from testyard.machines.maintenance import import_machines
 
     listed, ignored = read_inventory(file, pool)
     if ignored:
@@ -127,7 +127,7 @@ def drain(
     as_json: AsJson = False,
 ) -> None:
     """Give a machine no more work. What it is doing goes on."""
-    from testyard.machines.upkeep import drain_machine
+    from testyard.machines.maintenance import drain_machine
 
     _show_machine(session.call(drain_machine, machine, reason), as_json)
 
@@ -135,8 +135,8 @@ def drain(
 @group.command("return")
 def return_(machine: MachineName, as_json: AsJson = False) -> None:
     """Clean a drained or quarantined machine, and put it back to work."""
+    from testyard.machines.maintenance import return_machine
     from testyard.machines.overview import get_machine
-    from testyard.machines.upkeep import return_machine
 
     session.call(return_machine, machine)
     _clean_now()
@@ -146,7 +146,7 @@ def return_(machine: MachineName, as_json: AsJson = False) -> None:
 @group.command()
 def remove(machine: MachineName) -> None:
     """Take an imported machine off the inventory, once its present work is over."""
-    from testyard.machines.upkeep import remove_machine
+    from testyard.machines.maintenance import remove_machine
 
     session.call(remove_machine, machine)
     say(f"{machine} gets no more work, and leaves the pool as soon as it is idle.")
@@ -155,8 +155,8 @@ def remove(machine: MachineName) -> None:
 @group.command()
 def holds(as_json: AsJson = False) -> None:
     """Show the holds: whose they are, how to log in, and what they cost the queue."""
+    from testyard.core.paging import MAX_LIMIT
     from testyard.machines.preserving import list_holds
-    from testyard.paging import MAX_LIMIT
 
     found = session.call(list_holds, limit=MAX_LIMIT).items
     if as_json:
@@ -209,7 +209,7 @@ def _clean_now(batch: int | None = None) -> None:
 
 
 def _seconds(length: str | None) -> float | None:
-    return None if length is None else written.seconds(length, "--for")
+    return None if length is None else arguments.seconds(length, "--for")
 
 
 def _show_machine(machine: MachineView, as_json: bool) -> None:
@@ -219,7 +219,7 @@ def _show_machine(machine: MachineView, as_json: bool) -> None:
 
 
 def _show_hold(hold: HoldView, as_json: bool) -> None:
-    from testyard.fields import format_duration
+    from testyard.core.fields import format_duration
 
     if as_json:
         return print_json(hold)

@@ -5,17 +5,14 @@ import os
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Concatenate
 
-from testyard.errors import BadInput
+from testyard_base.errors import BadInput
 
 if TYPE_CHECKING:
-    from testyard.access.actor import Actor
     from testyard.api.client import Client
-    from testyard.yard import Yard
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+    from testyard.core.actor import Actor
+    from testyard.core.yard import Yard
 
 
 def call[**Arguments, Result](
@@ -48,7 +45,7 @@ def server() -> Client:
 @cache
 def local_yard() -> Yard:
     """This host's installation, whatever TESTYARD_SERVER says."""
-    from testyard.yard import open_yard
+    from testyard.core.yard import open_yard
 
     yard = open_yard()
     atexit.register(yard.store.close)  # which folds SQLite's log into its file

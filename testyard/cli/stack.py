@@ -12,7 +12,7 @@ from testyard.cli import session
 from testyard.cli.output import AsJson, busy, note, print_json, say
 
 if TYPE_CHECKING:
-    from testyard.settings import Settings
+    from testyard.core.settings import Settings
     from testyard.stack.up import Stack
 
 app = typer.Typer()
@@ -64,7 +64,7 @@ def up(
     airflow: Annotated[bool, typer.Option(help="Without Airflow no plan runs on its schedule.")] = True,
 ) -> None:
     """Start Airflow, the worker, the API and the workbench."""
-    from testyard.settings import load_settings
+    from testyard.core.settings import load_settings
 
     with _until_stopped(), _started(load_settings(), airflow) as stack:
         say("Batches that are running then carry on, and the next `testyard up` picks them up.")
@@ -145,7 +145,7 @@ def sign_in() -> None:
 @app.command()
 def migrate() -> None:
     """Create the store, or upgrade it to this release's format."""
-    from testyard.store.versions import REVISION
+    from testyard.core.store.versions import REVISION
 
     say(f"{session.local_yard().store.engine.url} has format {REVISION}.")
 

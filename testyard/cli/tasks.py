@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testyard.cli import session, written
+from testyard.cli import arguments, session
 from testyard.cli.output import AsJson, note, print_json, print_table, say, when
-from testyard.errors import BadInput
+from testyard_base.errors import BadInput
 
 if TYPE_CHECKING:
-    from testyard.attempts.queries import TaskDetail, Trace
-    from testyard.attempts.tasks import Started
-    from testyard.tasks.changes import Change
-    from testyard.tasks.rules import Budget
+    from testyard.agent_tasks.creation import Started
+    from testyard.agent_tasks.queries import TaskDetail, Trace
+    from testyard.code_tasks.changes import Change
+    from testyard.code_tasks.checks import Budget
 
 group = typer.Typer(help="Start code tasks; watch, steer and stop any task.", no_args_is_help=True)
 
@@ -56,15 +56,15 @@ def start(
 ) -> None:
     """Turn a request into a proven branch and a pull request. Exits 1 if nothing came of it."""
     from diagnosis_agent.code.contract import Capability
-    from testyard.attempts.states import Visibility
-    from testyard.tasks.start import USUAL_CAPABILITIES, CodeTask, start_code_task
+    from testyard.agent_tasks.states import Visibility
+    from testyard.code_tasks.start import USUAL_CAPABILITIES, CodeTask, start_code_task
 
     if unknown := {*(grant or ()), *(deny or ())} - set(Capability):
         raise BadInput(f"{min(unknown)!r} is no capability; there are {', '.join(Capability)}")
     granted = {*USUAL_CAPABILITIES, *(grant or ())} - set(deny or ())
     task = CodeTask(
-        written.text_or_file(request, request_file, "request"),
-        repository=repo and written.repository(repo),
+        arguments.text_or_file(request, request_file, "request"),
+        repository=repo and arguments.repository(repo),
         project=project, check=check, suite=suite, tests=test, fix=fix, target=target, branch=branch,
         plan=plan, knowledge=knowledge, pod_profile=pod_profile,
         capabilities=[capability for capability in Capability if capability in granted],
@@ -83,7 +83,7 @@ def fix_cluster(
     as_json: AsJson = False,
 ) -> None:
     """Propose a fix for a cluster. Its tests must fail on the pool before the patch, and pass after."""
-    from testyard.tasks.start import propose_fix
+    from testyard.code_tasks.start import propose_fix
 
     _conclude(session.call(propose_fix, cluster, advice, check), detach, as_json)
 
@@ -91,7 +91,7 @@ def fix_cluster(
 @group.command("follow-up")
 def follow_up(task_id: TaskId, request: str, detach: Detach = False, as_json: AsJson = False) -> None:
     """Go on with an ended task, on the same branch and pull request."""
-    from testyard.attempts import actions
+    from testyard.agent_tasks import actions
 
     _conclude(session.call(actions.follow_up, task_id, request), detach, as_json)
 
@@ -104,7 +104,7 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """The latest tasks."""
-    from testyard.attempts.queries import list_tasks
+    from testyard.agent_tasks.queries import list_tasks
 
     found = session.call(list_tasks, kind=kind, project=project, limit=limit)
     if as_json:
@@ -116,7 +116,7 @@ def list_(
 @group.command()
 def show(task_id: TaskId, as_json: AsJson = False) -> None:
     """A task's sessions, what they cost, and its branch and pull request."""
-    from testyard.attempts.queries import get_task
+    from testyard.agent_tasks.queries import get_task
 
     _show(session.call(get_task, task_id), as_json)
 
@@ -124,8 +124,8 @@ def show(task_id: TaskId, as_json: AsJson = False) -> None:
 @group.command()
 def watch(task_id: TaskId, as_json: AsJson = False) -> None:
     """Everything that the agent said and did, and what follows until the task ends."""
-    from testyard.attempts.queries import get_task
-    from testyard.attempts.states import UNFINISHED
+    from testyard.agent_tasks.queries import get_task
+    from testyard.agent_tasks.states import UNFINISHED
     from testyard.cli.following import follow
 
     live, cursor = True, None
@@ -138,7 +138,7 @@ def watch(task_id: TaskId, as_json: AsJson = False) -> None:
 @group.command()
 def steer(task_id: TaskId, message: str) -> None:
     """Tell a running agent something. It reads it before its next turn."""
-    from testyard.attempts.actions import steer_task
+    from testyard.agent_tasks.actions import steer_task
 
     session.call(steer_task, task_id, message)
 
@@ -146,7 +146,7 @@ def steer(task_id: TaskId, message: str) -> None:
 @group.command()
 def stop(task_id: TaskId) -> None:
     """Stop a task. Its context and its diff are kept for a follow-up."""
-    from testyard.attempts.actions import stop_task
+    from testyard.agent_tasks.actions import stop_task
 
     session.call(stop_task, task_id)
 
@@ -158,8 +158,8 @@ def share(
     private: Annotated[bool | None, typer.Option("--private/--project", help="Who else sees it.")] = None,
 ) -> None:
     """Choose who sees a task, and who may direct it."""
-    from testyard.attempts.actions import share_task
-    from testyard.attempts.states import Visibility
+    from testyard.agent_tasks.actions import share_task
+    from testyard.agent_tasks.states import Visibility
 
     visibility = {True: Visibility.PRIVATE, False: Visibility.PROJECT, None: None}[private]
     session.call(share_task, task_id, visibility, people or (None if visibility else []))
@@ -168,7 +168,7 @@ def share(
 @group.command()
 def patch(task_id: TaskId) -> None:
     """Print the latest session's patch, for `git apply`."""
-    from testyard.tasks.changes import export_patch
+    from testyard.code_tasks.changes import export_patch
 
     data = b64decode(session.call(export_patch, task_id))
     if sys.stdout.isatty():
@@ -182,15 +182,15 @@ def approve(
     task_id: TaskId, commit: Annotated[str, typer.Argument(help="The one that you have read.")]
 ) -> None:
     """Prove a patch again, with its suite's secrets. For maintainers."""
-    from testyard.tasks.changes import approve_secrets
+    from testyard.code_tasks.changes import approve_secrets
 
     session.call(approve_secrets, task_id, commit)
 
 
 def budget(steps: int | None, timeout: str | None, cost: float | None) -> Budget:
-    from testyard.tasks.rules import Budget
+    from testyard.code_tasks.checks import Budget
 
-    return Budget(steps, written.seconds(timeout, "--timeout") if timeout else None, cost)
+    return Budget(steps, arguments.seconds(timeout, "--timeout") if timeout else None, cost)
 
 
 def _conclude(started: Started, detach: bool, as_json: bool) -> None:
@@ -206,7 +206,7 @@ def _conclude(started: Started, detach: bool, as_json: bool) -> None:
 
 
 def _show(detail: TaskDetail, as_json: bool) -> Change | None:
-    from testyard.tasks.changes import get_change
+    from testyard.code_tasks.changes import get_change
 
     task = detail.task
     change = session.call(get_change, task.id) if task.kind == "code" else None

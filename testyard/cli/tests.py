@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from testyard.cli import session, written
+from testyard.cli import arguments, session
 from testyard.cli.output import AsJson, Cursor, print_json, print_table, say, say_next, when
 
 group = typer.Typer(help="Look up tests, and quarantine flaky ones.", no_args_is_help=True)
@@ -57,10 +57,10 @@ def results(
     batch: int, status: str | None = None, cursor: Cursor = None, limit: int = 100, as_json: AsJson = False
 ) -> None:
     """List a batch's results, the red ones first."""
-    from testyard.triage.cases import Status
+    from failure_analysis.reports.cases import Status
     from testyard.triage.results import list_results
 
-    wanted = written.choice(Status, status, "--status") if status else None
+    wanted = arguments.choice(Status, status, "--status") if status else None
     found = session.call(list_results, batch, wanted, None, cursor, limit)
     if as_json:
         return print_json(found)
@@ -81,7 +81,7 @@ def quarantine(
     from testyard.triage.quarantine import quarantine_test
     from testyard.triage.results import show_test
 
-    seconds = written.seconds(duration, "--for")
+    seconds = arguments.seconds(duration, "--for")
     held = session.call(
         quarantine_test, test, session.call(show_test, test).test.version, owner, reason, seconds
     )

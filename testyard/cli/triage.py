@@ -7,11 +7,11 @@ import typer
 
 from testyard.cli import clusters, known_issues, tests
 from testyard.cli.output import AsJson, busy, note, print_json, say
-from testyard.errors import BadInput
+from testyard_base.errors import BadInput
 
 if TYPE_CHECKING:
-    from testyard.triage.cases import Counts
-    from testyard.triage.reports import Reports
+    from failure_analysis.reports.cases import Counts
+    from failure_analysis.reports.reading import Reports
 
 app = typer.Typer()
 app.add_typer(clusters.group, name="cluster")
@@ -28,7 +28,7 @@ _SHOWN = 5
 @app.command()
 def triage(paths: Paths, as_json: AsJson = False) -> None:
     """Group the failures in any CI's reports by cause. Stores nothing."""
-    from testyard.triage.standalone import triage_reports
+    from failure_analysis.triage import triage_reports
 
     with busy("Reading and grouping"):
         found = triage_reports(_read(paths))
@@ -42,7 +42,7 @@ def triage(paths: Paths, as_json: AsJson = False) -> None:
 
 def _read(paths: list[Path]) -> Reports:
     """A broken report beside sound ones is a warning. With nothing sound, it is bad input."""
-    from testyard.triage.reports import read_reports
+    from failure_analysis.reports.reading import read_reports
 
     for path in paths:
         if not path.exists():

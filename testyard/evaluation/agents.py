@@ -6,20 +6,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from diagnosis_agent.protocol import Ending, Reason
-from testyard.access.actor import SYSTEM, Actor
-from testyard.attempts.actions import stop_task
-from testyard.attempts.leases import reconcile
-from testyard.attempts.local import run_here
-from testyard.attempts.queries import Session, TaskDetail, Trace, get_task, list_traces
-from testyard.attempts.states import UNFINISHED, State
-from testyard.attempts.tables import attempts
-from testyard.attempts.tasks import NewTask, create_task
-from testyard.errors import Conflict, NotFound
+from testyard.agent_tasks.actions import stop_task
+from testyard.agent_tasks.creation import NewTask, create_task
+from testyard.agent_tasks.leases import reconcile
+from testyard.agent_tasks.local import run_here
+from testyard.agent_tasks.queries import Session, TaskDetail, Trace, get_task, list_traces
+from testyard.agent_tasks.states import UNFINISHED, State
+from testyard.agent_tasks.tables import attempts
+from testyard.core.actor import SYSTEM, Actor
+from testyard.core.store import clock
+from testyard.core.yard import Yard
 from testyard.evaluation.files import read_json, write_json
 from testyard.evaluation.folders import TrialFolder
 from testyard.evaluation.records import Answer
-from testyard.store import clock
-from testyard.yard import Yard
+from testyard_base.errors import Conflict, NotFound
 
 POLL_SECONDS = 0.5
 HEAD_START_SECONDS = 60

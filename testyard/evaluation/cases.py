@@ -8,13 +8,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from diagnosis_agent.report import Diagnosis, Verdict
-from testyard.errors import BadInput
+from failure_analysis.diagnosis import Diagnosis, Verdict
+from testyard.core.fields import Section
+from testyard.core.yaml_files import explained, read_yaml
 from testyard.evaluation.files import read_json
 from testyard.evaluation.regions import GroundTruth, InnerPath
 from testyard.evaluation.rubric import Rubric
-from testyard.fields import Section
-from testyard.yaml_files import explained, read_yaml
+from testyard_base.errors import BadInput
 
 SUFFIXES = (".json", ".yaml", ".yml")
 

@@ -5,10 +5,9 @@ from dataclasses import asdict
 from functools import cached_property
 
 from diagnosis_agent.codemap.codemap import Codemap
-from diagnosis_agent.search import SearchError, count_lines
-from testyard.access.actor import SYSTEM
-from testyard.attempts.tasks import NewTask
-from testyard.errors import BadInput
+from testyard.agent_tasks.creation import NewTask
+from testyard.code_tasks.checks import Budget, limits_for
+from testyard.core.actor import SYSTEM
 from testyard.evaluation.agents import Agents
 from testyard.evaluation.cases import CodeCase
 from testyard.evaluation.codemap_kind import NAME, Exploration
@@ -18,7 +17,8 @@ from testyard.evaluation.layer import Layer
 from testyard.evaluation.records import Answer
 from testyard.evaluation.regions import Region, explain_regions, score_regions
 from testyard.evaluation.workspaces import Workspaces
-from testyard.tasks.rules import Budget, limits_for
+from testyard_base.errors import BadInput
+from testyard_base.tree_search import SearchError, count_lines
 
 LOCATED = 10  # as many places as a codemap made with no model has
 WORKSPACE_IN_AN_IMAGE = "/workspace"

@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from diagnosis_agent.code.contract import CHECKOUT, Briefing
-from testyard.attempts.attempt import Attempt
-from testyard.checkouts import checkout_tar
+from testyard.agent_tasks.attempt import Attempt
+from testyard.core.yard import Yard
 from testyard.evaluation.kinds import EvaluationKind
-from testyard.yard import Yard
+from testyard.git.checkouts import checkout_tar
 
 NAME = "eval-codemap"
 

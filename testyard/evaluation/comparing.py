@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from statistics import fmean
 
+from testyard.core.sections.evaluation import Gates
 from testyard.evaluation.records import Result, Summary
 from testyard.evaluation.regions import RegionScores
-from testyard.evaluation.settings import Gates
 
 # The metrics that gates watch, with the sign of a change for the better.
 QUALITY = {

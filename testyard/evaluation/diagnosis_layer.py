@@ -5,8 +5,8 @@ from pathlib import Path
 
 from diagnosis_agent.diagnose.case import Pace
 from diagnosis_agent.diagnose.logs import Logs
-from diagnosis_agent.report import Diagnosis, Verdict
-from testyard.attempts.tasks import NewTask
+from failure_analysis.diagnosis import Diagnosis, Verdict
+from testyard.agent_tasks.creation import NewTask
 from testyard.evaluation.agents import Agents
 from testyard.evaluation.cases import DiagnosisCase
 from testyard.evaluation.files import write_json
@@ -26,7 +26,7 @@ class DiagnosisLayer(Layer[DiagnosisCase]):
         return [f"logs: {file} is not a file" for file in files if not Path(file).is_file()]
 
     def answer(self, case: DiagnosisCase, trial: TrialFolder, agents: Agents) -> Answer:
-        from diagnosis_agent.rules import Facts, diagnose
+        from failure_analysis.rules.by_rules import Facts, diagnose
 
         started = time.monotonic()
         logs = Logs(_paths(case.logs), _paths(case.last_passing_logs))

@@ -7,16 +7,16 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
-from diagnosis_agent.report import Verdict
-from testyard.attempts.snapshots import Snapshot, diagnosis_task, told
-from testyard.errors import BadInput, NotFound
+from failure_analysis.diagnosis import Verdict
+from testyard.core.yard import Yard
+from testyard.diagnoses.snapshots import Snapshot, diagnosis_task, told
 from testyard.evaluation.cases import DiagnosisCase
 from testyard.evaluation.files import write_json
 from testyard.triage.clusters import Source, load_cluster
 from testyard.triage.logs import local_paths
 from testyard.triage.past_verdicts import PastVerdict
 from testyard.triage.tables import clusters, diagnoses
-from testyard.yard import Yard
+from testyard_base.errors import BadInput, NotFound
 
 HISTORY = 1000  # verdicts that a case can search: the latest before it
 

@@ -3,15 +3,13 @@
 import json
 import uuid
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from testyard.errors import BadInput
-from testyard.yaml_files import explained
-
-Record = TypeVar("Record", bound=BaseModel)
+from testyard.core.yaml_files import explained
+from testyard_base.errors import BadInput
 
 MAX_BYTES = 100_000_000
 

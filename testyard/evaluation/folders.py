@@ -9,13 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from testyard.errors import BadInput, Conflict, NotFound
+from testyard.core.locks import locked
+from testyard.core.settings import Settings
 from testyard.evaluation.cases import Case, read_case
 from testyard.evaluation.files import read_json, read_record, write_json
 from testyard.evaluation.records import Answer, Config, Mark, Result, Summary, Vote
 from testyard.evaluation.summary import summarise
-from testyard.locks import locked
-from testyard.settings import Settings
+from testyard_base.errors import BadInput, Conflict, NotFound
 
 
 class TrialFolder:

@@ -3,10 +3,10 @@
 from sqlalchemy import Connection
 
 from diagnosis_agent.protocol import Ending
-from testyard.attempts.attempt import Attempt
-from testyard.attempts.kinds import Kind
-from testyard.errors import Conflict
-from testyard.yard import Yard
+from testyard.agent_tasks.attempt import Attempt
+from testyard.agent_tasks.kinds import Kind
+from testyard.core.yard import Yard
+from testyard_base.errors import Conflict
 
 
 class EvaluationKind(Kind):

@@ -13,7 +13,7 @@ from testyard.evaluation.folders import TrialFolder, runs
 from testyard.evaluation.layer import Layer
 from testyard.evaluation.records import Answer
 from testyard.evaluation.regions import share
-from testyard.tasks.knowledge import knowledge_folder
+from testyard.knowledge.references import knowledge_folder
 
 RUNS_LOOKED_BACK = 50
 

@@ -2,14 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TypeVar
 
+from testyard.core.yard import Yard
 from testyard.evaluation.agents import Agents
 from testyard.evaluation.folders import TrialFolder
 from testyard.evaluation.records import Answer, Config
-from testyard.yard import Yard
-
-Asked = TypeVar("Asked")
 
 
 @dataclass

@@ -2,12 +2,12 @@
 
 from itertools import islice
 
+from testyard.core.yard import Yard
 from testyard.evaluation.comparing import compare
 from testyard.evaluation.files import read_record
 from testyard.evaluation.folders import Run, runs
 from testyard.evaluation.planning import Plan, plan_run
 from testyard.evaluation.records import Summary
-from testyard.yard import Yard
 
 RUNS_LOOKED_BACK = 100
 

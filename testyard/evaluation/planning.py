@@ -9,17 +9,17 @@ from typing import Any
 
 import diagnosis_agent
 from diagnosis_agent.model_settings import ModelSettings
-from testyard.errors import BadInput
+from testyard.core.sections.evaluation import Judge
+from testyard.core.yard import Yard
 from testyard.evaluation.cases import Case, read_cases
 from testyard.evaluation.code_layer import CodeLayer
 from testyard.evaluation.diagnosis_layer import DiagnosisLayer
 from testyard.evaluation.folders import Run
-from testyard.evaluation.judging import judge_settings
+from testyard.evaluation.judges import judge_settings
 from testyard.evaluation.knowledge_layer import KnowledgeLayer
 from testyard.evaluation.layer import Layer
 from testyard.evaluation.records import Config
-from testyard.evaluation.settings import Judge
-from testyard.yard import Yard
+from testyard_base.errors import BadInput
 
 PROBLEMS_SHOWN = 50
 

@@ -4,10 +4,10 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from diagnosis_agent.report import Diagnosis
 from diagnosis_agent.usage import Usage
+from failure_analysis.diagnosis import Diagnosis
+from testyard.core.sections.evaluation import Judge
 from testyard.evaluation.regions import Region
-from testyard.evaluation.settings import Judge
 
 
 class Config(BaseModel, frozen=True):

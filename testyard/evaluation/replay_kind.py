@@ -5,15 +5,15 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from diagnosis_agent import bm25
 from diagnosis_agent.diagnose.case import Case, Pace, SearchVerdicts
 from diagnosis_agent.diagnose.logs import Logs
-from diagnosis_agent.report import Diagnosis
-from testyard.attempts.attempt import Attempt, add_trace
-from testyard.attempts.diagnosis_kind import RUNBOOK_CHARACTERS
+from failure_analysis.diagnosis import Diagnosis
+from testyard.agent_tasks.attempt import Attempt, add_trace
+from testyard.core.yard import Yard
+from testyard.diagnoses.kind import RUNBOOK_CHARACTERS
 from testyard.evaluation.kinds import EvaluationKind
-from testyard.tasks.knowledge import knowledge_for
-from testyard.yard import Yard
+from testyard.knowledge.references import knowledge_for
+from testyard_base import bm25
 
 NAME = "eval-diagnosis"
 CITATIONS_CHECKED = "Citations checked"

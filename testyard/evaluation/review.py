@@ -6,9 +6,10 @@ from itertools import islice
 from pydantic import TypeAdapter
 
 from diagnosis_agent.tools import clip
-from testyard import audit
-from testyard.access.actor import Actor, Role
-from testyard.errors import BadInput, NotFound
+from testyard.core import audit
+from testyard.core.actor import Actor, Role
+from testyard.core.paging import MAX_LIMIT, Page
+from testyard.core.yard import Yard
 from testyard.evaluation.cases import Case, CodeCase
 from testyard.evaluation.comparing import Comparison, compare
 from testyard.evaluation.files import read_json, read_record
@@ -16,8 +17,7 @@ from testyard.evaluation.folders import Run, find_run, runs
 from testyard.evaluation.records import Answer, Mark, Overview, Result, Summary, Vote
 from testyard.evaluation.regions import RegionDetails
 from testyard.evaluation.rubric import Leaf, leaves
-from testyard.paging import MAX_LIMIT, Page
-from testyard.yard import Yard
+from testyard_base.errors import BadInput, NotFound
 
 LOG_BYTES = 200_000
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import Field, field_validator
 
-from testyard.fields import Section
+from testyard.core.fields import Section
 
 
 class Rubric(Section):

@@ -7,17 +7,17 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from diagnosis_agent.usage import Usage
-from testyard.access.actor import Actor, Role
-from testyard.attempts.supervision import USERS_ERRORS
+from testyard.agent_tasks.supervision import USERS_ERRORS
+from testyard.core.actor import Actor, Role
+from testyard.core.yard import Yard
 from testyard.evaluation.agents import Agents, Interrupted
 from testyard.evaluation.cases import Case, CodeCase
 from testyard.evaluation.files import write_json
 from testyard.evaluation.folders import Run, TrialFolder
-from testyard.evaluation.judging import Judging, judge_settings, leaf_scores
+from testyard.evaluation.judges import Judging, judge_settings, leaf_scores
 from testyard.evaluation.planning import check_cases, check_same_agent, layers
 from testyard.evaluation.records import Answer, Result, Summary, Vote
 from testyard.evaluation.rubric import leaves, rubric_metrics
-from testyard.yard import Yard
 
 SUMMARY_SECONDS = 10
 

@@ -4,12 +4,12 @@ import shutil
 import time
 from pathlib import Path
 
-from testyard import repositories
-from testyard.checkouts import checkout
-from testyard.errors import BadInput
-from testyard.locks import locked
-from testyard.repositories import GitError, git
-from testyard.yard import Yard
+from testyard.core.locks import locked
+from testyard.core.yard import Yard
+from testyard.git import repositories
+from testyard.git.checkouts import checkout
+from testyard.git.repositories import GitError, git
+from testyard_base.errors import BadInput
 
 KEPT_SECONDS = 7 * 86400
 

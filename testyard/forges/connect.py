@@ -2,10 +2,10 @@
 
 import os
 
-from testyard.errors import NotFound
+from testyard.core.secrets import reveal
+from testyard.core.settings import Settings
 from testyard.forges.forge import Forge
-from testyard.secrets import reveal
-from testyard.settings import Settings
+from testyard_base.errors import NotFound
 
 _HELPER = '!f() { echo "username=$TESTYARD_GIT_USER"; printf "password=%s\\n" "$TESTYARD_GIT_TOKEN"; }; f'
 _GIT_USERS = {"gitlab": "oauth2", "github": "x-access-token"}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
-from testyard.errors import YardError
+from testyard_base.errors import YardError
 
 TIMEOUT = 30
 STATUS_NAME = "testyard"

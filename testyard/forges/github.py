@@ -13,6 +13,7 @@ from github.CommitStatus import CommitStatus
 from github.PullRequest import PullRequest
 from requests import RequestException
 
+from testyard.core.sections.forges import ForgeSettings
 from testyard.forges.forge import (
     MARKER,
     STATUS_NAME,
@@ -25,7 +26,6 @@ from testyard.forges.forge import (
     RequestState,
     fitted,
 )
-from testyard.forges.settings import ForgeSettings
 
 _STATES = {
     CheckState.PENDING: "pending",

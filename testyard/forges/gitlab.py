@@ -9,6 +9,7 @@ from gitlab import Gitlab, GitlabError
 from gitlab.const import AccessLevel
 from requests import RequestException, Response
 
+from testyard.core.sections.forges import ForgeSettings
 from testyard.forges.forge import (
     MARKER,
     STATUS_NAME,
@@ -21,7 +22,6 @@ from testyard.forges.forge import (
     RequestState,
     fitted,
 )
-from testyard.forges.settings import ForgeSettings
 
 _STATES = {
     CheckState.PENDING: "pending",

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from testyard.errors import BadInput, Forbidden
-from testyard.secrets import reveal
-from testyard.settings import Settings
+from testyard.core.secrets import reveal
+from testyard.core.settings import Settings
+from testyard_base.errors import BadInput, Forbidden
 
 
 @dataclass(frozen=True)

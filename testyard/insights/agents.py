@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Connection, select
 
 from diagnosis_agent.code.contract import Ran
-from testyard.access.actor import Actor
-from testyard.attempts.access import visible_to
-from testyard.attempts.states import State
-from testyard.attempts.tables import attempts, sessions, tasks
+from testyard.agent_tasks.access import visible_to
+from testyard.agent_tasks.states import State
+from testyard.agent_tasks.tables import attempts, sessions, tasks
 from testyard.batches.states import Outcome
 from testyard.batches.tables import batches
+from testyard.code_tasks.stages import UNDER_WAY, Stage
+from testyard.code_tasks.tables import changes, patches
+from testyard.core.actor import Actor
+from testyard.core.yard import Yard
 from testyard.insights.period import Calendar, Daily, Period, Rows, middle
-from testyard.tasks.stages import UNDER_WAY, Stage
-from testyard.tasks.tables import changes, patches
 from testyard.triage.arguments import visible
-from testyard.yard import Yard
 
 KINDS = ("diagnosis", "code", "codemap")  # and not the runs of an evaluation
 

@@ -5,15 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from statistics import median
-from typing import Any, TypeVar
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, Row
 
-from testyard.errors import BadInput
-from testyard.store import clock
+from testyard.core.store import clock
+from testyard_base.errors import BadInput
 
-Figures = TypeVar("Figures")
 Rows = Sequence[Row[*tuple[Any, ...]]]
 
 MOST_DAYS = 366
@@ -46,7 +45,7 @@ class Calendar:
         self.midnights = [datetime.combine(day, time(), zone).timestamp() for day in self.dates]
         self.start = self.midnights[0]
 
-    def daily(self, rows: Rows, summarise: Callable[[Rows], Figures]) -> Daily[Figures]:
+    def daily[Figures](self, rows: Rows, summarise: Callable[[Rows], Figures]) -> Daily[Figures]:
         """Each row counts on the day of its `at`."""
         by_day: list[list[Row[*tuple[Any, ...]]]] = [[] for _ in self.dates]
         for row in rows:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from testyard.access.actor import Actor
+from testyard.core.actor import Actor
+from testyard.core.yard import Yard
 from testyard.insights.period import Calendar, Daily, Period, Rows, middle
 from testyard.triage.arguments import visible
 from testyard.triage.clusters import Source
 from testyard.triage.tables import diagnoses
-from testyard.yard import Yard
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from sqlalchemy import Connection, select
 from machine_pool import timeline
 from machine_pool.states import MachineState
 from machine_pool.tables import events
-from testyard.access.actor import Actor
 from testyard.batches.tables import batches
+from testyard.core.actor import Actor
+from testyard.core.yard import Yard
 from testyard.insights.period import Calendar, Daily, Period, Rows, middle
 from testyard.machines.overview import chosen_pools
 from testyard.triage.arguments import visible
 from testyard.triage.tables import intakes
-from testyard.yard import Yard
 
 USES = {
     MachineState.RESERVED: "working",

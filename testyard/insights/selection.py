@@ -1,9 +1,9 @@
 """What test selection would have missed in the nightlies of a period."""
 
-from testyard.access.actor import Actor, Role
+from testyard.core.actor import Actor, Role
+from testyard.core.yard import Yard
 from testyard.insights.period import Calendar, Period
 from testyard.selection.checks import SelectionCheck, list_selection_checks
-from testyard.yard import Yard
 
 
 def recent_selection_checks(

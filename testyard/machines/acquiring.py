@@ -3,17 +3,17 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from machine_pool import access, machines, providers, reservations
+from machine_pool import addresses, machines, providers, reservations
 from machine_pool.errors import Fenced, Unreachable
 from machine_pool.machines import Machine
 from machine_pool.pools import Pool
 from machine_pool.reservations import Reservation, Seat
 from machine_pool.states import ReservationState
-from testyard.machines import news
+from testyard.core.store import clock
+from testyard.core.yard import Yard
+from testyard.machines import notices
 from testyard.machines.pools import all_pools, pool_named
 from testyard.machines.reserving import AT_ONCE
-from testyard.store import clock
-from testyard.yard import Yard
 
 TOO_SLOW = "its machines were not acquired in time"
 
@@ -45,7 +45,7 @@ def _prepare(yard: Yard, pool: Pool, machine: Machine, deadline: float) -> Seat 
     """The machine, ready; or what is wrong with it."""
     try:
         address = _borrow(yard, pool, machine, deadline)
-        host = access.host(pool, machine.name, address, machine.token)
+        host = addresses.host(pool, machine.name, address, machine.token)
         host.claim()
     except (Unreachable, Fenced) as error:
         return str(error).removeprefix(f"{machine.name}: ")
@@ -73,7 +73,7 @@ def _conclude(yard: Yard, pool: Pool, granted: Reservation, answers: dict[str, S
             return reservations.confirm(conn, clock(conn), granted, seats)
         why = "; ".join(f"{name}: {reason}" for name, reason in list(faulty.items())[:5])
         reservations.roll_back(conn, clock(conn), pool, granted, why, faulty)
-        news.quarantines(yard, conn, faulty)
+        notices.quarantines(yard, conn, faulty)
     return False
 
 

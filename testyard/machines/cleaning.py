@@ -4,17 +4,17 @@ import logging
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-from machine_pool import access, cleaning, machines, providers, tables
+from machine_pool import addresses, cleaning, machines, providers, tables
 from machine_pool.errors import Fenced, Unreachable
 from machine_pool.machines import Machine
 from machine_pool.pools import Pool
 from machine_pool.providers import Loan
 from machine_pool.states import Fault
-from testyard.machines import news
+from testyard.core.store import clock
+from testyard.core.yard import Yard
+from testyard.machines import notices
 from testyard.machines.pools import all_pools
 from testyard.machines.reserving import AT_ONCE
-from testyard.store import clock
-from testyard.yard import Yard
 
 log = logging.getLogger(__name__)
 
@@ -67,11 +67,11 @@ def _clean(yard: Yard, pool: Pool, machine: Machine) -> None:
     with yard.store.write() as conn:
         cleaning.finish(conn, clock(conn), pool, machine, trouble)
         if trouble:
-            news.quarantines(yard, conn, [machine.name])
+            notices.quarantines(yard, conn, [machine.name])
 
 
 def _scrub(pool: Pool, machine: Machine) -> Trouble | None:
-    host = access.host(pool, machine.name, machine.reached_at, machine.token)
+    host = addresses.host(pool, machine.name, machine.reached_at, machine.token)
     try:
         if said := host.clean(pool.reset, pool.clean_timeout / 2):
             log.info("cleaning %s after batch %s: %s", machine.name, machine.holder, said[-2000:])

@@ -3,20 +3,20 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from machine_pool import access, health, holds, pools, tables
+from machine_pool import addresses, health, holds, pools, tables
 from machine_pool.hosts import Probe
 from machine_pool.machines import Machine
 from machine_pool.pools import Pool
-from testyard import audit
-from testyard.access.actor import SYSTEM
-from testyard.duty import Duty
-from testyard.machines import news
+from testyard.core import audit
+from testyard.core.actor import SYSTEM
+from testyard.core.duty import Duty
+from testyard.core.store import clock
+from testyard.core.yard import Yard
+from testyard.machines import notices
 from testyard.machines.acquiring import roll_back_stalled
 from testyard.machines.cleaning import clean, give_back_strays
 from testyard.machines.pools import all_pools
 from testyard.machines.reserving import AT_ONCE, admit
-from testyard.store import clock
-from testyard.yard import Yard
 
 HISTORY_KEPT = 90 * 86400
 
@@ -36,10 +36,10 @@ def probe_machines(yard: Yard) -> None:
 def _probe(yard: Yard, pool: Pool, machine: Machine) -> None:
     probe = Probe(True, "", "")  # A provider's machine can be probed only when it is next borrowed.
     if not pool.provider:
-        probe = access.host(pool, machine.name, machine.address).probe(pool.health.command)
+        probe = addresses.host(pool, machine.name, machine.address).probe(pool.health.command)
     with yard.store.write() as conn:
         health.conclude(conn, clock(conn), pool, machine, probe)
-        news.quarantines(yard, conn, [machine.name])
+        notices.quarantines(yard, conn, [machine.name])
 
 
 def watch_holds(yard: Yard) -> None:
@@ -54,11 +54,11 @@ def watch_holds(yard: Yard) -> None:
             for hold in holds.due(conn, now, pool):
                 if (hold.expires_at or 0) > now:
                     holds.mark_reminded(conn, hold.id)
-                    news.hold_ending(yard, conn, hold)
+                    notices.hold_ending(yard, conn, hold)
                 else:
                     holds.end(conn, now, pool, hold.id, "expired")
                     audit.record(conn, SYSTEM, "hold.expired", f"batch:{hold.id}", hold.project)
-                    news.quarantines(yard, conn, news.logins(yard, conn, hold.id))
+                    notices.quarantines(yard, conn, notices.logins(yard, conn, hold.id))
 
 
 def forget_old_history(yard: Yard) -> None:

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from machine_pool.inventory import Entry, Roll, read_csv
-from testyard.errors import BadInput
-from testyard.fields import Section, Strings
+from testyard.core.fields import Section, Strings
+from testyard.core.sections.pools import MachineEntry, listed
+from testyard.core.yaml_files import explained, read_yaml
 from testyard.machines.pools import entry_of
-from testyard.machines.settings import MachineEntry, listed
-from testyard.yaml_files import explained, read_yaml
+from testyard_base.errors import BadInput
 
 ERRORS_SHOWN = 20
 

@@ -12,14 +12,14 @@ from machine_pool.machines import Machine
 from machine_pool.pools import Pool
 from machine_pool.states import OUT_OF_SERVICE, OWNED, MachineState, ReservationState
 from machine_pool.timeline import Span
-from testyard.access.actor import Actor
 from testyard.batches.tables import batches
-from testyard.errors import BadInput
+from testyard.core.actor import Actor
+from testyard.core.paging import MAX_LIMIT
+from testyard.core.store import clock
+from testyard.core.yard import Yard
 from testyard.machines import reserving
 from testyard.machines.pools import all_pools, check_pool
-from testyard.paging import MAX_LIMIT
-from testyard.store import clock
-from testyard.yard import Yard
+from testyard_base.errors import BadInput
 
 MOST_SPANS = 20_000
 

@@ -16,12 +16,12 @@ from machine_pool.errors import Refused
 from machine_pool.inventory import Entry, Roll
 from machine_pool.pools import LOCAL, HealthRules, HoldRules, Pool, Provider, SshOptions
 from machine_pool.states import Leaving
-from testyard.errors import BadInput
-from testyard.fields import Section
-from testyard.machines.settings import DAYS, MachineEntry, PoolSettings
-from testyard.settings import Settings
-from testyard.store import clock
-from testyard.yard import Yard
+from testyard.core.fields import Section
+from testyard.core.sections.pools import DAYS, MachineEntry, PoolSettings
+from testyard.core.settings import Settings
+from testyard.core.store import clock
+from testyard.core.yard import Yard
+from testyard_base.errors import BadInput
 
 LOCAL_MACHINES = 4
 PROVIDER_TIMEOUT = 600

@@ -10,14 +10,14 @@ from machine_pool import admission, holds, reservations, scheduling
 from machine_pool.holds import Hold
 from machine_pool.pools import Pool
 from machine_pool.states import Asker, HoldState
-from testyard import audit
-from testyard.access.actor import Actor, Role
-from testyard.errors import BadInput, Conflict, Forbidden
-from testyard.machines import news
+from testyard.core import audit
+from testyard.core.actor import Actor, Role
+from testyard.core.paging import Page, page
+from testyard.core.store import clock
+from testyard.core.yard import Yard
+from testyard.machines import notices
 from testyard.machines.pools import pool_named
-from testyard.paging import Page, page
-from testyard.store import clock
-from testyard.yard import Yard
+from testyard_base.errors import BadInput, Conflict, Forbidden
 
 MAX_REASON = 2000
 QUEUE_WEIGHED = 200
@@ -74,7 +74,7 @@ def release_hold(yard: Yard, actor: Actor, batch_id: int, version: int | None = 
     """Let a batch's machines be cleaned. Said while it still runs, this rules out an automatic hold."""
     with _deciding(yard, actor, batch_id, version, "hold.released") as (conn, pool):
         holds.decline(conn, clock(conn), pool, batch_id, actor.name)
-        news.quarantines(yard, conn, (seat.name for seat in reservations.get(conn, batch_id).seats))
+        notices.quarantines(yard, conn, (seat.name for seat in reservations.get(conn, batch_id).seats))
     return _current(yard, batch_id)
 
 
@@ -142,7 +142,7 @@ def _views(yard: Yard, conn: Connection, found: Sequence[Hold]) -> list[HoldView
             note=hold.note,
             extensions_left=max(0, pool_named(yard, hold.pool).holds.extensions - hold.extensions),
             version=hold.version,
-            logins=news.logins(yard, conn, hold.id) if hold.id in delays else {},
+            logins=notices.logins(yard, conn, hold.id) if hold.id in delays else {},
             delays=delays.get(hold.id, {}),
         )
         for hold in found

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from sqlalchemy import Connection
 
-from machine_pool import access, admission, holds, inventory, pools, reservations, scheduling
+from machine_pool import addresses, admission, holds, inventory, pools, reservations, scheduling
 from machine_pool import release as releasing
 from machine_pool.admission import Fleet, Need, Reason, Wait
 from machine_pool.health import Result
@@ -15,12 +15,12 @@ from machine_pool.hosts import Host, Probe
 from machine_pool.pools import Pool
 from machine_pool.reservations import Reservation
 from machine_pool.states import Asker, HoldState
-from testyard.access.actor import SYSTEM
-from testyard.errors import BadInput
-from testyard.machines import news
+from testyard.core.actor import SYSTEM
+from testyard.core.store import clock
+from testyard.core.yard import Yard
+from testyard.machines import notices
 from testyard.machines.pools import all_pools, check_pool, declared, pool_named
-from testyard.store import clock
-from testyard.yard import Yard
+from testyard_base.errors import BadInput
 
 AT_ONCE = 64
 """Machines that one process talks to at a time."""
@@ -112,7 +112,7 @@ def hosts(yard: Yard, batch_id: int) -> dict[str, list[Host]]:
         held = reservations.get(conn, batch_id)
     pool = pool_named(yard, held.pool)
     return {
-        role: [access.host(pool, seat.name, seat.address, held.token or 0) for seat in seats]
+        role: [addresses.host(pool, seat.name, seat.address, held.token or 0) for seat in seats]
         for role, seats in held.roles.items()
     }
 
@@ -167,5 +167,5 @@ def release(
     result = result and replace(result, suite=f"{held.project}/{result.suite}")
     pool = pool_named(yard, held.pool)
     if hold := releasing.release(conn, clock(conn), pool, batch_id, result=result, unarchived=unarchived):
-        news.hold_settled(yard, conn, hold)
-    news.quarantines(yard, conn, (seat.name for seat in held.seats))
+        notices.hold_settled(yard, conn, hold)
+    notices.quarantines(yard, conn, (seat.name for seat in held.seats))

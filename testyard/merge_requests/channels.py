@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from testyard.core.yard import Yard
 from testyard.forges.forge import ForgeError
 from testyard.merge_requests.record import CHANNEL
 from testyard.outbox.channel import Channel, DeliveryFailed
 from testyard.outbox.events import Event
-from testyard.yard import Yard
 
 
 def _deliver(yard: Yard, address: str, events: Sequence[Event]) -> None:

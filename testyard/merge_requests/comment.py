@@ -1,10 +1,10 @@
 """The comment's Markdown. Whatever tests, commits or models wrote goes in code spans, where it stays text."""
 
+from testyard.core.links import link
+from testyard.core.settings import Settings
 from testyard.forges.forge import MAX_BODY
-from testyard.links import link
 from testyard.merge_requests.record import Stage, SuiteChoice, TrackedRequest
 from testyard.merge_requests.verdict import Blame, Failure, Verdict
-from testyard.settings import Settings
 
 APPROVE = "/testyard approve"
 LISTED = 20  # lines in each list

@@ -4,10 +4,10 @@ from sqlalchemy import exists, select
 
 from testyard.batches.states import ENDED
 from testyard.batches.tables import batches
-from testyard.duty import Duty
+from testyard.core.duty import Duty
+from testyard.core.yard import Yard
 from testyard.merge_requests.record import Stage, nudge
 from testyard.merge_requests.tables import merge_requests
-from testyard.yard import Yard
 
 
 def report_ended(yard: Yard) -> None:

@@ -9,15 +9,17 @@ from dataclasses import asdict, replace
 
 from sqlalchemy import Connection, select
 
-from testyard import repositories
-from testyard.access.actor import SYSTEM, Actor
 from testyard.batches.queries import submission_result
 from testyard.batches.states import Origin
 from testyard.batches.submit import Submission, order_for, place
-from testyard.errors import BadInput
+from testyard.core.actor import SYSTEM, Actor
+from testyard.core.links import link
+from testyard.core.store import clock
+from testyard.core.store.inserts import insert_if_new
+from testyard.core.yard import Yard
 from testyard.forges.connect import connect
 from testyard.forges.forge import CheckState, Forge, ForgeError, MergeRequest, RequestState
-from testyard.links import link
+from testyard.git import repositories
 from testyard.merge_requests.comment import APPROVE, render
 from testyard.merge_requests.receiving import suites_of
 from testyard.merge_requests.record import Stage, SuiteChoice, TrackedRequest, load_request, move, start_over
@@ -28,11 +30,9 @@ from testyard.selection.funnel import Funnel
 from testyard.selection.memory import learn, load_known
 from testyard.selection.rules import parse_rules
 from testyard.selection.selecting import choose
-from testyard.store import clock
-from testyard.store.inserts import insert_if_new
 from testyard.suites.suite import Suite
 from testyard.triage.tables import results, tests
-from testyard.yard import Yard
+from testyard_base.errors import BadInput
 
 REASONS_KEPT = 100
 _CHECK_STATES = {

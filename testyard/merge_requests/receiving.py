@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from testyard.errors import BadInput
+from testyard.core.settings import Settings
+from testyard.core.yard import Yard
 from testyard.forges.webhooks import read_webhook
 from testyard.merge_requests.record import nudge
-from testyard.settings import Settings
 from testyard.suites.files import configured_suites
 from testyard.suites.suite import Suite
-from testyard.yard import Yard
+from testyard_base.errors import BadInput
 
 
 def receive(yard: Yard, forge: str, headers: Mapping[str, str], body: bytes) -> bool:

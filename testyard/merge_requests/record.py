@@ -6,14 +6,14 @@ from typing import Any, Self
 
 from sqlalchemy import Connection, RowMapping, select
 
-from testyard import audit
-from testyard.access.actor import Actor
 from testyard.batches.cancel import ask_to_cancel
 from testyard.batches.queries import submission_result
-from testyard.errors import Conflict, NotFound
+from testyard.core import audit
+from testyard.core.actor import Actor
+from testyard.core.store import clock
 from testyard.merge_requests.tables import merge_requests
 from testyard.outbox.events import Key, publish
-from testyard.store import clock
+from testyard_base.errors import Conflict, NotFound
 
 CHANNEL = "merge-request"
 

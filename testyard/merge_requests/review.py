@@ -2,12 +2,12 @@
 
 from sqlalchemy import Connection, select
 
-from testyard.access.actor import Actor, Role
-from testyard.errors import Conflict
+from testyard.core.actor import Actor, Role
+from testyard.core.paging import Page, page
+from testyard.core.yard import Yard
 from testyard.merge_requests.record import Stage, TrackedRequest, load_request, move, nudge, start_over
 from testyard.merge_requests.tables import merge_requests
-from testyard.paging import Page, page
-from testyard.yard import Yard
+from testyard_base.errors import Conflict
 
 
 def list_merge_requests(

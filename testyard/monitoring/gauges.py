@@ -6,15 +6,15 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Connection, func, select, true
 
 from machine_pool.tables import machines
-from testyard.access.actor import EVERY_PROJECT, Actor, Role
-from testyard.attempts.states import UNFINISHED
-from testyard.attempts.tables import attempts
+from testyard.agent_tasks.states import UNFINISHED
+from testyard.agent_tasks.tables import attempts
 from testyard.batches.states import LIVE, State
 from testyard.batches.tables import batches
+from testyard.core.actor import EVERY_PROJECT, Actor, Role
+from testyard.core.store import clock
+from testyard.core.yard import Yard
 from testyard.outbox.events import EventState
 from testyard.outbox.tables import outbox_events as events
-from testyard.store import clock
-from testyard.yard import Yard
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import exc
 
-from testyard.yard import Yard
+from testyard.core.yard import Yard
 
 STORE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 VALUE_OUT_OF_RANGE: tuple[type[Exception], ...] = (exc.DataError, OverflowError)

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from testyard.errors import BadInput
+from testyard_base.errors import BadInput
 
 GAP_SECONDS = 600  # far longer than any transaction
 MAX_GAPS = 100

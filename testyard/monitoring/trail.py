@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, or_, select
 
-from testyard.access.actor import Actor, Role
-from testyard.attempts.access import visible_to
-from testyard.attempts.tables import tasks
-from testyard.audit import Entry
+from testyard.agent_tasks.access import visible_to
+from testyard.agent_tasks.tables import tasks
+from testyard.core.actor import Actor, Role
+from testyard.core.audit import Entry
+from testyard.core.paging import Page, page
+from testyard.core.store import clock
+from testyard.core.store.tables import audit_trail as trail
+from testyard.core.yard import Yard
 from testyard.monitoring.position import MAX_GAPS, Position
-from testyard.paging import Page, page
-from testyard.store import clock
-from testyard.store.tables import audit_trail as trail
-from testyard.yard import Yard
 
 ENTRIES_AT_A_TIME = 500
 

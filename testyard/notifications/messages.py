@@ -7,12 +7,12 @@ from urllib.parse import quote
 
 from apprise import Apprise, NotifyFormat
 
-from diagnosis_agent.masking import Masker
-from testyard.notifications.tell import Notice
+from testyard.core.secrets import reveal
+from testyard.core.yard import Yard
+from testyard.notifications.notices import Notice
 from testyard.outbox.channel import DeliveryFailed, Undeliverable
 from testyard.outbox.events import Event
-from testyard.secrets import reveal
-from testyard.yard import Yard
+from testyard_base.masking import Masker
 
 TIMEOUT_SECONDS = 45
 TITLE_LENGTH = 150

@@ -10,10 +10,10 @@ from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 
+from testyard.core.secrets import reveal
+from testyard.core.yard import Yard
 from testyard.outbox.channel import DeliveryFailed, Undeliverable
 from testyard.outbox.events import Event
-from testyard.secrets import reveal
-from testyard.yard import Yard
 
 TIMEOUT_SECONDS = 15
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from testyard.core.yard import Yard
 from testyard.outbox.events import Event
-from testyard.yard import Yard
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, func, or_, select
 
-from testyard.notifications.settings import NotificationSettings
+from testyard.core.sections.notifications import NotificationSettings
+from testyard.core.store import clock
+from testyard.core.store.inserts import insert_if_new
+from testyard.core.yard import Yard
 from testyard.outbox.channel import DeliveryFailed, Undeliverable
 from testyard.outbox.events import Event, EventState
 from testyard.outbox.tables import outbox_claims as claims
 from testyard.outbox.tables import outbox_events as events
-from testyard.store import clock
-from testyard.store.inserts import insert_if_new
-from testyard.yard import Yard
 
 LONGEST_RETRY = 3600
 LONGEST_REST = 300

@@ -9,13 +9,13 @@ from functools import cache
 
 from sqlalchemy.exc import DBAPIError
 
-from diagnosis_agent.masking import Masker
-from testyard.errors import YardError
+from testyard.core.yard import Yard
 from testyard.features import feature_modules
 from testyard.outbox.channel import Channel, DeliveryFailed
 from testyard.outbox.claims import Claim, ClaimLost, claim_due
 from testyard.outbox.events import Event
-from testyard.yard import Yard
+from testyard_base.errors import YardError
+from testyard_base.masking import Masker
 
 log = logging.getLogger(__name__)
 

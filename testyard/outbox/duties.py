@@ -2,11 +2,11 @@
 
 from sqlalchemy import select
 
-from testyard.duty import Duty
+from testyard.core.duty import Duty
+from testyard.core.yard import Yard
 from testyard.outbox.delivery import dispatch
 from testyard.outbox.events import EventState
 from testyard.outbox.tables import outbox_claims, outbox_events
-from testyard.yard import Yard
 
 KEPT_SECONDS = 30 * 86400
 FORGOTTEN_AT_A_TIME = 5000

@@ -2,15 +2,15 @@
 
 from sqlalchemy import Connection, select
 
-from testyard import audit
-from testyard.access.actor import Actor, Role
-from testyard.errors import Conflict, NotFound
+from testyard.core import audit
+from testyard.core.actor import Actor, Role
+from testyard.core.paging import Page, page
+from testyard.core.store import clock
+from testyard.core.yard import Yard
 from testyard.outbox.events import Event, EventState
 from testyard.outbox.tables import outbox_claims as claims
 from testyard.outbox.tables import outbox_events as events
-from testyard.paging import Page, page
-from testyard.store import clock
-from testyard.yard import Yard
+from testyard_base.errors import Conflict, NotFound
 
 _DEAD = events.c.state == EventState.DEAD
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, Column, Index, Integer, String, Text, UniqueConstraint
 
-from testyard.store.schema import Name, Time, Word, id_column, table
+from testyard.core.store.schema import Name, Time, Word, id_column, table
 
 DESTINATION_LENGTH = 400
 

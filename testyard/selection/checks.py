@@ -4,10 +4,10 @@ from dataclasses import dataclass, fields
 
 from sqlalchemy import select
 
-from testyard.access.actor import Actor
-from testyard.paging import Page, page
+from testyard.core.actor import Actor
+from testyard.core.paging import Page, page
+from testyard.core.yard import Yard
 from testyard.selection.tables import selection_checks
-from testyard.yard import Yard
 
 
 @dataclass(frozen=True)

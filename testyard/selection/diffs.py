@@ -11,8 +11,8 @@ from charset_normalizer import from_bytes
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchedFile, PatchSet
 
-from testyard.errors import BadInput
-from testyard.repositories import GitError, git
+from testyard.git.repositories import GitError, git
+from testyard_base.errors import BadInput
 
 MAX_DIFF_BYTES = 200_000_000
 MAX_NAMES = 100

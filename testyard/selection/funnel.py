@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from posixpath import commonpath, dirname
 from typing import TYPE_CHECKING
 
-from diagnosis_agent.errors import AgentError
+from testyard.core.sections.selection import SelectionSettings
 from testyard.selection.advice import MAX_CANDIDATES, advise
 from testyard.selection.change import Breakage, Candidate, Change
 from testyard.selection.choice import Chosen, Selection
 from testyard.selection.diffs import Diff
 from testyard.selection.ranker import Ranking, Weights, rank
 from testyard.selection.rules import Reach, Rules, matching
-from testyard.selection.settings import SelectionSettings
 from testyard.selection.signals import Catalogue
 from testyard.selection.words import folder_and_name, within
+from testyard_base.errors import AgentError
 
 if TYPE_CHECKING:
     from diagnosis_agent.model import Model

@@ -4,20 +4,20 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from machine_pool.sheets import TOTAL, Row, read_sheet
-from testyard import audit
-from testyard.access.actor import Actor, Role
-from testyard.fields import parse_duration
+from failure_analysis.reports.cases import Case, Status
+from testyard.core import audit
+from testyard.core.actor import Actor, Role
+from testyard.core.fields import parse_duration
+from testyard.core.store.bulk import chunks
+from testyard.core.store.inserts import insert_if_new
+from testyard.core.store.schema import NAME_LENGTH
+from testyard.core.yard import Yard
 from testyard.selection.selecting import named_suite
 from testyard.selection.tables import test_notes
-from testyard.store.bulk import chunks
-from testyard.store.inserts import insert_if_new
-from testyard.store.schema import NAME_LENGTH
 from testyard.suites.pytest_plugin import dotted
 from testyard.suites.runner_ids import runner_id
-from testyard.triage.cases import Case, Status
 from testyard.triage.catalogue import register
-from testyard.yard import Yard
+from testyard_base.csv_sheets import TOTAL, Row, read_sheet
 
 _ALIASES = {
     **dict.fromkeys(("test", "test id", "name", "test name"), "id"),

@@ -8,11 +8,11 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, Row, Select, select, true
 
 from testyard.batches.tables import batches
+from testyard.core.store.inserts import insert_if_new
 from testyard.selection.change import Breakage, Candidate
 from testyard.selection.funnel import Funnel, Known
 from testyard.selection.ranker import HISTORY, SIGNALS, Weights
 from testyard.selection.tables import breakages, selection_checks, selection_weights, test_notes
-from testyard.store.inserts import insert_if_new
 from testyard.suites.suite import Suite
 from testyard.triage.tables import intakes, results, tests
 

@@ -5,16 +5,16 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, exists, func, select
 
-from testyard import repositories
 from testyard.batches.states import Origin, Outcome, State
 from testyard.batches.tables import batches, test_lists
-from testyard.errors import BadInput
+from testyard.core.store.inserts import insert_if_new
+from testyard.core.yard import Yard
+from testyard.git import repositories
 from testyard.selection.diffs import diff_between
 from testyard.selection.tables import selection_checks
-from testyard.store.inserts import insert_if_new
 from testyard.suites.suite import Suite
 from testyard.triage.tables import failures, flaky_tests, intakes, tests
-from testyard.yard import Yard
+from testyard_base.errors import BadInput
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from typing import Annotated, Self
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from testyard.fields import Section, Strings
+from testyard.core.fields import Section, Strings
+from testyard.core.yaml_files import explained, parse_yaml
 from testyard.selection.diffs import RULES_FILE
-from testyard.yaml_files import explained, parse_yaml
 
 
 def _valid(patterns: list[str]) -> list[str]:

@@ -1,17 +1,17 @@
 """Selecting a configured suite's tests for a change."""
 
 from diagnosis_agent.model_settings import ModelSettings
-from testyard.access.actor import Actor, Role
 from testyard.batches.states import Origin
 from testyard.batches.submit import Submission, Submitted, submit
-from testyard.errors import BadInput
+from testyard.core.actor import Actor, Role
+from testyard.core.sections.selection import SelectionSettings
+from testyard.core.yaml_files import explained
+from testyard.core.yard import Yard
 from testyard.selection.choice import Selection
 from testyard.selection.diffs import Diff
-from testyard.selection.settings import SelectionSettings
 from testyard.suites.files import configured_suites, suite_for
 from testyard.suites.suite import Suite
-from testyard.yaml_files import explained
-from testyard.yard import Yard
+from testyard_base.errors import BadInput
 
 
 def select_tests(

@@ -12,12 +12,12 @@ from sqlalchemy import select
 from machine_pool.drivers.local import LocalShell
 from machine_pool.hosts import Host
 from testyard.batches.tables import submissions
-from testyard.repositories import git
-from testyard.settings import CONFIG_NAME, default_home, load_settings
+from testyard.core.settings import CONFIG_NAME, default_home, load_settings
+from testyard.core.yard import Yard, open_yard
+from testyard.git.repositories import git
 from testyard.stack.scaffold import Blanks
 from testyard.stack.services import Supervisor
 from testyard.stack.up import Stack, free_ports, only_stack
-from testyard.yard import Yard, open_yard
 
 EXAMPLE = Path(__file__).parents[1] / "example"
 PLAN = "nightly"

@@ -9,22 +9,21 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from diagnosis_agent.errors import AgentError
-from machine_pool import access, machines, tables
+from machine_pool import addresses, machines, tables
 from machine_pool.errors import PoolError
 from machine_pool.machines import Machine
 from machine_pool.pools import LOCAL, Pool
 from machine_pool.states import MachineState
-from testyard.batches.dispatch import DAG_ID
 from testyard.batches.submit import Submission, check_secrets, prepare
-from testyard.errors import BadInput, YardError
+from testyard.core.airflow_api import airflow
+from testyard.core.settings import load_settings
+from testyard.core.yard import Yard, open_yard
 from testyard.machines.pools import all_pools
-from testyard.orchestrator import airflow
-from testyard.settings import load_settings
+from testyard.pipeline.dispatch import DAG_ID
 from testyard.suites.files import Shelf, configured_plans, configured_suites
 from testyard.suites.plan import Plan
 from testyard.suites.suite import Suite
-from testyard.yard import Yard, open_yard
+from testyard_base.errors import AgentError, BadInput, YardError
 
 Level = Literal["ok", "warning", "problem"]
 
@@ -117,7 +116,7 @@ def _trouble(pool: Pool, machine: Machine) -> Finding | None:
     subject, back = f"machine {machine.name}", f"`testyard pool return {machine.name}`"
     if machine.state is MachineState.OFFLINE:
         return Finding("warning", subject, f"is drained; {back} puts it back")
-    probe = access.host(pool, machine.name, machine.address).probe(pool.health.command)
+    probe = addresses.host(pool, machine.name, machine.address).probe(pool.health.command)
     if not probe.ok:
         return Finding(
             "problem", subject, f"{probe.reason}. To do without it: `testyard pool drain {machine.name}`"

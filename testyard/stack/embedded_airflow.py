@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sqlalchemy import URL
 
-from testyard.secrets import generated
+from testyard.core.secrets import generated
 from testyard.stack.services import Service, Supervisor
 
 USER = "testyard"

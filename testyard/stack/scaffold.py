@@ -6,9 +6,9 @@ import shlex
 from pathlib import Path
 from string import Template
 
-from testyard.errors import BadInput
-from testyard.repositories import GitError, git
-from testyard.settings import CONFIG_NAME
+from testyard.core.settings import CONFIG_NAME
+from testyard.git.repositories import GitError, git
+from testyard_base.errors import BadInput
 
 TEMPLATES = Path(__file__).with_name("templates")
 FILES = {CONFIG_NAME: "testyard.yaml", "suites/tests.yaml": "suite.yaml", "plans/nightly.yaml": "plan.yaml"}

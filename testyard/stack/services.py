@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from testyard.errors import YardError
+from testyard_base.errors import YardError
 
 GRACE_SECONDS = 8
 # A service that ends this often within a minute is broken, and restarting it would only hide that.

@@ -9,22 +9,19 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import httpx
 
 from testyard.access.sign_in import sign_in_link
-from testyard.batches.dispatch import DAG_ID
-from testyard.errors import Conflict
-from testyard.orchestrator import Airflow, AirflowUnavailable
-from testyard.settings import Settings
+from testyard.core.airflow_api import Airflow, AirflowUnavailable
+from testyard.core.settings import Settings
+from testyard.core.yard import open_yard
+from testyard.pipeline.dispatch import DAG_ID
 from testyard.stack import embedded_airflow
 from testyard.stack.services import Service, ServiceFailed, Supervisor
-from testyard.yard import open_yard
+from testyard_base.errors import Conflict
 
 START_SECONDS = 600
-
-Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class Stack:
     links: dict[str, str]  # what to open, with what it takes to sign in
     airflow: Airflow | None  # only when it is the stack's own
 
-    def wait_until(
+    def wait_until[Found](
         self, what: str, ready: Callable[[], Found | None], seconds: float = START_SECONDS
     ) -> Found:
         deadline = time.monotonic() + seconds

@@ -4,7 +4,7 @@ import os
 import sys
 from typing import NoReturn
 
-from testyard.settings import Settings
+from testyard.core.settings import Settings
 from testyard.stack.embedded_airflow import package_folder
 
 OPTIONS = {

@@ -5,16 +5,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
-from testyard.access.actor import Actor, Role
-from testyard.errors import BadInput
-from testyard.settings import Settings
+from testyard.core.actor import Actor, Role
+from testyard.core.settings import Settings
+from testyard.core.yaml_files import load_model
 from testyard.suites.plan import Plan
 from testyard.suites.suite import Suite
-from testyard.yaml_files import load_model
-
-Kind = TypeVar("Kind", Suite, Plan)
+from testyard_base.errors import BadInput
 
 
 @dataclass

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
-from testyard.fields import Duration, Section, Strings, matching
+from testyard.core.fields import Duration, Section, Strings, matching
 from testyard.suites.suite import Priority
 
 DagName = Annotated[

@@ -2,8 +2,8 @@
 
 from sqlalchemy import ColumnElement
 
-from testyard.access.actor import Actor, Role
-from testyard.errors import BadInput
+from testyard.core.actor import Actor, Role
+from testyard_base.errors import BadInput
 
 
 def one_line(field: str, text: str, limit: int = 190, *, required: bool = True) -> str:

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection, or_, select
 
+from failure_analysis.grouping.explanation import JOINED
+from failure_analysis.grouping.grouping import Group, Settled, group
+from failure_analysis.grouping.signatures import Signature, digest, signature
+from failure_analysis.reports.cases import Case, Status
 from testyard.batches.tables import batches
-from testyard.store import clock
-from testyard.store.bulk import insert_tuples, where_in
-from testyard.triage.cases import Case, Status
-from testyard.triage.clustering.explanation import JOINED
-from testyard.triage.clustering.grouping import Group, Settled, group
-from testyard.triage.clustering.signatures import Signature, digest, signature
+from testyard.core.store import clock
+from testyard.core.store.bulk import insert_tuples, where_in
 from testyard.triage.clusters import DECIDED, Tier
 from testyard.triage.issue_rules import IssueRule
 from testyard.triage.runs import Run

@@ -3,15 +3,15 @@
 import re
 from dataclasses import dataclass
 
-from diagnosis_agent.errors import AgentError
-from diagnosis_agent.masking import Masker
-from diagnosis_agent.traces import Error
+from failure_analysis.grouping.signatures import Signature, digest, steady
+from failure_analysis.reports.cases import Case, Status
+from failure_analysis.stacks.tracebacks import Error
 from testyard.batches.states import Outcome
-from testyard.triage.cases import Case, Status
-from testyard.triage.clustering.signatures import Signature, digest, steady
+from testyard.core.yard import Yard
 from testyard.triage.logs import batch_logs, local_paths
 from testyard.triage.runs import Run
-from testyard.yard import Yard
+from testyard_base.errors import AgentError
+from testyard_base.masking import Masker
 
 _HEADINGS = {Outcome.FAILED: "Stopped", Outcome.INFRASTRUCTURE_ERROR: "Infrastructure"}
 _OWN_MARKER = re.compile(r".{0,40}timed out (?=after)")
@@ -41,8 +41,8 @@ def batch_signature(yard: Yard, run: Run, failure: BatchFailure, masker: Masker)
 
 
 def _cause(yard: Yard, run: Run) -> str:
-    from diagnosis_agent.logs.evidence import cause_line
-    from diagnosis_agent.logs.lines import without_stamp
+    from failure_analysis.logs.evidence import cause_line
+    from failure_analysis.logs.lines import without_stamp
 
     with yard.store.read() as conn:
         logs = batch_logs(conn, run)

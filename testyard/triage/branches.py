@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, func, select
 
-from testyard.store import clock
-from testyard.store.bulk import chunks, insert_tuples, where_in
-from testyard.triage.cases import Status
+from failure_analysis.reports.cases import Status
+from testyard.core.store import clock
+from testyard.core.store.bulk import chunks, insert_tuples, where_in
 from testyard.triage.clusters import OPEN, RECURRING, Mark
 from testyard.triage.runs import Run
 from testyard.triage.tables import cluster_branches, clusters, intakes, red_tests, results

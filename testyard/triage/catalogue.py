@@ -6,9 +6,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, bindparam, func, select
 
-from testyard.store import clock
-from testyard.store.bulk import CHUNK, chunks, insert_tuples
-from testyard.triage.cases import Case, Status
+from failure_analysis.reports.cases import Case, Status
+from testyard.core.store import clock
+from testyard.core.store.bulk import CHUNK, chunks, insert_tuples
 from testyard.triage.clusters import take_turn
 from testyard.triage.tables import tests
 

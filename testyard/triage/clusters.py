@@ -8,13 +8,13 @@ from typing import Any, Self
 from sqlalchemy import Connection, RowMapping, and_, case, or_, select
 from sqlalchemy.dialects import mysql, sqlite
 
-from diagnosis_agent.report import Verdict
-from testyard import audit
-from testyard.access.actor import Actor, Role
-from testyard.errors import BadInput, Conflict, NotFound
-from testyard.paging import MAX_LIMIT
-from testyard.store.bulk import chunks
+from failure_analysis.diagnosis import Verdict
+from testyard.core import audit
+from testyard.core.actor import Actor, Role
+from testyard.core.paging import MAX_LIMIT
+from testyard.core.store.bulk import chunks
 from testyard.triage.tables import cluster_branches, cluster_locks, clusters, diagnoses
+from testyard_base.errors import BadInput, Conflict, NotFound
 
 
 class Mark(StrEnum):

@@ -5,7 +5,6 @@ from typing import Any
 
 from sqlalchemy import Connection, RowMapping, Select, select
 
-from testyard.errors import NotFound
 from testyard.triage.branches import standings
 from testyard.triage.clusters import Cluster, Source, load_cluster
 from testyard.triage.diagnoses import StoredDiagnosis
@@ -14,6 +13,7 @@ from testyard.triage.logs import Log, batch_logs
 from testyard.triage.past_verdicts import PastVerdict, similar_verdicts
 from testyard.triage.runs import load_run
 from testyard.triage.tables import RESULT_OF_FAILURE, diagnoses, failures, results, sightings, tests
+from testyard_base.errors import NotFound
 
 
 @dataclass(frozen=True)

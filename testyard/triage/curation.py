@@ -4,13 +4,13 @@ from collections import Counter
 
 from sqlalchemy import ColumnElement, Connection, exists, func, select
 
-from testyard import audit
-from testyard.access.actor import Actor
-from testyard.errors import BadInput
-from testyard.store.bulk import chunks
+from failure_analysis.grouping.signatures import digest, headline
+from testyard.core import audit
+from testyard.core.actor import Actor
+from testyard.core.store.bulk import chunks
+from testyard.core.yard import Yard
 from testyard.triage.arguments import one_line
 from testyard.triage.branches import count_tests
-from testyard.triage.clustering.signatures import digest, headline
 from testyard.triage.clusters import (
     DECIDED,
     OPEN,
@@ -37,7 +37,7 @@ from testyard.triage.tables import (
     sightings,
     signatures,
 )
-from testyard.yard import Yard
+from testyard_base.errors import BadInput
 
 _MAX_TESTS = 20_000
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, RowMapping, select
 
-from testyard import audit
-from testyard.access.actor import Actor, Role
 from testyard.batches.batch import load_batch
 from testyard.batches.tables import batches
-from testyard.paging import Page, page
+from testyard.core import audit
+from testyard.core.actor import Actor, Role
+from testyard.core.paging import Page, page
+from testyard.core.yard import Yard
 from testyard.triage.branches import Standing, standings
 from testyard.triage.clusters import Cluster, Mark, load_cluster
 from testyard.triage.context import (
@@ -22,7 +23,6 @@ from testyard.triage.diagnoses import StoredDiagnosis, standing_diagnosis
 from testyard.triage.history import BatchCluster, batch_clusters
 from testyard.triage.known_issues import KnownIssue, load_issue
 from testyard.triage.tables import diagnoses, failures, sightings
-from testyard.yard import Yard
 
 
 @dataclass(frozen=True)

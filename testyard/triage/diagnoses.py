@@ -6,15 +6,15 @@ from typing import Self
 
 from sqlalchemy import Connection, RowMapping, bindparam, func, select
 
-from diagnosis_agent.report import Diagnosis, Verdict
-from testyard.links import link
-from testyard.notifications.tell import Notice, add_to_digests
+from failure_analysis.diagnosis import Diagnosis, Verdict
+from testyard.core.links import link
+from testyard.core.store import clock
+from testyard.core.store.bulk import where_in
+from testyard.core.yard import Yard
+from testyard.notifications.notices import Notice, add_to_digests
 from testyard.outbox.events import Key
-from testyard.store import clock
-from testyard.store.bulk import where_in
 from testyard.triage.clusters import DECIDED, Cluster, Source, change, hold_cluster, rerank
 from testyard.triage.tables import clusters, diagnoses, failures, tests
-from testyard.yard import Yard
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,18 @@
 
 from sqlalchemy import select
 
-from testyard import audit
-from testyard.access.actor import SYSTEM
-from testyard.duty import Duty
-from testyard.links import link
-from testyard.notifications.tell import Notice, alert
+from testyard.core import audit
+from testyard.core.actor import SYSTEM
+from testyard.core.duty import Duty
+from testyard.core.links import link
+from testyard.core.store import clock
+from testyard.core.yard import Yard
+from testyard.notifications.notices import Notice, alert
 from testyard.outbox.events import Key
-from testyard.store import clock
 from testyard.triage.clusters import OPEN, Mark, Tier, rerank, take_turn
-from testyard.triage.hindsight import discount_sick_runs
 from testyard.triage.quarantine import lift
+from testyard.triage.sick_machine_runs import discount_sick_runs
 from testyard.triage.tables import cluster_branches, clusters, quarantines, red_tests, tests
-from testyard.yard import Yard
 
 
 def expire_quarantines(yard: Yard) -> None:

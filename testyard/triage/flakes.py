@@ -7,9 +7,9 @@ from enum import StrEnum
 
 from sqlalchemy import Connection, func, select
 
+from failure_analysis.reports.cases import RED, Status
 from testyard.batches.tables import artifacts
-from testyard.store.bulk import chunks, insert_tuples, where_in
-from testyard.triage.cases import RED, Status
+from testyard.core.store.bulk import chunks, insert_tuples, where_in
 from testyard.triage.runs import Run
 from testyard.triage.tables import failures, flaky_tests, intakes, results
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, func, select
 
-from diagnosis_agent.report import Diagnosis, Verdict
+from failure_analysis.diagnosis import Diagnosis, Verdict
 from testyard.triage.clusters import Cluster, Mark, Source, select_clusters
 from testyard.triage.flakes import Rerun
 from testyard.triage.tables import clusters, failures, sightings, tests

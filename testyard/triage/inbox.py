@@ -5,16 +5,16 @@ from enum import StrEnum
 
 from sqlalchemy import ColumnElement, case, exists, func, select, true
 
-from diagnosis_agent.report import Verdict
-from testyard.access.actor import Actor
+from failure_analysis.diagnosis import Verdict
+from failure_analysis.reports.cases import Counts
 from testyard.batches.tables import batches
-from testyard.errors import BadInput
-from testyard.paging import Page, page
+from testyard.core.actor import Actor
+from testyard.core.paging import Page, page
+from testyard.core.yard import Yard
 from testyard.triage.arguments import visible
-from testyard.triage.cases import Counts
 from testyard.triage.clusters import OPEN, Cluster, Mark, Tier, select_clusters
 from testyard.triage.tables import cluster_branches, clusters, intakes, sightings
-from testyard.yard import Yard
+from testyard_base.errors import BadInput
 
 
 class View(StrEnum):

@@ -7,21 +7,21 @@ from operator import attrgetter
 
 from sqlalchemy import Connection, func, select
 
-from diagnosis_agent.masking import Masker
+from failure_analysis.grouping.signatures import Signature, signatures
+from failure_analysis.reports.cases import RED, Case, Counts, Status, masked
 from testyard.batches.states import Outcome
-from testyard.store.bulk import CHUNK, chunks, insert_tuples
+from testyard.core.store.bulk import CHUNK, chunks, insert_tuples
+from testyard.core.yard import Yard
 from testyard.triage.batch_failures import BatchFailure, batch_signature
-from testyard.triage.cases import RED, Case, Counts, Status, masked
 from testyard.triage.catalogue import RunnerId, Transaction, register
-from testyard.triage.clustering.signatures import Signature, signatures
-from testyard.triage.collection import without_collection
 from testyard.triage.flakes import Rerun
 from testyard.triage.publishing import Failure, publish
 from testyard.triage.results import ORDER
 from testyard.triage.rule_diagnoses import diagnose_batch
 from testyard.triage.runs import Run, load_run
 from testyard.triage.tables import failures, intakes, results
-from testyard.yard import Yard
+from testyard_base.gc_pause import without_collection
+from testyard_base.masking import Masker
 
 __all__ = ["BatchFailure", "Intake", "take_in"]
 

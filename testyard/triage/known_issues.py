@@ -7,13 +7,13 @@ from typing import Any, Self
 
 from sqlalchemy import Connection, Row, RowMapping, func, null, select
 
-from diagnosis_agent.report import Diagnosis, Verdict
-from testyard import audit
-from testyard.access.actor import Actor, Role
-from testyard.errors import BadInput, Conflict, NotFound
-from testyard.paging import Page, page
-from testyard.store import clock
-from testyard.store.bulk import where_in
+from failure_analysis.diagnosis import Diagnosis, Verdict
+from testyard.core import audit
+from testyard.core.actor import Actor, Role
+from testyard.core.paging import Page, page
+from testyard.core.store import clock
+from testyard.core.store.bulk import where_in
+from testyard.core.yard import Yard
 from testyard.triage.arguments import one_line, ticket_link, visible, within
 from testyard.triage.clusters import (
     DECIDED,
@@ -31,7 +31,7 @@ from testyard.triage.diagnoses import record_decision
 from testyard.triage.issue_rules import IssueRule
 from testyard.triage.tables import clusters, failures, known_issues, tests
 from testyard.triage.verdicts import decide
-from testyard.yard import Yard
+from testyard_base.errors import BadInput, Conflict, NotFound
 
 _PREVIEWED = 20_000  # the project's latest failures
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from sqlalchemy import Connection, select
 
 from testyard.batches.tables import artifacts, batches
-from testyard.errors import NotFound
+from testyard.core.yard import Yard
 from testyard.triage.runs import Run
 from testyard.triage.tables import intakes
-from testyard.yard import Yard
+from testyard_base.errors import NotFound
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, Engine, select
 
-from diagnosis_agent.report import Verdict
-from testyard.access.actor import Actor, Role
-from testyard.errors import BadInput
+from failure_analysis.diagnosis import Verdict
+from testyard.core.actor import Actor, Role
+from testyard.core.yard import Yard
 from testyard.triage.clusters import Source
 from testyard.triage.tables import clusters, diagnoses
-from testyard.yard import Yard
+from testyard_base.errors import BadInput
 
 _SEARCHED = 10_000  # the latest
 
@@ -89,7 +89,7 @@ def _shelf(conn: Connection) -> _Shelf | None:
         return None
     if (cached := _shelves.get(conn.engine)) and cached[0] == newest:
         return cached[1]
-    from diagnosis_agent.bm25 import Index
+    from testyard_base.bm25 import Index
 
     rows = list(
         {row.cluster_id: row for row in reversed(conn.execute(_VERDICTS.limit(_SEARCHED)).all())}.values()

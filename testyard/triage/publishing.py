@@ -5,20 +5,20 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import Connection, bindparam, select
 
-from testyard.links import link
-from testyard.notifications.tell import Notice, alert
+from failure_analysis.grouping.signatures import Signature
+from failure_analysis.reports.cases import Counts
+from testyard.core.links import link
+from testyard.core.store import clock
+from testyard.core.store.bulk import insert_tuples, where_in
+from testyard.core.yard import Yard
+from testyard.notifications.notices import Notice, alert
 from testyard.outbox.events import Key
-from testyard.store import clock
-from testyard.store.bulk import insert_tuples, where_in
 from testyard.triage import branches, flakes
 from testyard.triage.assignment import assign
-from testyard.triage.cases import Counts
-from testyard.triage.clustering.signatures import Signature
 from testyard.triage.clusters import Mark, rerank, take_turn
 from testyard.triage.flakes import Rerun
 from testyard.triage.runs import Run
 from testyard.triage.tables import clusters, failures, intakes, quarantines, sightings
-from testyard.yard import Yard
 
 
 @dataclass(slots=True)

@@ -2,16 +2,16 @@
 
 from sqlalchemy import Connection, exists, select
 
-from testyard import audit
-from testyard.access.actor import Actor, Role
-from testyard.errors import BadInput, Conflict
-from testyard.fields import format_duration
-from testyard.store import clock
+from testyard.core import audit
+from testyard.core.actor import Actor, Role
+from testyard.core.fields import format_duration
+from testyard.core.store import clock
+from testyard.core.yard import Yard
 from testyard.triage.arguments import one_line
 from testyard.triage.clusters import rerank, take_turn
 from testyard.triage.results import CatalogueEntry, load_test
 from testyard.triage.tables import clusters, failures, quarantines, red_tests
-from testyard.yard import Yard
+from testyard_base.errors import BadInput, Conflict
 
 
 def quarantine_test(

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 from sqlalchemy import Connection, RowMapping, select
 
-from testyard.access.actor import Actor, Role
+from failure_analysis.reports.cases import RED, Status
 from testyard.batches.batch import load_batch
-from testyard.errors import NotFound
-from testyard.paging import Page, page
-from testyard.store import clock
+from testyard.core.actor import Actor, Role
+from testyard.core.paging import Page, page
+from testyard.core.store import clock
+from testyard.core.yard import Yard
 from testyard.triage.arguments import visible
-from testyard.triage.cases import RED, Status
 from testyard.triage.flakes import Rerun
 from testyard.triage.tables import (
     RESULT_OF_FAILURE,
@@ -23,7 +23,7 @@ from testyard.triage.tables import (
     results,
     tests,
 )
-from testyard.yard import Yard
+from testyard_base.errors import NotFound
 
 ORDER = (Status.FAILED, Status.ERRORED, Status.SKIPPED, Status.PASSED)
 """A batch's results are stored in this order, so each status is one range of positions."""

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Row, select
 
-from diagnosis_agent.errors import AgentError
-from diagnosis_agent.report import Diagnosis
-from testyard.store.bulk import where_in
+from failure_analysis.diagnosis import Diagnosis
+from testyard.core.store.bulk import where_in
+from testyard.core.yard import Yard
 from testyard.triage.batch_failures import BatchFailure
 from testyard.triage.catalogue import Transaction
 from testyard.triage.clusters import Cluster, select_clusters, take_turn
@@ -28,10 +28,10 @@ from testyard.triage.tables import (
     sightings,
     tests,
 )
-from testyard.yard import Yard
+from testyard_base.errors import AgentError
 
 if TYPE_CHECKING:
-    from diagnosis_agent.rules import Facts
+    from failure_analysis.rules.by_rules import Facts
 
 _WITH_LOGS = 50  # The largest clusters cite the logs. Past these, a failure's own text has to do.
 
@@ -88,7 +88,7 @@ def diagnose_clusters(
 
 
 def _by_rules(paths: dict[str, Path], facts: Facts) -> Diagnosis:
-    from diagnosis_agent.rules import diagnose
+    from failure_analysis.rules.by_rules import diagnose
 
     try:
         return diagnose(paths, facts)
@@ -101,7 +101,7 @@ def _facts(
     conn: Connection, run: Run, cluster_ids: set[int], failure: BatchFailure | None
 ) -> dict[int, Facts]:
     """The batch's own failure first, then the largest."""
-    from diagnosis_agent.rules import Facts
+    from failure_analysis.rules.by_rules import Facts
 
     members = _members(conn, run.batch_id, cluster_ids)
     query = select(results.c.position, results.c.message, results.c.text).where(

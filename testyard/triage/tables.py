@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, Text, UniqueConstraint
 
-from testyard.store.schema import Id, LongText, Name, Time, Word, id_column, table
+from testyard.core.store.schema import Id, LongText, Name, Time, Word, id_column, table
 
 # The catalogue: every test that a report or an import has named.
 tests = table(

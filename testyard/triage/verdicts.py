@@ -2,9 +2,9 @@
 
 from sqlalchemy import Connection
 
-from diagnosis_agent.report import Diagnosis, Verdict
-from testyard.access.actor import Actor, Role
-from testyard.errors import BadInput, Conflict
+from failure_analysis.diagnosis import Diagnosis, Verdict
+from testyard.core.actor import Actor, Role
+from testyard.core.yard import Yard
 from testyard.triage.arguments import ticket_link, within
 from testyard.triage.clusters import (
     Cluster,
@@ -16,7 +16,7 @@ from testyard.triage.clusters import (
     record_change,
 )
 from testyard.triage.diagnoses import record_decision, standing_diagnosis
-from testyard.yard import Yard
+from testyard_base.errors import BadInput, Conflict
 
 
 def claim_cluster(yard: Yard, actor: Actor, cluster_id: int, version: int) -> Cluster:

@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from diagnosis_agent.errors import AgentError
-from diagnosis_agent.logs.files import chunks, is_gzipped
-from diagnosis_agent.masking import Masker
-from testyard.errors import BadInput
-from testyard.triage.reports import is_report
+from failure_analysis.reports.reading import is_report
+from testyard_base.errors import AgentError, BadInput
+from testyard_base.masking import Masker
+from testyard_base.text_files import chunks, is_gzipped
 
 MAX_FILES = 1000
 MAX_BYTES = 500_000_000

@@ -9,27 +9,27 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 from sqlalchemy import select
 
-from testyard import audit
-from testyard.access.actor import Actor, Role
-from testyard.access.services import SERVICE_PREFIX
+from failure_analysis.reports.reading import Reports, read_reports
+from testyard.batches.airflow_actor import SERVICE_PREFIX
 from testyard.batches.batch import Batch
-from testyard.batches.ending import Ending
-from testyard.batches.lease import Lease, leased
-from testyard.batches.outcome import judge
-from testyard.batches.rows import digest
-from testyard.batches.settling import announce_end
+from testyard.batches.creation import digest
 from testyard.batches.states import Driver, Origin, Outcome, State, Step
 from testyard.batches.tables import artifacts, batches, submissions
-from testyard.errors import BadInput, Conflict
-from testyard.store import clock
-from testyard.store.inserts import insert_if_new
+from testyard.core import audit
+from testyard.core.actor import Actor, Role
+from testyard.core.store import clock
+from testyard.core.store.inserts import insert_if_new
+from testyard.core.yard import Yard
+from testyard.pipeline.ending import Ending
+from testyard.pipeline.lease import Lease, leased
+from testyard.pipeline.outcome import judge
+from testyard.pipeline.settle import announce_end
 from testyard.suites.files import configured_suites
 from testyard.suites.runner_ids import check_pattern, runner_id
 from testyard.suites.suite import Revision, Title
 from testyard.triage.intake import BatchFailure, take_in
-from testyard.triage.reports import Reports, read_reports
 from testyard.uploads.files import MAX_FILES, SentFile, masked_copies
-from testyard.yard import Yard
+from testyard_base.errors import BadInput, Conflict
 
 
 class Upload(BaseModel, frozen=True, extra="forbid"):

@@ -1,0 +1,1 @@
+"""Turns reports and logs into findings, with no model and no store."""

@@ -1,0 +1,53 @@
+"""Say, in words that can be checked against the failures, why a group's members match."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from failure_analysis.grouping.signatures import Signature, bare_name, steady, unquoted
+
+JOINED = " Failures of other batches that are much like these have joined it."
+_READ = 40
+
+
+def explain(lead: Signature, members: Sequence[Signature]) -> str:
+    if lead.of_batch:
+        return "The batch failed as a whole. Others that end with the same cause join it."
+    where = f" at {lead.place}" if lead.place else ""
+    if all(member.key == lead.key for member in members):
+        return f"Members have the same primary error{where}, numbers and addresses aside."
+    traits: list[Callable[[Signature], Iterable[str]]] = [_place, _error, _stack, _test, _class]
+    sample = members[:: math.ceil(len(members) / _READ)]
+    facts = []
+    for trait in traits:
+        for fact, count in Counter(fact for member in sample for fact in trait(member)).most_common(1):
+            if count > 1 and count * 3 >= len(sample):
+                most = "most" if count * 2 > len(sample) else "several"
+                facts.append(f"{'all' if count == len(members) else most} {fact}")
+    shared = "; ".join(facts[:3]) or "their names, messages and calls share rare words"
+    return f"Members are judged alike by their primary errors: {shared}."
+
+
+def _place(failure: Signature) -> list[str]:
+    return [f"fail at {failure.place}"] if failure.place else []
+
+
+def _error(failure: Signature) -> list[str]:
+    shape = re.sub(r"\b0\b", "N", unquoted(steady(failure.line))).replace("''", "…")
+    return [f"say “{shape[:80]}”"]
+
+
+def _stack(failure: Signature) -> list[str]:
+    frames = [
+        frame for frame in failure.error.frames if frame.function and not (frame.in_library or frame.in_test)
+    ]
+    return list(dict.fromkeys(f"pass through {frame.function} in {frame.file}" for frame in frames))
+
+
+def _test(failure: Signature) -> list[str]:
+    return [f"are cases of {bare_name(failure.case)[:80]}"]
+
+
+def _class(failure: Signature) -> list[str]:
+    return [f"are in {failure.case.classname[:80]}"] if failure.case.classname else []

@@ -1,0 +1,1 @@
+"""Test reports: a reader for each format, which yields cases and raises `BrokenReport` at a flaw."""

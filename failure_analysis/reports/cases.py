@@ -1,0 +1,112 @@
+"""What a report says of one test."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from testyard_base.masking import Masker
+
+MAX_TEXT = 64_000
+_SCANNED = 500
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    ERRORED = "errored"
+    SKIPPED = "skipped"
+
+
+RED = frozenset({Status.FAILED, Status.ERRORED})
+
+
+@dataclass(slots=True)  # Not frozen, which would triple the cost of making a million.
+class Case:
+    classname: str
+    name: str
+    status: Status
+    duration: float = 0.0
+    file: str | None = None
+    message: str = ""
+    text: str = ""
+    reran: bool = False
+    """The runner ran it again after a failure. If it then passed, `message` and `text` are the failure's."""
+    id: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.id = f"{self.classname}::{self.name}"
+
+    @property
+    def red(self) -> bool:
+        return self.status in RED
+
+
+@dataclass(frozen=True)
+class Counts:
+    passed: int = 0
+    failed: int = 0
+    errored: int = 0
+    skipped: int = 0
+
+    @classmethod
+    def of(cls, cases: Iterable[Case]) -> Counts:
+        counts = Counter([case.status for case in cases])
+        return cls(*(counts[status] for status in Status))
+
+    @property
+    def red(self) -> int:
+        return self.failed + self.errored
+
+    @property
+    def total(self) -> int:
+        return self.passed + self.red + self.skipped
+
+
+class BrokenReport(Exception):
+    """The file is not a sound report, so its passes cannot be trusted."""
+
+
+class UnfinishedReport(BrokenReport):
+    """The results so far are sound, but the run stopped before its end."""
+
+
+class NotAReport(BrokenReport):
+    """Some other kind of file."""
+
+
+def masked(cases: Sequence[Case], masker: Masker) -> list[Case]:
+    """The cases without secrets, which parameters can put even in a test's name."""
+    clean = list(cases)
+    for start in range(0, len(clean), _SCANNED):
+        some = clean[start : start + _SCANNED]
+        # One scan clears hundreds of cases at once, as it nearly always does.
+        joined = "\n".join([f"{case.classname}\n{case.name}\n{case.message}\n{case.text}" for case in some])
+        if masker.mask(joined) != joined:
+            clean[start : start + _SCANNED] = [_masked(case, masker.mask) for case in some]
+    return clean
+
+
+def _masked(case: Case, mask: Callable[[str], str]) -> Case:
+    case = replace(case, classname=mask(case.classname), name=mask(case.name))
+    return replace(case, message=mask(case.message), text=mask(case.text))
+
+
+def clip(text: str, limit: int = MAX_TEXT) -> str:
+    """Cut whole lines from the middle: runners put the error first or last."""
+    if len(text) <= limit:
+        return text
+    keep = limit // 2 - 20
+    head, tail = text[:keep], text[-keep:]
+    return f"{head.rpartition(chr(10))[0] or head}\n[... cut ...]\n{tail.partition(chr(10))[2] or tail}"
+
+
+def seconds(value: str | float | None) -> float:
+    """A duration as reports write it, or zero."""
+    try:
+        number = float(value or 0)
+    except ValueError:
+        # Surefire writes 1,234.5, and runners in some locales write 0,5.
+        text = str(value)
+        return seconds(text.replace(",", "" if "." in text else ".")) if "," in text else 0.0
+    return number if 0 <= number < 1e9 else 0.0

@@ -1,0 +1,1 @@
+"""Diagnosis by rules, with no model."""

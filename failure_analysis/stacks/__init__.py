@@ -1,0 +1,1 @@
+"""Stack traces: reading them, and telling whose code they point at."""

@@ -1,0 +1,98 @@
+import json
+
+import pytest
+from sqlalchemy import select
+
+from tests.support.git_project import GitProject
+from tests.support.shop import QUICK
+from tests.support.suites import write_suite
+from tests.support.waiting import wait_for
+from tests.support.yards import run_suite
+from testyard.batches.queries import list_batches
+from testyard.bisection.actions import list_bisections, start_bisection, stop_bisection
+from testyard.bisection.duties import carry_all_on, start_asked_for
+from testyard.core.actor import SYSTEM, Actor, Role
+from testyard.outbox.tables import outbox_events
+from testyard.triage.history import batch_clusters
+from testyard.worker import working
+from testyard_base.errors import BadInput, Forbidden
+
+# Once the bug is in, `balance` fails, except on the first run of commits 24, 48 and 56.
+RUNNER = """
+if [ -s "$TESTYARD_TESTS" ]; then cat "$TESTYARD_TESTS" >> "$SEEN/asked"; else
+  other='<testcase classname="t" name="other"/>'; fi
+n=$(cat built)
+if [ -e bug ] && ! { [ $n = 24 -o $n = 48 -o $n = 56 ] && mkdir "$SEEN/$n"; }; then
+  failure='<failure message="AssertionError: the ledger is off by one"/>'; fi
+echo "<testsuite><testcase classname='t' name='balance'>$failure</testcase>$other</testsuite>" > report.xml
+"""
+
+
+def history(yard, tmp_path, length, culprit, unbuildable=(), **keys):
+    """Runs the suite on a good commit and on the last one. Returns the commits and the new cluster."""
+    project = GitProject(tmp_path / "ledger", {"run.sh": RUNNER, "number": "0"})
+    keys |= {"build": {"command": "test ! -e broken && cp number built", "outputs": "built"}}
+    keys |= {"command": "sh run.sh", "env": {"SEEN": str(tmp_path)}, "preserve": "never"}
+    suite = write_suite(yard.settings.home / "suites", repository=str(project.folder), **keys)
+    run_suite(yard, suite)
+    commits = {}
+    for n in range(1, length + 1):
+        files = {"number": str(n)} | ({"bug": ""} if n == culprit else {})
+        files |= {"broken": ""} if n in unbuildable else {"broken": None} if n - 1 in unbuildable else {}
+        commits[n] = project.commit(files, f"Step {n}", f"author{n} <author{n}@example.com>")
+    (batch,) = run_suite(yard, suite).batches
+    with yard.store.read() as conn:
+        return commits, batch_clusters(conn, batch.id)[0].id
+
+
+def test_a_planted_commit_is_found_among_64_past_a_flaky_test_and_a_broken_build(
+    make_yard, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("AUTHOR", "json://127.0.0.1:1/")
+    notifications = {"recipients": {"author21@example.com": "env:AUTHOR"}}
+    yard = make_yard(pools={"local": {"machines": 3}}, notifications=notifications, **QUICK)
+    commits, cluster = history(yard, tmp_path, 64, culprit=21, unbuildable=(31, 32, 33), bisect=True)
+    with working(yard):
+        (found,) = wait_for(
+            lambda: [each for each in list_bisections(yard, SYSTEM, cluster).items if each.ended_at], 500, 0.3
+        )
+    assert (found.state, [each.commit for each in found.suspects]) == ("found", [commits[21]])
+    runs = [(run.commit, run.result) for run in found.runs]
+    assert "unbuildable" in dict(runs).values()
+    assert (commits[48], "passed") in runs  # the flake
+    assert runs.count((commits[20], "passed")) >= 2
+    assert set((tmp_path / "asked").read_text().split()) == {"t::balance"}
+    probes = [batch for batch in list_batches(yard, SYSTEM, limit=500).items if batch.origin == "bisection"]
+    assert {batch.priority for batch in probes} == {-100}
+    assert len({batch.submission_id for batch in probes}) < len(runs)
+    with yard.store.read() as conn:
+        told = conn.scalars(select(outbox_events.c.destination).filter_by(kind="bisection.found")).all()
+    assert told == ["alert:author21@example.com#1"]
+
+
+def test_the_command_bisects_with_no_server_running(make_yard, cli, tmp_path):
+    commits, cluster = history(make_yard(**QUICK), tmp_path, 2, culprit=2)
+    done = cli("bisect", cluster, "--wait", "--json")
+    assert done.returncode == 0, done.stderr
+    assert [each["commit"] for each in json.loads(done.stdout)["suspects"]] == [commits[2]]
+    assert "author2: Step 2" in cli("bisect", cluster, "--show").stdout
+    assert "by author2: Step 2" in cli("cluster", "show", cluster).stdout
+
+
+def test_one_bisection_runs_at_a_time_and_stopping_it_cancels_its_batches(make_yard, store_url, tmp_path):
+    yard = make_yard(store=store_url, **QUICK)
+    commits, cluster = history(yard, tmp_path, 4, culprit=2, bisect=True)
+    with pytest.raises(Forbidden):
+        start_bisection(yard, Actor("viewer", {"default": Role.VIEWER}), cluster)
+    with pytest.raises(BadInput, match="one commit"):
+        start_bisection(yard, SYSTEM, cluster, good=commits[4])
+    start_asked_for(yard)
+    (started,) = list_bisections(yard, SYSTEM).items
+    assert start_bisection(yard, SYSTEM, cluster).id == started.id
+    carry_all_on(yard)
+    assert stop_bisection(yard, SYSTEM, started.id).state == "stopped"
+    assert {bool(b.cancelled_by) for b in list_batches(yard, SYSTEM).items if b.origin == "bisection"} == {
+        True
+    }
+    start_asked_for(yard)
+    assert len(list_bisections(yard, SYSTEM).items) == 1

@@ -1,0 +1,67 @@
+import pytest
+
+from tests.support.suites import GREEN, RED, junit, reporting, write_suite
+from tests.support.yards import machine_states, run_suite
+from testyard.batches.queries import list_batches
+from testyard.core.actor import SYSTEM
+
+
+@pytest.mark.parametrize(
+    ("keys", "outcome", "reason"),
+    [
+        ({"command": f"{GREEN}; exit 2"}, "failed", "exited with status 2"),
+        ({"command": reporting(failed=["a"])}, "failed", "1 of 1 tests failed"),
+        ({"command": reporting()}, "no_results", "no tests"),
+        ({"command": reporting(skipped=["a"])}, "no_results", "every test was skipped"),
+        ({"command": "kill -SEGV $$"}, "no_results", "status 139"),
+        ({"command": "true", "setup": GREEN}, "no_results", "report.xml is stale"),
+        ({"command": f"{GREEN}; touch -d yesterday report.xml"}, "no_results", "stale"),
+        ({"command": f"{GREEN}; truncate -s -5 report.xml"}, "no_results", "report.xml"),
+        ({"reports": ["report.xml", "other.xml"]}, "no_results", "no report matches other.xml"),
+        ({"setup": "exit 4"}, "no_results", "setup command exited with status 4"),
+        ({"command": f"{GREEN}; sleep 600", "timeout": "1s"}, "timed_out", "still running"),
+    ],
+)
+def test_what_is_never_a_pass(keys, outcome, reason, yard, tmp_path):
+    (batch,) = run_suite(yard, write_suite(tmp_path, **keys)).batches
+    assert batch.outcome == outcome
+    assert reason in batch.reason
+
+
+def test_a_requested_test_without_a_result_is_not_a_pass(yard, tmp_path):
+    (batch,) = run_suite(yard, write_suite(tmp_path), tests=["t::a", "t::gone"]).batches
+    assert (batch.outcome, batch.reason) == ("no_results", "no result for t::gone")
+
+
+def test_a_report_left_outside_the_working_folder_by_an_earlier_run_is_stale(yard, tmp_path):
+    (tmp_path / "old.xml").write_text(junit(passed=["a"]))
+    result = run_suite(yard, write_suite(tmp_path, command="true", reports=[str(tmp_path / "old.xml")]))
+    assert (result.outcome, result.counts["passed"]) == ("no_results", 0)
+
+
+def test_an_infrastructure_error_is_retried_a_bounded_number_of_times_on_other_machines(make_yard, tmp_path):
+    sick = tmp_path / "sick"
+    sick.mkdir()
+    yard = make_yard(pools={"local": {"machines": 4, "health": f"test ! -e {sick}/$TESTYARD_MACHINE"}})
+
+    result = run_suite(
+        yard, write_suite(tmp_path, command=f"touch {sick}/$TESTYARD_MACHINE; {RED}", retries=1)
+    )
+
+    assert result.outcome == "infrastructure_error"
+    retry, first = list_batches(yard, SYSTEM).items
+    assert (first.retried_by, retry.retry_of, retry.first_wait) == (retry.id, first.id, first.first_wait)
+    assert len(list(sick.iterdir())) == 2
+    assert machine_states(yard) == ["free", "free", "quarantined", "quarantined"]
+
+
+def test_machines_whose_files_cannot_be_archived_keep_them(make_yard, tmp_path, home):
+    archive = tmp_path / "archive"
+    yard = make_yard(archive={"url": str(archive)}, batches={"unreachable_grace": "1s"})
+    spoil = f"rm -r {archive}/batches; echo 'a file where a folder should be' >{archive}/batches"
+
+    result = run_suite(yard, write_suite(tmp_path, command=f"{spoil}; {GREEN}", retries=0))
+
+    assert result.outcome == "infrastructure_error"
+    assert machine_states(yard).count("quarantined") == 1
+    assert list((home / "machines").rglob("report.xml"))

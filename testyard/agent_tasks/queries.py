@@ -1,0 +1,160 @@
+"""Tasks, sessions, attempts and traces as people and programs see them."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sqlalchemy import Connection, RowMapping, Select, Table, select
+
+from diagnosis_agent.usage import Usage
+from testyard.agent_tasks.access import may_direct, seen_task, visible_to
+from testyard.agent_tasks.states import State, Visibility
+from testyard.agent_tasks.tables import attempts, collaborators, sessions, tasks, traces
+from testyard.core.actor import Actor
+from testyard.core.paging import Page, page
+from testyard.core.yard import Yard
+
+
+@dataclass(frozen=True)
+class Task:
+    id: int
+    kind: str
+    project: str
+    title: str
+    owner: str
+    visibility: Visibility
+    cluster_id: int | None
+    batch_id: int | None
+    state: State
+    version: int
+    created_at: float
+    updated_at: float
+
+
+@dataclass(frozen=True)
+class AttemptStatus:
+    id: int
+    number: int
+    state: State
+    reason: str | None
+    status: str  # what the agent is doing, such as "thinking"
+    step: int
+    tool: str | None
+    heartbeat: float | None
+    model: str
+    usage: Usage
+    stop_requested_at: float | None
+    started_at: float | None
+    ended_at: float | None
+
+
+@dataclass(frozen=True)
+class Session:
+    id: int
+    number: int
+    request: str
+    steering: list[str]
+    started_by: str
+    state: State
+    reason: str | None
+    summary: str
+    result: dict[str, Any] | None
+    created_at: float
+    ended_at: float | None
+    attempts: list[AttemptStatus]
+
+
+@dataclass(frozen=True)
+class TaskDetail:
+    task: Task
+    sessions: list[Session]  # oldest first
+    collaborators: list[str]
+    usage: Usage
+    may_direct: bool  # whether the actor may steer, stop or continue it
+
+
+@dataclass(frozen=True)
+class Trace:
+    id: int
+    session_id: int
+    attempt_id: int
+    at: float
+    kind: str
+    agent: str  # empty on the control plane's own traces
+    title: str
+    body: str
+    data: dict[str, Any]
+
+
+def list_tasks(
+    yard: Yard,
+    actor: Actor,
+    kind: str | None = None,
+    project: str | None = None,
+    state: State | None = None,
+    cluster_id: int | None = None,
+    batch_id: int | None = None,
+    cursor: int | None = None,
+    limit: int = 50,
+) -> Page[Task]:
+    """The tasks that the actor may see, newest first."""
+    wanted = {
+        "kind": kind,
+        "project": project,
+        "state": state,
+        "cluster_id": cluster_id,
+        "batch_id": batch_id,
+    }
+    filters = [tasks.c[name] == value for name, value in wanted.items() if value is not None]
+    with yard.store.read() as conn:
+        query = _select(tasks, Task).where(visible_to(actor), *filters)
+        return page(conn, query, tasks.c.id, _task, cursor, limit)
+
+
+def get_task(yard: Yard, actor: Actor, task_id: int) -> TaskDetail:
+    """A task with its sessions, their attempts, and what they cost."""
+    with yard.store.read() as conn:
+        seen = seen_task(conn, actor, task_id)
+        task = _task(conn.execute(_select(tasks, Task).where(tasks.c.id == task_id)).mappings().one())
+        names = list(conn.scalars(select(collaborators.c.name).where(collaborators.c.task_id == task_id)))
+        held = _sessions(conn, task_id)
+    usage = sum((attempt.usage for session in held for attempt in session.attempts), Usage())
+    return TaskDetail(task, held, names, usage, may_direct(actor, seen))
+
+
+def list_traces(
+    yard: Yard, actor: Actor, task_id: int, cursor: int | None = None, limit: int = 200
+) -> Page[Trace]:
+    """A task's traces, oldest first. To follow it, pass the last id that you have as `cursor`."""
+    with yard.store.read() as conn:
+        seen_task(conn, actor, task_id)
+        query = _select(traces, Trace).where(traces.c.task_id == task_id)
+        return page(conn, query, traces.c.id, lambda row: Trace(**row), cursor, limit, newest_first=False)
+
+
+def _select(table: Table, shape: type[Any]) -> Select[*tuple[Any, ...]]:
+    return select(*(table.c[field.name] for field in fields(shape)))
+
+
+def _pick(row: RowMapping, shape: type[Any], **given: object) -> dict[str, Any]:
+    return {field.name: row[field.name] for field in fields(shape) if field.name not in given} | given
+
+
+def _task(row: RowMapping) -> Task:
+    return Task(**_pick(row, Task, state=State(row["state"]), visibility=Visibility(row["visibility"])))
+
+
+def _attempt(row: RowMapping) -> AttemptStatus:
+    usage = Usage(**_pick(row, Usage))
+    return AttemptStatus(**_pick(row, AttemptStatus, state=State(row["state"]), usage=usage))
+
+
+def _sessions(conn: Connection, task_id: int) -> list[Session]:
+    tried = conn.execute(select(attempts).where(attempts.c.task_id == task_id).order_by(attempts.c.id))
+    by_session: dict[int, list[AttemptStatus]] = {}
+    for row in tried.mappings():
+        by_session.setdefault(row["session_id"], []).append(_attempt(row))
+    rows = conn.execute(select(sessions).where(sessions.c.task_id == task_id).order_by(sessions.c.number))
+    return [
+        Session(**_pick(row, Session, state=State(row["state"]), attempts=by_session.get(row["id"], [])))
+        for row in rows.mappings()
+    ]

@@ -1,0 +1,16 @@
+"""Identities that are programs."""
+
+from testyard.core.actor import Actor, Role
+from testyard.core.settings import Settings
+from testyard.suites.files import configured_suites
+
+SERVICE_PREFIX = "service:"
+AIRFLOW = "airflow"
+
+
+def airflow_actor(settings: Settings) -> Actor:
+    """Whoever can trigger a DAG acts as this, so it reaches no further than its projects."""
+    projects = settings.access.airflow_projects
+    if projects is None:
+        projects = [suite.project for suite in configured_suites(settings).items.values()]
+    return Actor(SERVICE_PREFIX + AIRFLOW, dict.fromkeys(projects, Role.MAINTAINER))

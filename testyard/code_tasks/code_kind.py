@@ -1,0 +1,101 @@
+"""A code task's sessions, as the control plane sees them."""
+
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from diagnosis_agent.code.contract import Capability, CodeInput
+from diagnosis_agent.protocol import Ending, Reason
+from diagnosis_agent.tools import clip
+from testyard.agent_tasks.attempt import Attempt
+from testyard.agent_tasks.tables import sessions
+from testyard.code_tasks.branches import tip
+from testyard.code_tasks.briefing import RepositoryKind
+from testyard.code_tasks.pull_requests import feedback
+from testyard.code_tasks.spec import CodeSpec
+from testyard.code_tasks.stages import UNDER_WAY, Stage, latest_work, load_change, read_result, reject, wake
+from testyard.code_tasks.tables import changes, patches
+from testyard.core.store import clock
+from testyard.core.yard import Yard
+from testyard.forges.forge import RequestState
+from testyard.git.repositories import mirror
+from testyard_base.errors import Conflict
+
+_REMEMBERED_SESSIONS = 5
+
+
+class CodeKind(RepositoryKind):
+    profile = "code"
+
+    def prepare(self, yard: Yard, attempt: Attempt, inputs: Path) -> dict[str, Any]:
+        spec, settings = CodeSpec(**attempt.spec), yard.settings
+        with yard.store.read() as conn:
+            change, work = load_change(conn, attempt.task_id), latest_work(conn, attempt.task_id)
+            memory = _memory(conn, attempt)
+        # A follow-up builds on what reviewers have pushed since.
+        start = (work and tip(mirror(yard, spec.repository), spec.branch)) or change.head or spec.base
+        with yard.store.write() as conn:
+            conn.execute(changes.update().where(changes.c.task_id == attempt.task_id).values(start=start))
+        unpushed = work and not (work.patch.commit and work.patch.commit == change.head)
+        return CodeInput(
+            **self.brief(yard, attempt, start, inputs).model_dump(exclude={"memory"}),
+            **spec.model_dump(include={"branch", "check", "capabilities"}),
+            plan="" if attempt.earlier else spec.plan,
+            memory=memory,
+            unfinished=work.result.patch if work and unpushed else b"",
+            check_seconds=settings.code.check_timeout,
+            must_fail_before=spec.fix,
+            before=change.before,
+            protected_paths=settings.code.protected_paths,
+            protected_branches=[spec.target, *settings.code.protected_branches],
+            toolchain=[str(settings.path(folder)) for folder in settings.code.toolchain],
+            hidden=[str(settings.home), str(settings.path("."))],
+        ).model_dump(mode="json")
+
+    def answer(self, yard: Yard, attempt: Attempt, name: str, arguments: dict[str, Any]) -> Any:
+        spec = CodeSpec(**attempt.spec)
+        if name == "feedback" and Capability.FORGE in spec.capabilities:
+            with yard.store.read() as conn:
+                number = load_change(conn, attempt.task_id).pull_number
+            return feedback(yard.settings, spec.repository, number)
+        return super().answer(yard, attempt, name, arguments)
+
+    def finish(self, yard: Yard, conn: Connection, attempt: Attempt, ending: Ending) -> None:
+        if not ending.result:
+            return
+        if before := read_result(ending.result).before:
+            first = (changes.c.task_id == attempt.task_id, changes.c.before.is_(None))
+            conn.execute(changes.update().where(*first).values(before=before.model_dump()))
+        # A stop that crossed with the agent's last word still means that nothing is to be pushed.
+        done = ending.reason is Reason.FINISHED and not attempt.stop_requested_at
+        row = {"session_id": attempt.session_id, "task_id": attempt.task_id, "attempt_id": attempt.id}
+        state = {"stage": Stage.CHECKING if done else Stage.DRAFT, "created_at": clock(conn)}
+        conn.execute(patches.insert(), {**row, **state, "start": load_change(conn, attempt.task_id).start})
+        if done:
+            wake(conn, attempt.task_id, attempt.project, str(attempt.session_id))
+
+    def check_follow_up(self, yard: Yard, conn: Connection, task_id: int) -> None:
+        if (work := latest_work(conn, task_id)) is None:
+            return
+        if work.change.pull_state not in (None, RequestState.OPEN):
+            raise Conflict(f"task {task_id}'s pull request is {work.change.pull_state}; start a new task")
+        if work.stage in UNDER_WAY and not work.patch.problem:
+            raise Conflict(f"task {task_id}'s last patch is still on its way ({work.stage}); wait for it")
+        if work.stage in UNDER_WAY:
+            reject(conn, work, work.patch.problem)
+
+
+def _memory(conn: Connection, attempt: Attempt) -> str:
+    """The first session holds the goal, and the last few hold the state of the work."""
+    earlier = (sessions.c.task_id == attempt.task_id, sessions.c.number < attempt.session_number)
+    kept = (sessions.c.number == 1) | (sessions.c.number >= attempt.session_number - _REMEMBERED_SESSIONS)
+    query = select(*sessions.c["number", "state", "request", "steering", "summary"]).where(*earlier, kept)
+    return "\n\n".join(
+        f"Session {row.number} ({row.state})\nAsked: {clip(' '.join([row.request, *row.steering]), 3000)}\n"
+        f"Outcome: {clip(row.summary, 3000)}"
+        for row in conn.execute(query.order_by(sessions.c.number))
+    )
+
+
+KIND = CodeKind()

@@ -1,0 +1,85 @@
+"""Asking for a codemap, reading it, and keeping it as knowledge."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from sqlalchemy import select
+
+from diagnosis_agent.codemap.codemap import Codemap
+from testyard.agent_tasks.access import directed_task, seen_task
+from testyard.agent_tasks.creation import NewTask, Started, create_task
+from testyard.agent_tasks.states import Visibility
+from testyard.agent_tasks.tables import sessions
+from testyard.code_tasks import checks
+from testyard.code_tasks.checks import Budget
+from testyard.code_tasks.spec import Source
+from testyard.core import audit
+from testyard.core.actor import Actor, Role
+from testyard.core.yard import Yard
+from testyard.git import repositories
+from testyard.knowledge.references import knowledge_folder, referenced_text
+from testyard_base.errors import BadInput, NotFound
+
+
+@dataclass(frozen=True)
+class CodeQuestion:
+    question: str
+    repository: str
+    project: str = "default"
+    revision: str | None = None  # a branch, tag or commit; by default the default branch
+    knowledge: str | None = None  # a reference from find_knowledge; by default the model chooses
+    budget: Budget = field(default_factory=Budget)
+    visibility: Visibility = Visibility.PROJECT
+    pod_profile: str | None = None
+
+
+def start_codemap(yard: Yard, actor: Actor, asked: CodeQuestion) -> Started:
+    """Has a commit explored. With no model, the map lists the places that `locate` finds."""
+    project, settings = asked.project, yard.settings
+    actor.require(Role.DEVELOPER, project)
+    checks.check_repository(actor, project, settings, asked.repository)
+    checks.check_pod_profile(settings, asked.pod_profile)
+    limits = checks.limits_for(actor, project, settings, asked.budget, settings.code.codemap_steps)
+    title = checks.title_of(asked.question)
+    commit = repositories.resolve(yard, asked.repository, asked.revision)
+    with yard.store.write() as conn:
+        knowledge = referenced_text(conn, actor, project, asked.knowledge) if asked.knowledge else None
+        spec = Source(repository=asked.repository, base=commit, knowledge=knowledge).model_dump()
+        new = NewTask(
+            "codemap", project, title, asked.question, spec, limits, asked.visibility, asked.pod_profile
+        )
+        return create_task(conn, actor, new)
+
+
+def get_codemap(yard: Yard, actor: Actor, task_id: int) -> Codemap:
+    """A task's latest map, which is not `complete` if a limit or a stop cut it short."""
+    with yard.store.read() as conn:
+        if seen_task(conn, actor, task_id).kind == "codemap":
+            results = select(sessions.c.result).where(sessions.c.task_id == task_id)
+            for result in conn.scalars(results.order_by(sessions.c.number.desc())).all():
+                if result and result["traces"]:
+                    return Codemap.model_validate(result)
+    raise NotFound(f"task {task_id} has no codemap")
+
+
+def save_codemap(yard: Yard, actor: Actor, task_id: int) -> str:
+    """Writes the map into the project's knowledge, and returns its path there."""
+    import frontmatter
+
+    codemap, path = get_codemap(yard, actor, task_id), f"codemaps/{task_id}.md"
+    about = {"title": codemap.title, "description": codemap.question[:300], "kind": "reference"}
+    origin = {"owner": actor.name, "updated": datetime.now(UTC).date(), "commit": codemap.commit}
+    with yard.store.write() as conn:
+        project = directed_task(conn, actor, task_id, None).project
+        file = knowledge_folder(yard, project) / path
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            draft = file.with_suffix(".draft")
+            draft.write_text(
+                frontmatter.dumps(frontmatter.Post(codemap.markdown(), None, **about, **origin)), "utf-8"
+            )
+            draft.replace(file)
+        except OSError as error:
+            raise BadInput(f"{file}: {error.strerror}; point code.knowledge at a writable folder") from None
+        audit.record(conn, actor, "codemap.saved", f"task:{task_id}", project, path=path)
+    return path

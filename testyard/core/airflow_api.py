@@ -1,0 +1,64 @@
+"""Airflow's REST API, as far as the worker needs it."""
+
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+from testyard.core.secrets import reveal
+from testyard.core.settings import Settings
+from testyard.core.yard import Yard
+from testyard_base.errors import YardError
+
+
+class AirflowUnavailable(YardError):
+    pass
+
+
+class Airflow:
+    def __init__(self, url: str, username: str, password: str) -> None:
+        import httpx
+
+        self._client = httpx.Client(base_url=url.rstrip("/"), timeout=60)
+        self._login = {"username": username, "password": password}
+
+    def trigger(self, dag_id: str, run_id: str, conf: dict[str, Any]) -> bool:
+        """Starts the run, or returns False if one with this id exists, so a repeat is harmless."""
+        body = {"dag_run_id": run_id, "logical_date": None, "conf": conf}
+        return self._call("POST", f"dags/{quote(dag_id)}/dagRuns", body, tolerate=409) is not None
+
+    def run_state(self, dag_id: str, run_id: str) -> str | None:
+        """`queued`, `running`, `success` or `failed`; None if there is no such run."""
+        found = self._call("GET", f"dags/{quote(dag_id)}/dagRuns/{quote(run_id, safe='')}", tolerate=404)
+        return str(found["state"]) if found else None
+
+    def has_dag(self, dag_id: str) -> bool:
+        return self._call("GET", f"dags/{quote(dag_id)}", tolerate=404) is not None
+
+    def _call(self, method: str, path: str, body: object = None, tolerate: int = 0) -> Any:
+        import httpx
+
+        try:
+            reply = self._client.request(method, f"/api/v2/{path}", json=body)
+            if reply.status_code in (401, 403):  # not signed in yet, or the token has expired
+                token = self._client.post("/auth/token", json=self._login).raise_for_status().json()
+                self._client.headers["Authorization"] = f"Bearer {token['access_token']}"
+                reply = self._client.request(method, f"/api/v2/{path}", json=body)
+            return None if reply.status_code == tolerate else reply.raise_for_status().json()
+        except httpx.HTTPError as error:
+            raise AirflowUnavailable(f"Airflow at {self._client.base_url}: {error}".splitlines()[0]) from None
+
+
+@cache
+def airflow(yard: Yard) -> Airflow | None:
+    """None where no Airflow is configured, and the worker does the work itself."""
+    section = yard.settings.airflow
+    if not section.url:
+        return None
+    return Airflow(section.url, section.username, reveal(yard.settings, section.password))
+
+
+def run_link(settings: Settings, dag_id: str | None, run_id: str | None) -> str | None:
+    url = settings.airflow.public_url or settings.airflow.url
+    if not (url and dag_id and run_id):
+        return None
+    return f"{url.rstrip('/')}/dags/{quote(dag_id)}/runs/{quote(run_id, safe='')}"

@@ -1,0 +1,38 @@
+"""Paging by id, which costs the same on the last page as on the first."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, RowMapping, Select
+
+from testyard_base.errors import BadInput
+
+MAX_LIMIT = 1000
+
+
+@dataclass(frozen=True)
+class Page[Item]:
+    items: list[Item]
+    next: int | None  # pass as `cursor` for the following page
+
+
+def page[Item](
+    conn: Connection,
+    query: Select[*tuple[Any, ...]],
+    key: ColumnElement[int],
+    build: Callable[[RowMapping], Item],
+    cursor: int | None,
+    limit: int,
+    *,
+    newest_first: bool = True,
+) -> Page[Item]:
+    """One page of `query`, which must select `key`."""
+    if not 1 <= limit <= MAX_LIMIT:
+        raise BadInput(f"limit: should be from 1 to {MAX_LIMIT}, not {limit}")
+    if cursor is not None:
+        query = query.where(key < cursor if newest_first else key > cursor)
+    # To join a nearly empty table, MySQL would hash it, lose the key's order, and sort every row.
+    query = query.prefix_with("/*+ NO_BNL() */", dialect="mysql")
+    rows = conn.execute(query.order_by(key.desc() if newest_first else key).limit(limit + 1)).mappings().all()
+    return Page([build(row) for row in rows[:limit]], rows[limit - 1][key] if len(rows) > limit else None)

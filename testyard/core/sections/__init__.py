@@ -1,0 +1,1 @@
+"""The sections of `testyard.yaml`, one to a file."""

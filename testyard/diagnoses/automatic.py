@@ -1,0 +1,60 @@
+"""One automatic run for each cluster that needs one, however many batches meet it at once."""
+
+from sqlalchemy import Connection, select
+
+from diagnosis_agent.diagnose.outcome import standing
+from testyard.agent_tasks.creation import create_task
+from testyard.agent_tasks.states import UNFINISHED
+from testyard.agent_tasks.tables import diagnosis_links, tasks
+from testyard.batches.batch import Batch
+from testyard.core.actor import SYSTEM
+from testyard.core.yard import Yard
+from testyard.diagnoses.budget import budget_left
+from testyard.diagnoses.snapshots import diagnosis_task
+from testyard.triage.clusters import Cluster, Source, load_cluster, take_turn
+from testyard.triage.diagnoses import record_by_rules, standing_diagnosis
+from testyard.triage.history import BatchCluster, batch_clusters
+
+OVER_BUDGET = "the night's budget for the agent is spent"
+
+
+def start_runs(yard: Yard, batch: Batch) -> None:
+    """The largest clusters come first, in case the budget runs out."""
+    linked = select(diagnosis_links.c.cluster_id).where(diagnosis_links.c.batch_id == batch.id)
+    with yard.store.write() as conn:
+        take_turn(conn, batch.project)  # a run that is ending stores its report under the same turn
+        budget, done = budget_left(yard, conn), set(conn.scalars(linked))
+        runs = budget.runs if budget.tokens > 0 else 0
+        for cluster in batch_clusters(conn, batch.id):
+            if cluster.id not in done:
+                task_id, note = _link(yard, conn, batch.id, cluster, affordable=runs > 0)
+                link = {"batch_id": batch.id, "cluster_id": cluster.id, "task_id": task_id, "note": note}
+                conn.execute(diagnosis_links.insert(), {**link, "started": not note})
+                runs -= not note
+
+
+def _link(
+    yard: Yard, conn: Connection, batch_id: int, cluster: BatchCluster, *, affordable: bool
+) -> tuple[int | None, str]:
+    """The cluster's run, if any, and why this batch did not start it."""
+    automatic = (tasks.c.cluster_id == cluster.id, tasks.c.automatic_key.is_not(None))
+    latest = select(tasks.c.id, tasks.c.state).where(*automatic).order_by(tasks.c.id.desc()).limit(1)
+    last_id, last_state = conn.execute(latest).first() or (None, None)
+    if cluster.known_issue_id:
+        return None, "it is a known issue"
+    if not cluster.wants_agent:
+        return last_id, "it has a conclusive diagnosis"
+    if last_state in UNFINISHED:
+        return last_id, "another batch's run is diagnosing it"
+    if not affordable:
+        _say_that_the_rules_stand(yard, conn, batch_id, load_cluster(conn, cluster.id))
+        return None, OVER_BUDGET
+    key = f"cluster:{cluster.id}:after:{last_id or 0}"
+    task = diagnosis_task(yard, conn, cluster.id, batch_id, automatic_key=key)
+    return create_task(conn, SYSTEM, task).task_id, ""
+
+
+def _say_that_the_rules_stand(yard: Yard, conn: Connection, batch_id: int, cluster: Cluster) -> None:
+    stored = standing_diagnosis(conn, cluster)
+    if stored and (stored.source, stored.batch_id) == (Source.RULES, batch_id):
+        record_by_rules(yard, conn, batch_id, [(cluster, standing(stored.report, OVER_BUDGET))])

@@ -1,0 +1,142 @@
+"""Read-only looks at a failed batch's machines. Their output is archived, so reports can cite it."""
+
+import secrets
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from tempfile import NamedTemporaryFile
+
+from sqlalchemy import Connection, select
+
+from machine_pool.errors import PoolError
+from machine_pool.hosts import Host, Job, JobState
+from machine_pool.states import ReservationState
+from testyard.batches.secrets import masker_of
+from testyard.batches.tables import artifacts, batches
+from testyard.core.yard import Yard
+from testyard.machines import reserving
+from testyard_base.errors import BadInput
+from testyard_base.masking import Masker
+
+BUILT_IN = {
+    "disk": "df -hP; df -iP .",
+    "memory": "head -n 25 /proc/meminfo",
+    "load": "cat /proc/loadavg; nproc; cat /proc/pressure/* 2>/dev/null; true",
+    # Names only: other processes' arguments may hold secrets that we cannot know to mask.
+    "processes": "ps -eo pid,ppid,user,stat,etime,pcpu,rss,comm --sort=-rss | head -n 80",
+    "kernel_log": "{ dmesg -T || journalctl -k -n 200 --no-pager; } 2>&1 | tail -n 200",
+    "core_files": "cat /proc/sys/kernel/core_pattern; find . /var/crash /var/lib/systemd/coredump "
+    r"-maxdepth 4 -type f \( -name core -o -name 'core.*' -o -name '*.core' -o -name '*.crash' \) "
+    "-ls 2>/dev/null | head -n 50",
+}
+PROBE_SECONDS = 25  # inside a tool call's 30, so that the model hears of the timeout and sees the output
+SAVING_SECONDS = 5
+OUTPUT_BYTES = 128 * 1024
+
+
+def probe_commands(yard: Yard) -> dict[str, str]:
+    return BUILT_IN | yard.settings.agent.probes
+
+
+def save_probes(yard: Yard, batch_id: int) -> None:
+    """Archives every probe of every machine once, to stand in for the machines after their release."""
+    machines = _Machines(yard, batch_id)
+
+    def save(machine: str) -> None:
+        with suppress(PoolError):  # an unreachable machine is waited for once
+            for probe in probe_commands(yard):
+                if not is_kept(yard, batch_id, name := _saved_name(machine, probe)):
+                    machines.keep(machine, name, machines.run(machine, probe, SAVING_SECONDS, lambda: True))
+
+    with ThreadPoolExecutor(reserving.AT_ONCE) as threads:
+        list(threads.map(save, machines.hosts))
+
+
+def run_probe(
+    yard: Yard, batch_id: int, machine: str, probe: str, wanted: Callable[[], bool]
+) -> tuple[str, str]:
+    """The archived file with the output, and where it came from. It is killed once no longer `wanted`."""
+    if probe not in probe_commands(yard):
+        raise BadInput(f"There is no such probe. The probes are: {', '.join(probe_commands(yard))}.")
+    machines, why = _Machines(yard, batch_id), "the batch no longer holds that machine"
+    if machine in machines.hosts:
+        try:
+            output = machines.run(machine, probe, PROBE_SECONDS, wanted)
+        except PoolError as error:
+            why = str(error)
+        else:
+            name = f"{machine}/probes/{probe}-{secrets.token_hex(3)}.txt"
+            machines.keep(machine, name, output)
+            return name, "Live output."
+    if not is_kept(yard, batch_id, name := _saved_name(machine, probe)):
+        raise BadInput(f"No output was saved, and {why}.")
+    return name, f"Saved when the batch failed, since {why}."
+
+
+def is_kept(yard: Yard, batch_id: int, name: str) -> bool:
+    with yard.store.read() as conn:
+        return _is_listed(conn, batch_id, name)
+
+
+def keep_text(yard: Yard, batch_id: int, name: str, text: str, **columns: str) -> None:
+    """Adds a file to a batch's archive. Of two with one name the first stands, since it may be cited."""
+    path = PurePosixPath(name)
+    key = f"batches/{batch_id}/{path.with_stem(f'{path.stem}.{secrets.token_hex(4)}')}"
+    with NamedTemporaryFile() as file:
+        file.write(text.encode(errors="replace"))
+        file.flush()
+        size = yard.archive.put(key, Path(file.name))
+    with yard.store.write() as conn:
+        conn.execute(select(batches.c.id).where(batches.c.id == batch_id).with_for_update())
+        if not _is_listed(conn, batch_id, name):
+            row = {"batch_id": batch_id, "name": name, "key": key, "size": size, **columns}
+            conn.execute(artifacts.insert(), row)
+
+
+def _is_listed(conn: Connection, batch_id: int, name: str) -> bool:
+    query = select(artifacts.c.id).where(artifacts.c.batch_id == batch_id, artifacts.c.name == name)
+    return conn.execute(query).first() is not None
+
+
+def _saved_name(machine: str, probe: str) -> str:
+    return f"{machine}/probes/{probe}.txt"
+
+
+class _Machines:
+    """The machines that a batch still has, as it left them."""
+
+    def __init__(self, yard: Yard, batch_id: int) -> None:
+        self._yard, self._batch_id = yard, batch_id
+        with yard.store.read() as conn:
+            held = reserving.reservation(conn, batch_id)
+            facts = select(batches.c.spec, batches.c.gets_secrets, batches.c.trusted)
+            self._batch = conn.execute(facts.where(batches.c.id == batch_id)).one()
+        live = held and held.state in (ReservationState.ACTIVE, ReservationState.HELD)
+        roles = reserving.hosts(yard, batch_id) if live else {}
+        self.hosts: dict[str, Host] = {host.name: host for hosts in roles.values() for host in hosts}
+        self._roles = {host.name: role for role, hosts in roles.items() for host in hosts}
+
+    def run(self, machine: str, probe: str, seconds: float, wanted: Callable[[], bool]) -> str:
+        """As a job, since closing a connection would leave the command running."""
+        host, job = self.hosts[machine], f"probe-{secrets.token_hex(4)}"
+        command = probe_commands(self._yard)[probe]
+        host.launch(Job(job, command, time_limit=seconds, sandboxed=not self._batch.trusted))
+        while (status := host.status(job, wait=0.5)).state is JobState.RUNNING:
+            if not wanted():
+                host.kill(job)
+                raise BadInput("The probe was stopped.")
+        output = host.read_log(job, limit=OUTPUT_BYTES + 1)
+        if len(output) > OUTPUT_BYTES:  # at a line's end, since half a secret would escape the mask
+            output = output.rpartition(b"\n")[0] + f"\n[truncated at {OUTPUT_BYTES:,} bytes]\n".encode()
+        ended = f"killed after {seconds:g} s" if status.state is JobState.TIMED_OUT else f"exit {status.code}"
+        return f"{self._masker.mask(output.decode(errors='replace')).rstrip()}\n[{ended}]\n".lstrip("\n")
+
+    def keep(self, machine: str, name: str, output: str) -> None:
+        where = {"machine": machine, "role": self._roles[machine]}
+        keep_text(self._yard, self._batch_id, name, output, kind="probe", **where)
+
+    @cached_property
+    def _masker(self) -> Masker:
+        return masker_of(self._yard.settings, self._batch._mapping)

@@ -1,0 +1,85 @@
+"""A diagnosis task, with all that the store knew of its cluster when it was made."""
+
+from pydantic import BaseModel
+from sqlalchemy import Connection
+
+from diagnosis_agent.diagnose.case import Pace
+from diagnosis_agent.tools import clip
+from failure_analysis.diagnosis import Diagnosis, Verdict
+from testyard.agent_tasks.creation import NewTask
+from testyard.batches.batch import Batch, load_batch
+from testyard.core.yard import Yard
+from testyard.triage.context import ClusterContext, cluster_context
+from testyard.triage.logs import Log
+from testyard.triage.past_verdicts import PastVerdict
+
+FAILURE_BYTES = 20_000
+FAILURES_SHOWN = 3
+
+
+class Snapshot(BaseModel, frozen=True):
+    facts: dict[str, object]  # shown to the model as they are, most telling first
+    failure_text: str
+    logs: list[Log]
+    rules: Diagnosis
+    past_verdicts: list[str]
+    pace: Pace
+    repository: str | None
+    commit: str | None
+    last_good_commit: str | None
+
+
+def diagnosis_task(
+    yard: Yard,
+    conn: Connection,
+    cluster_id: int,
+    batch_id: int | None = None,
+    hint: str = "",
+    automatic_key: str | None = None,
+) -> NewTask:
+    context, settings = cluster_context(conn, cluster_id, batch_id), yard.settings.agent.diagnosis
+    batch = load_batch(conn, context.batch_id)
+    undecided = Diagnosis(verdict=Verdict.INCONCLUSIVE, summary="No rule has judged this failure.")
+    failures = (f"{test.name}\n{test.message}\n{test.text}" for test in context.tests[:FAILURES_SHOWN])
+    snapshot = Snapshot(
+        facts=_facts(context, batch),
+        failure_text="\n\n".join(clip(failure, FAILURE_BYTES) for failure in failures),
+        logs=context.logs,
+        rules=context.by_rules.report if context.by_rules else undecided,
+        past_verdicts=list(map(told, context.similar)),
+        pace=Pace.model_validate(settings, from_attributes=True),
+        repository=batch.repository,
+        commit=batch.commit,
+        last_good_commit=context.last_good_commit,
+    )
+    return NewTask(
+        kind="diagnosis",
+        project=batch.project,
+        title=context.cluster.title,
+        request=hint,
+        spec=snapshot.model_dump(mode="json"),
+        limits=snapshot.pace.limits(settings.timeout, settings.tokens, settings.cost_usd),
+        cluster_id=context.cluster.id,
+        batch_id=batch.id,
+        automatic_key=automatic_key,
+    )
+
+
+def told(past: PastVerdict) -> str:
+    return f"{past.verdict.label} ({past.summary}) for: {past.title}"
+
+
+def _facts(context: ClusterContext, batch: Batch) -> dict[str, object]:
+    facts = {
+        "error": context.cluster.title,
+        "failed_tests": context.test_count,
+        "batch": batch.title,
+        "history": context.cluster.mark,
+        "on_rerun": sorted({test.rerun for test in context.tests if test.rerun}),
+        "branch": batch.branch,
+        "commit": batch.commit,
+        "last_good_commit": context.last_good_commit,
+        "first_bad_commit": context.first_bad_commit,
+        "tests": [test.name[:300] for test in context.tests],
+    }
+    return {name: value for name, value in facts.items() if value}

@@ -1,0 +1,1 @@
+"""Mirrors of the repositories under test, and checkouts of their commits."""

@@ -1,0 +1,1 @@
+"""A project's knowledge, as agents and people ask for it."""

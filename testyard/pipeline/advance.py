@@ -1,0 +1,115 @@
+"""`advance` does a batch's due steps. Airflow's tasks, the worker and `testyard run` all call it."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable
+from queue import SimpleQueue
+
+from sqlalchemy import select
+from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as NoConnectionFree
+
+from testyard.batches.batch import Batch, load_batch
+from testyard.batches.states import State, Step
+from testyard.batches.tables import batches
+from testyard.core.store import clock
+from testyard.core.yard import Yard
+from testyard.pipeline import queueing, running, settle, step_errors, triage
+from testyard.pipeline.lease import Lease, LeaseLost, leased
+
+log = logging.getLogger(__name__)
+
+STEPS: dict[Step, Callable[[Lease], bool]] = {
+    Step.BUILD: queueing.join_queue,
+    Step.ADMIT: queueing.await_turn,
+    Step.ACQUIRE: queueing.acquire,
+    Step.LAUNCH: running.launch,
+    Step.WATCH: running.watch,
+    Step.COLLECT: running.collect,
+    Step.TRIAGE: triage.triage,
+    Step.DIAGNOSE: triage.diagnose,
+    Step.SETTLE: settle.settle,
+    Step.CLEAN: settle.clean,
+}
+
+
+def advance(
+    yard: Yard, batch_id: int, until: Step = Step.FINISHED, *, as_driver: bool = True, patience: float = 0
+) -> Batch:
+    """Does steps until `until` is due or there is something to wait for. Any process may call it.
+
+    A caller `as_driver` promises to call again, so the worker leaves the batch alone.
+    """
+    with yard.store.read() as conn:
+        batch = load_batch(conn, batch_id)
+        facts = select(batches.c.driven_at, queueing.is_queued()).where(batches.c.id == batch_id)
+        driven_at, queued = conn.execute(facts).one()
+        now = clock(conn)
+    if as_driver and (driven_at or 0) < now - yard.settings.batches.abandoned_after / 4:
+        with yard.store.write() as conn:
+            conn.execute(batches.update().where(batches.c.id == batch_id).values(driven_at=now))
+    if queued or not batch.step.before(until):
+        return batch
+    with leased(yard, batch_id, patience) as lease:
+        try:
+            while lease and lease.batch.step.before(until) and _step(lease):
+                pass
+        except LeaseLost as error:
+            log.warning("%s", error)
+        return lease.batch if lease else batch
+
+
+def reaches(yard: Yard, batch_id: int, step: Step) -> bool:
+    """Advances the batch, and tells whether all the steps before this one are done."""
+    return not advance(yard, batch_id, step).step.before(step)
+
+
+def _step(lease: Lease) -> bool:
+    try:
+        if lease.batch.cancelled_by and not lease.batch.ended:
+            return _cancel(lease)
+        moved = STEPS[lease.batch.step](lease)
+    except LeaseLost, OperationalError, InterfaceError, NoConnectionFree:
+        raise  # without the store, nothing can be decided
+    except Exception as error:
+        return step_errors.endure(lease, error)
+    step_errors.forget(lease)
+    return moved
+
+
+def _cancel(lease: Lease) -> bool:
+    if lease.batch.state is State.RUNNING:
+        running.stop(lease)
+    with lease.yard.store.write() as conn:
+        settle.finish(lease, conn, State.CANCELLED, reason=lease.row["cancel_reason"])
+    return True
+
+
+class Advancer:
+    """Advances many batches at once, each in at most one thread, so that a slow machine delays no other."""
+
+    MAX_THREADS = 48
+
+    def __init__(self, act: Callable[[int], object]) -> None:
+        self._act = act
+        self._todo: SimpleQueue[int] = SimpleQueue()
+        self._busy: set[int] = set()
+        self._threads = 0
+
+    def start(self, batch_ids: Iterable[int]) -> None:
+        for batch_id in [batch_id for batch_id in batch_ids if batch_id not in self._busy]:
+            self._busy.add(batch_id)
+            self._todo.put(batch_id)
+        while self._threads < min(len(self._busy), self.MAX_THREADS):
+            self._threads += 1
+            # Daemons, since every step can be repeated: stopping never waits for a long copy.
+            threading.Thread(target=self._work, daemon=True).start()
+
+    def _work(self) -> None:
+        while True:
+            batch_id = self._todo.get()
+            try:
+                self._act(batch_id)
+            except Exception:
+                log.exception("batch %d could not be advanced; it will be tried again", batch_id)
+            self._busy.discard(batch_id)

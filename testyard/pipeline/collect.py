@@ -1,0 +1,178 @@
+"""Copies logs, reports and artifacts from a batch's machines to the archive, with secrets masked."""
+
+import math
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from sqlalchemy import select
+
+from failure_analysis.reports.reading import Reports, read_reports
+from machine_pool.drivers.files import Fetched, RemoteFile
+from machine_pool.errors import Fenced
+from testyard.batches.states import LIVE, Outcome
+from testyard.batches.tables import artifacts, batches
+from testyard.core.yard import Yard
+from testyard.pipeline.assignments import Crew, Member
+from testyard.pipeline.ending import Ending
+from testyard.pipeline.lease import Lease
+from testyard_base.errors import AgentError
+
+MAX_LOG_BYTES = 8_000_000_000
+MAX_REPORT_BYTES = 2_000_000_000
+# One machine's artifacts together may be this many times the size limit of one.
+ARTIFACTS_PER_MACHINE = 10
+SCRATCH = "collecting"
+
+
+class _Shelf:
+    """One machine's files on their way to the archive."""
+
+    def __init__(self, lease: Lease, member: Member, scratch: Path) -> None:
+        self.lease, self.member, self.scratch = lease, member, scratch
+        self.rows: dict[str, dict[str, Any]] = {}
+
+    def keep(self, kind: str, name: str, source: Path, *, is_main: bool = False) -> None:
+        if name in self.rows:
+            return
+        if kind in ("log", "report") or (kind == "artifact" and _is_text(source)):
+            masked = self.scratch / f"masked{source.suffix}"
+            try:
+                self.lease.masker.copy(source, masked)
+            except AgentError:  # damaged gzip cannot be masked, and is no fault of the machine's
+                self._note(kind, name, None, source.stat().st_size, is_main)
+                return
+            source = masked
+        key = f"batches/{self.lease.batch.id}/{self.member.host.name}/{name}"
+        self._note(kind, name, key, self.lease.yard.archive.put(key, source), is_main)
+
+    def keep_fetched(self, kind: str, fetched: Fetched) -> None:
+        for path, file in fetched.copied.items():
+            self.keep(kind, f"files/{_name(file)}", path)
+        for file in (*fetched.oversized, *fetched.unreadable):
+            self._note(kind, f"files/{_name(file)}", None, file.size, False)
+
+    def _note(self, kind: str, name: str, key: str | None, size: int, is_main: bool) -> None:
+        machine = self.member.host.name
+        where = {"batch_id": self.lease.batch.id, "machine": machine, "role": self.member.role_name}
+        row = {"kind": kind, "name": f"{machine}/{name}", "key": key, "size": size, "is_main": is_main}
+        self.rows.setdefault(name, where | row)
+
+
+@contextmanager
+def _shelf(lease: Lease, member: Member) -> Iterator[_Shelf]:
+    # Under the home, because a core file can be larger than a /tmp that lives in memory.
+    (folder := lease.yard.settings.home / SCRATCH).mkdir(exist_ok=True)
+    with TemporaryDirectory(dir=folder, prefix=f"{lease.batch.id}-") as scratch:
+        yield _Shelf(lease, member, Path(scratch))
+
+
+def remove_scratch(yard: Yard) -> None:
+    """Removes the copies that killed processes were making for batches that have since ended."""
+    if folders := list(yard.settings.home.glob(f"{SCRATCH}/*-*")):
+        with yard.store.read() as conn:
+            live = set(map(str, conn.scalars(select(batches.c.id).where(batches.c.state.in_(LIVE)))))
+        for folder in folders:
+            if folder.name.partition("-")[0] not in live:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def keep_reports(crew: Crew, job: str) -> None:
+    """Archives the reports that a test job wrote, and notes those that are missing or stale."""
+    lease = crew.lease
+    if job in lease.progress.get("reports", {}):
+        return
+    rows: list[dict[str, Any]] = []
+    problems, unmatched = [], dict.fromkeys(lease.suite.reports)
+    for member in [crew.driver, *(crew.servers if job == "test" else ())]:
+        is_driver = member is crew.driver
+        started = member.host.status(job if is_driver else "server").started or math.inf
+        with _shelf(lease, member) as shelf:
+            for pattern in lease.suite.reports:
+                if pattern.startswith("/") and not is_driver:
+                    continue  # machines may share that path, and its results would count twice
+                fetched = member.host.fetch([pattern], shelf.scratch / "reports", MAX_REPORT_BYTES)
+                lease.confirm()  # a successor's rerun may have rewritten these
+                for path, file in fetched.copied.items():
+                    if file.mtime < started:
+                        problems.append(f"{file.path} is stale: it is older than this run")
+                    else:
+                        shelf.keep("report", f"{job}/{_name(file)}", path)
+                unread = [*fetched.oversized, *fetched.unreadable]
+                problems += [
+                    f"{file.path} is unreadable, or over {MAX_REPORT_BYTES:,} bytes" for file in unread
+                ]
+                if fetched.copied or unread:
+                    unmatched.pop(pattern, None)
+            rows += shelf.rows.values()
+    problems = [*(f"no report matches {pattern}" for pattern in unmatched), *problems][:20]
+    _record(lease, rows, reports={**lease.progress.get("reports", {}), job: problems})
+
+
+def reports_of(lease: Lease, job: str) -> Reports:
+    kept = select(artifacts.c.name, artifacts.c.machine, artifacts.c.key).where(
+        artifacts.c.batch_id == lease.batch.id, artifacts.c.kind == "report"
+    )
+    with lease.yard.store.read() as conn:
+        rows = conn.execute(kept.order_by(artifacts.c.id)).all()
+    return read_reports(
+        [lease.yard.archive.local(r.key) for r in rows if r.name.startswith(f"{r.machine}/{job}/")]
+    )
+
+
+def keep_files(crew: Crew, ending: Ending) -> None:
+    """Archives the logs and artifacts of each machine that is not done yet. One failing spoils no other."""
+    lease = crew.lease
+    done = lease.progress.get("collected", [])
+    rows: dict[str, list[dict[str, Any]]] = {}
+
+    def collect(member: Member) -> None:
+        with _shelf(lease, member) as shelf:
+            try:
+                _collect(shelf, ending)
+            except Fenced:  # the machine has moved on, as after a restore, so it has no files to protect
+                if ending.outcome is not Outcome.INFRASTRUCTURE_ERROR:
+                    raise
+        rows[member.host.name] = list(shelf.rows.values())
+
+    try:
+        crew.each(collect, [member for member in crew.members if member.host.name not in done])
+    finally:
+        _record(lease, [row for each in rows.values() for row in each], collected=[*done, *rows])
+
+
+def _collect(shelf: _Shelf, ending: Ending) -> None:
+    host, role, limit = shelf.member.host, shelf.member.role, shelf.lease.suite.max_artifact_size
+    logs = host.fetch_logs(shelf.scratch / "logs", MAX_LOG_BYTES)
+    shelf.lease.confirm()  # a successor may have archived more of them
+    for job, path in logs.items():
+        shelf.keep("log", path.name, path, is_main=(host.name, job) == (ending.machine, ending.job))
+    if host.name in ending.rebooted and (kernel := host.previous_kernel_log()):
+        (shelf.scratch / "kernel").write_text(kernel, encoding="utf-8")
+        shelf.keep("log", "previous-boot.log", shelf.scratch / "kernel")
+    if shelf.lease.batch.is_build and ending.outcome is Outcome.PASSED:
+        (packed,) = host.fetch([f"{host.private}/outputs.tar"], shelf.scratch / "packed", 2**62).copied
+        shelf.keep("outputs", "outputs.tar", packed)
+    shelf.keep_fetched("log", host.fetch(role.logs, shelf.scratch / "files", MAX_LOG_BYTES))
+    fetched = host.fetch(role.artifacts, shelf.scratch / "files", limit, limit * ARTIFACTS_PER_MACHINE)
+    shelf.keep_fetched("artifact", fetched)
+
+
+def _record(lease: Lease, rows: list[dict[str, Any]], **facts: object) -> None:
+    with lease.yard.store.write() as conn:
+        lease.change(conn, progress={**lease.progress, **facts})
+        if rows:
+            conn.execute(artifacts.insert(), rows)
+
+
+def _name(file: RemoteFile) -> str:
+    """Its path under one folder, as text that any database can hold."""
+    return file.place_in(Path()).as_posix().encode(errors="backslashreplace").decode()
+
+
+def _is_text(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"\0" not in file.read(8000)  # git's rule

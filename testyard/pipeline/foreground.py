@@ -1,0 +1,86 @@
+"""Runs one submission in this process, with no server: what `testyard run` does."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from sqlalchemy import or_, select
+
+from testyard.batches.cancel import cancel_submission
+from testyard.batches.states import UNFINISHED, Driver, Step
+from testyard.batches.submit import Submission, check_secrets, place, prepare
+from testyard.batches.tables import batches
+from testyard.core.actor import Actor
+from testyard.core.yard import Yard
+from testyard.git.repositories import uncommitted_files
+from testyard.machines import reserving
+from testyard.pipeline.advance import Advancer, advance
+from testyard.suites.files import load_suite
+from testyard.worker import working
+
+# A quick run is over before the worker's duties, which are slow to import, would have had anything to do.
+WORKER_AFTER_SECONDS = 3
+REPORT_EVERY_SECONDS = 5  # even with no change, so that a long wait can be explained
+
+
+class Foreground:
+    def __init__(self, yard: Yard, actor: Actor, path: Path, request: Submission) -> None:
+        suite = load_suite(path)
+        order = prepare(yard, suite, request, path)
+        check_secrets(yard, suite, path)
+        yard.archive.check_writable()
+        self.left_out = uncommitted_files(order.suite.repository, order.suite.commit, besides=path)
+        alone = yard.settings.airflow.model_copy(update={"url": None})
+        self.yard = replace(yard, settings=yard.settings.model_copy(update={"airflow": alone}))
+        self.submission_id = place(self.yard, [order], actor, driver=Driver.CALLER).id
+        self._actor, self._pools = actor, {suite.pool, *([suite.as_build().pool] if suite.build else [])}
+        self._steps: dict[int, Step] = {}
+        self._reported_at = time.monotonic()
+        self._moved = threading.Event()
+        self.interrupted = False  # a signal handler may set this
+
+    def run(self, on_change: Callable[[], object]) -> None:
+        """Returns when every batch has ended and its machines are clean or preserved."""
+        advancer, began = Advancer(self._advance), time.monotonic()
+        with ExitStack() as beside:
+            has_worker = False
+            while self._look(on_change):
+                if self.interrupted:
+                    cancel_submission(self.yard, self._actor, self.submission_id, "interrupted")
+                if not has_worker and time.monotonic() > began + WORKER_AFTER_SECONDS:
+                    beside.enter_context(working(self.yard))
+                    has_worker = True
+                if Step.ADMIT in self._steps.values():
+                    for pool in self._pools:
+                        reserving.admit(self.yard, pool)
+                advancer.start(self._steps)
+                tick = min(self.yard.settings.batches.poll / 2, 0.05 + (time.monotonic() - began) / 50)
+                self._moved.wait(tick)
+                self._moved.clear()
+        self._deliver_news()
+
+    def _advance(self, batch_id: int) -> None:
+        if advance(self.yard, batch_id, patience=1).step != self._steps.get(batch_id):
+            self._moved.set()
+
+    def _look(self, on_change: Callable[[], object]) -> bool:
+        mine = batches.c.submission_id == self.submission_id
+        builds = select(batches.c.build_id).where(mine).scalar_subquery()
+        due = select(batches.c.id, batches.c.step).where(or_(mine, batches.c.id.in_(builds)))
+        with self.yard.store.read() as conn:
+            steps = {
+                row.id: Step(row.step) for row in conn.execute(due.where(batches.c.step.in_(UNFINISHED)))
+            }
+        if steps != self._steps or time.monotonic() > self._reported_at + REPORT_EVERY_SECONDS:
+            self._steps, self._reported_at = steps, time.monotonic()
+            on_change()
+        return bool(steps)
+
+    def _deliver_news(self) -> None:
+        if self.yard.settings.notifications.model_fields_set:
+            from testyard.outbox.delivery import drain
+
+            drain(self.yard)

@@ -1,0 +1,52 @@
+"""The tests that a batch is asked to run, and how its command learns of them."""
+
+from pathlib import Path
+
+from sqlalchemy import select
+
+from machine_pool.hosts import JobState
+from testyard.batches.tables import test_lists
+from testyard.pipeline.assignments import Crew
+from testyard.pipeline.lease import Lease
+from testyard.suites import pytest_plugin
+
+# Pytest finds a plugin by its entry point. A command that replaces PYTHONPATH loses it and still runs.
+_PLUGIN: dict[str, bytes | Path] = {
+    "pytest/testyard_pytest.py": Path(pytest_plugin.__file__),
+    "pytest/testyard_pytest-1.dist-info/METADATA": b"Name: testyard-pytest\nVersion: 1\n",
+    "pytest/testyard_pytest-1.dist-info/entry_points.txt": b"[pytest11]\ntestyard_pytest = testyard_pytest\n",
+}
+
+
+def load(lease: Lease, list_id: int) -> tuple[list[str] | None, dict[str, float]]:
+    with lease.yard.store.read() as conn:
+        row = conn.execute(select(test_lists).where(test_lists.c.id == list_id)).one()
+    return row.requested, row.durations
+
+
+def keep(lease: Lease, tests: list[str]) -> None:
+    """Records this shard's share."""
+    with lease.yard.store.write() as conn:
+        list_id = conn.execute(test_lists.insert(), {"requested": tests, "durations": {}}).lastrowid
+        lease.change(conn, progress={**lease.progress, "tests": list_id})
+
+
+def tests_of(lease: Lease) -> list[str] | None:
+    """None for the whole suite."""
+    list_id = lease.progress.get("tests") or lease.row["test_list_id"]
+    return load(lease, list_id)[0] if list_id else None
+
+
+def hand_over(crew: Crew, tests: list[str] | None, job: str, *, listing: bool = False) -> dict[str, str]:
+    """Writes the job's list on the driver (empty for the whole suite) and returns the variables to add."""
+    host, name = crew.driver.host, f"{job}.tests"
+    files: dict[str, bytes | Path] = {name: "".join(f"{test}\n" for test in tests or ()).encode()}
+    env = {"TESTYARD_TESTS": f"{host.private}/{name}"}
+    if (tests or listing) and crew.lease.suite.id_pattern == "pytest":
+        files |= _PLUGIN
+        folders = crew.driver.role.env.get("PYTHONPATH"), f"{host.private}/pytest"
+        env |= {"PYTHONPATH": ":".join(filter(None, folders)), "TESTYARD_SELECT": "1" if tests else ""}
+    # Never twice: a repeat after a crash would rewrite the files under a job that is reading them.
+    if host.status(job).state is JobState.ABSENT:
+        host.put(files, private=True)
+    return env

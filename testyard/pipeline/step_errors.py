@@ -1,0 +1,67 @@
+"""What becomes of a batch whose step raises: it waits for a while, then ends as an infrastructure error."""
+
+import logging
+
+from machine_pool.errors import Unreachable
+from testyard.batches.states import Outcome, State, Step
+from testyard.pipeline.ending import Ending
+from testyard.pipeline.lease import Lease
+from testyard.pipeline.running import crew_of, end
+from testyard_base.errors import BadInput
+
+log = logging.getLogger(__name__)
+
+# A host can come back, an archive can be emptied, and another process may be able to read a secret.
+_MAY_PASS = (Unreachable, OSError, BadInput)
+_TRIES = 3
+
+
+def endure(lease: Lease, error: Exception) -> bool:
+    """Returns whether the batch has moved on."""
+    batch, now = lease.batch, lease.yard.store.now()
+    trouble = lease.progress.get("trouble") or {"since": now, "tries": 0}
+    if not trouble["tries"]:
+        log.warning(
+            "batch %d cannot %s: %s", batch.id, batch.step, error, exc_info=not isinstance(error, _MAY_PASS)
+        )
+    if batch.step.before(Step.LAUNCH) or not batch.step.before(Step.SETTLE):
+        raise error  # these touch only the store, and a batch cannot end without them
+    if _worth_waiting(lease, error, now - trouble["since"], trouble["tries"]):
+        lease.remember(trouble={**trouble, "tries": trouble["tries"] + 1})
+        return False
+    _give_up(lease, f"could not {batch.step}: {error}"[:2000])
+    forget(lease)
+    return True
+
+
+def forget(lease: Lease) -> None:
+    if lease.progress.get("trouble"):
+        lease.remember(trouble=None)
+
+
+def _worth_waiting(lease: Lease, error: Exception, waited: float, tries: int) -> bool:
+    if isinstance(error, Unreachable) and lease.batch.step is Step.COLLECT and lease.ending.suspects:
+        return False  # it has had its grace
+    if tries < _TRIES:
+        return True
+    has_time = lease.yard.store.now() < crew_of(lease).work_until
+    return (
+        isinstance(error, _MAY_PASS) and has_time and waited < lease.yard.settings.batches.unreachable_grace
+    )
+
+
+def _give_up(lease: Lease, reason: str) -> None:
+    fault = Ending(outcome=Outcome.INFRASTRUCTURE_ERROR, reason=reason)
+    match lease.batch.step:
+        case Step.LAUNCH | Step.WATCH:
+            end(lease, fault)
+        case Step.COLLECT:
+            # Machines whose files are the only copy go to quarantine as they are.
+            left = [name for name in crew_of(lease).boots if name not in lease.progress.get("collected", ())]
+            ending = lease.ending if lease.ending.suspects else fault
+            facts = {"unarchived": left, "ending": ending.model_dump()}
+            lease.go(Step.TRIAGE, State.TRIAGING, progress={**lease.progress, **facts})
+        case Step.TRIAGE:
+            lease.go(Step.SETTLE, outcome=fault.outcome, reason=reason)
+        case _:
+            lease.go(Step.SETTLE)

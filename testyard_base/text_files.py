@@ -1,0 +1,106 @@
+"""Open a log as people save it, and read it a block at a time."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, cast
+
+from testyard_base.errors import AgentError
+from testyard_base.gzipped import MAGIC, GzipBomb, log_bytes
+
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+BLOCK_BYTES = 256 << 10  # small enough to stay in the processor's cache between passes
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == MAGIC
+
+
+@contextmanager
+def open_log(path: Path) -> Iterator[IO[bytes]]:
+    """The bytes of a plain or gzipped file."""
+    try:
+        with ExitStack() as stack:
+            try:
+                file = stack.enter_context(path.open("rb"))
+            except OSError as error:
+                raise AgentError(f"{path}: {error.strerror}") from error
+            yield log_bytes(file)
+    except GzipBomb as error:
+        raise AgentError(f"{path}: {error}") from error
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise AgentError(f"{path}: the gzip data is truncated or damaged ({error})") from error
+
+
+def create_like(source: Path, target: Path) -> IO[bytes]:
+    """Open `target` for writing, gzipped if `source` is."""
+    if is_gzipped(source):
+        return cast(IO[bytes], gzip.GzipFile(target, "wb", compresslevel=1, mtime=0))
+    return target.open("wb")
+
+
+def chunks(path: Path) -> Iterator[bytes]:
+    """The log's bytes, without a byte-order mark. UTF-16, which PowerShell writes, comes as UTF-8."""
+    with open_log(path) as file:
+        start = file.read(BLOCK_BYTES)
+        if start.startswith(UTF16_MARKS):
+            decoder = codecs.getincrementaldecoder("utf-16")("replace")
+            while start:
+                yield decoder.decode(start).encode()
+                start = file.read(BLOCK_BYTES)
+        else:
+            yield start.removeprefix(codecs.BOM_UTF8)
+            while chunk := file.read(BLOCK_BYTES):
+                yield chunk
+
+
+def has_cr_lines(start: bytes) -> bool:
+    """Whether a log that starts so ends its lines with CR alone. In any other, CR redraws a line."""
+    inner = start.strip(b"\r\n")
+    return b"\n" not in inner and b"\r" in inner
+
+
+def _with_line_feeds(source: Iterator[bytes]) -> Iterator[bytes]:
+    start = next(source)
+    if not has_cr_lines(start):
+        yield from chain([start], source)
+        return
+    after_cr = False
+    for chunk in chain([start], source):
+        yield chunk.removeprefix(b"\n" * after_cr).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        after_cr = chunk.endswith(b"\r")
+
+
+def with_plain_spaces(block: bytes) -> bytes:
+    """A log copied from a web page has no-break spaces. One byte is far quicker to rule out than two."""
+    return block.replace(_NO_BREAK_SPACE, b" ") if _NO_BREAK_SPACE[0] in block else block
+
+
+def blocks(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Runs of whole lines, each with the number of its first line.
+
+    A line longer than a block comes in pieces, which share its number.
+    """
+    number, held = 1, b""
+    for chunk in _with_line_feeds(chunks(path)):
+        cut = chunk.rfind(b"\n") + 1 or len(chunk)
+        block, held = held + memoryview(chunk)[:cut], chunk[cut:]
+        if not block.endswith(b"\n") and len(block) < BLOCK_BYTES:
+            held = block
+            continue
+        yield number, with_plain_spaces(block)
+        number += count_newlines(block)
+    if held:
+        yield number, with_plain_spaces(held)
+
+
+def count_newlines(data: bytes | memoryview) -> int:
+    import numpy as np  # several times faster than bytes.count, but masking must not pay for the import
+
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))

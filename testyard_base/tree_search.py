@@ -1,0 +1,208 @@
+"""Search a tree with ripgrep and read files by line range. Both are capped, and say when they are cut."""
+
+import os
+import subprocess
+import tempfile
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from failure_analysis.logs.searching import ripgrep as ripgrep_program
+from testyard_base.errors import AgentError
+
+
+class SearchError(AgentError):
+    """A path or a pattern cannot be used."""
+
+
+@dataclass(frozen=True)
+class Caps:
+    files: int = 50
+    hits_per_file: int = 10
+    line_chars: int = 400
+    total_chars: int = 20_000
+    seconds: float = 30
+
+
+@dataclass(frozen=True)
+class Line:
+    path: str
+    number: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Lines:
+    lines: list[Line]
+    cuts: list[str]
+    """Each reason why there is more than `lines` holds."""
+
+    def render(self, *, paths: bool = True) -> str:
+        """The lines as a model sees them."""
+        shown = [_shown(line, paths) for line in self.lines] or ["Nothing found."]
+        return "\n".join([*shown, *(f"[incomplete: {cut}]" for cut in self.cuts)])
+
+
+DEFAULT_CAPS = Caps()
+_NOTE_CHARS = 300  # kept free for the notes on what was cut
+_CUT_BY_RIPGREP = " [... "
+
+
+def inside(root: Path, path: str) -> Path:
+    """Resolve `path` under `root`, refusing one that leaves it, by `..` or by a link."""
+    try:
+        target = (root / path).resolve()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise SearchError(f"{path!r} is not a usable path.") from error
+    if not target.is_relative_to(root.resolve()):
+        raise SearchError(f"{path} is outside the workspace.")
+    return target
+
+
+def ripgrep(*arguments: str) -> list[str]:
+    """A ripgrep command whose result depends on the tree alone, not on its parents or the user's settings."""
+    ignores = ["--no-ignore-parent", "--no-ignore-global", "--no-require-git", "--hidden"]
+    return [ripgrep_program(), "--no-config", "--no-messages", "--null", *ignores, *arguments]
+
+
+def search(
+    root: Path,
+    pattern: str,
+    *,
+    path: str = ".",
+    globs: Sequence[str] = (),
+    literal: bool = False,
+    ignore_case: bool = False,
+    binary: bool = False,
+    caps: Caps = DEFAULT_CAPS,
+) -> Lines:
+    """Lines that match a regular expression. `binary` also searches files with NUL bytes, as logs can be."""
+    target = inside(root, path)
+    if not (target.is_dir() or target.is_file()):
+        raise SearchError(f"{path} does not exist.")
+    if "\0" in pattern:
+        raise SearchError(r"Write a NUL in a pattern as \x00.")
+    switches = {"--fixed-strings": literal, "--ignore-case": ignore_case, "--text": binary}
+    command = ripgrep(
+        *("--line-number", "--with-filename", "--max-columns-preview", f"--max-columns={caps.line_chars}"),
+        f"--max-count={caps.hits_per_file + 1}",
+        *(switch for switch, wanted in switches.items() if wanted),
+        *(f"--glob={glob}" for glob in (*globs, "!.git")),
+        *(f"--regexp={pattern}", "--", os.path.relpath(target, root.resolve())),
+    )
+    cuts: list[str] = []
+    with closing(_hits(command, root, caps.seconds, cuts)) as hits:
+        lines = _within_caps(hits, caps, cuts)
+    return Lines(sorted(lines, key=lambda line: (line.path, line.number)), list(dict.fromkeys(cuts)))
+
+
+def _hits(command: list[str], root: Path, seconds: float, cuts: list[str]) -> Generator[Line]:
+    """Stream ripgrep's hits, and end it as soon as the reader has had enough."""
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(
+            command, cwd=root, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
+        ) as process,
+    ):
+        timer = threading.Timer(seconds, process.kill)
+        timer.start()
+        try:
+            for row in process.stdout or ():
+                name, _, rest = row.decode(errors="replace").partition("\0")
+                number, _, text = rest.partition(":")
+                if number.isdigit():
+                    yield Line(name.removeprefix("./"), int(number), text.rstrip("\r\n"))
+            status = process.wait()
+        finally:
+            timer.cancel()
+            process.kill()
+        errors.seek(0)
+        if status < 0:
+            cuts.append(f"stopped after {seconds:g} s; search a smaller folder")
+        elif status > 1 and (complaint := errors.read(1000).decode(errors="replace").strip()):
+            raise SearchError(complaint.removeprefix("rg: "))
+        elif status > 1:
+            cuts.append("some files could not be read")
+
+
+def _within_caps(hits: Iterator[Line], caps: Caps, cuts: list[str]) -> list[Line]:
+    lines: list[Line] = []
+    counts: dict[str, int] = {}
+    room = caps.total_chars - _NOTE_CHARS
+    for hit in hits:
+        counts[hit.path] = counts.get(hit.path, 0) + 1
+        if len(counts) > caps.files:
+            cuts.append(f"more than {caps.files} files match; narrow the pattern or the path")
+            break
+        if counts[hit.path] > caps.hits_per_file:
+            cuts.append(f"only the first {caps.hits_per_file} hits of a file are shown")
+            continue
+        cut_short = hit.text.endswith("]") and _CUT_BY_RIPGREP in hit.text[-40:]
+        text = hit.text.rpartition(_CUT_BY_RIPGREP)[0] if cut_short else hit.text
+        line = Line(hit.path, hit.number, _shortened(text, caps, cuts, cut_short))
+        room -= len(_shown(line, paths=True)) + 1
+        if room < 0:
+            cuts.append(f"output is limited to {caps.total_chars} characters; narrow the pattern or the path")
+            break
+        lines.append(line)
+    return lines
+
+
+def read_lines(
+    root: Path, path: str, first: int = 1, last: int | None = None, *, caps: Caps = DEFAULT_CAPS
+) -> Lines:
+    """Lines `first` to `last` (1-based, inclusive), or to the end. Memory does not grow with the file."""
+    if first < 1 or (last is not None and last < first):
+        raise SearchError(f"Lines {first} to {last} are no range: lines count from 1, first to last.")
+    lines: list[Line] = []
+    cuts: list[str] = []
+    room = caps.total_chars - _NOTE_CHARS
+    with regular_file(root, path).open("rb") as file:
+        rows = islice(_line_starts(file, caps.line_chars * 4 + 4), first - 1, last)
+        for number, row in enumerate(rows, first):
+            line = Line(path, number, _shortened(row.decode(errors="replace").rstrip("\r\n"), caps, cuts))
+            room -= len(_shown(line, paths=False)) + 1
+            if room < 0:
+                cuts.append(f"output is limited to {caps.total_chars} characters; read on from line {number}")
+                break
+            lines.append(line)
+    if not lines and not cuts and first > 1:
+        raise SearchError(f"{path} ends at line {count_lines(root, path)}.")
+    return Lines(lines, list(dict.fromkeys(cuts)))
+
+
+def count_lines(root: Path, path: str) -> int:
+    with regular_file(root, path).open("rb") as file:
+        return sum(1 for _ in _line_starts(file, 1 << 16))
+
+
+def regular_file(root: Path, path: str) -> Path:
+    """The file at `path` under `root`. A pipe or a device is refused, as reading it might never end."""
+    target = inside(root, path)
+    if not target.is_file():
+        raise SearchError(f"{path} is not a file." if target.exists() else f"{path} does not exist.")
+    return target
+
+
+def _line_starts(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """The first `size` bytes of each line."""
+    while start := file.readline(size):
+        rest = start
+        while rest and not rest.endswith(b"\n"):
+            rest = file.readline(1 << 20)
+        yield start
+
+
+def _shortened(text: str, caps: Caps, cuts: list[str], cut_short: bool = False) -> str:
+    if len(text) <= caps.line_chars and not cut_short:
+        return text
+    cuts.append(f"lines ending in … are cut at {caps.line_chars} characters")
+    return text[: caps.line_chars - 1] + "…"
+
+
+def _shown(line: Line, paths: bool) -> str:
+    return f"{line.path}:{line.number}: {line.text}" if paths else f"{line.number}: {line.text}"
