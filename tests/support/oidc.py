@@ -9,18 +9,10 @@ Its sign-in page has a button for each user, named after them. `id_token` signs 
 from contextlib import ExitStack
 
 import httpx
-from authlib.oauth2 import OAuth2Request
 from oidc_provider_mock import User, run_server_in_thread
-from oidc_provider_mock._app import OpenIDCode
 
 CLIENT_ID = "testyard"
 CLIENT_SECRET = "client-secret"
-
-# The provider is pinned to its last release for Python 3.11, which uses parts of Authlib since renamed.
-OAuth2Request.redirect_uri = property(lambda request: request.payload.redirect_uri)
-OAuth2Request.data = property(lambda request: request.payload.data)
-OpenIDCode.get_client_claims = lambda grant, client: {"iss": grant.get_jwt_config(None)["iss"]}
-OpenIDCode.resolve_client_private_key = lambda grant, client: grant.get_jwt_config(None)["key"]
 
 
 class Provider(ExitStack):
