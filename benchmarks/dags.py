@@ -25,7 +25,8 @@ from tests.support.waiting import wait_for
 from testyard.code_tasks.changes import get_change
 from testyard.core.actor import SYSTEM
 from testyard.core.settings import Settings
-from testyard.core.yard import Yard, open_yard
+from testyard.core.yard import Yard
+from testyard.installation import open_yard
 
 TESTS, BATCHES, SUITES, SOURCES, CASES = 10_000, 4, 30, 1_000, 2
 

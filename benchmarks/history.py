@@ -18,7 +18,8 @@ from tests.support.api import http_client, new_token, serving
 from tests.support.mysql import MySQL
 from testyard.api.table import BINDINGS
 from testyard.core.settings import Settings
-from testyard.core.yard import Yard, open_yard
+from testyard.core.yard import Yard
+from testyard.installation import open_yard
 
 BATCHES = (90 * SUITES // 100, 90 * SUITES)
 # Beside every read of the API that needs no more than the ids of what is stored.

@@ -15,7 +15,7 @@ from junitparser import JUnitXml
 
 from failure_analysis.reports.reading import read_reports
 from tests.support.nights import add_batch, clusters_of
-from testyard.core.yard import open_yard
+from testyard.installation import open_yard
 from testyard.triage.intake import take_in
 
 CAUSES = 60

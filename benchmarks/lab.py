@@ -18,7 +18,7 @@ from testyard.batches.submit import submit_plan
 from testyard.core.actor import SYSTEM
 from testyard.core.settings import Settings
 from testyard.core.store import clock
-from testyard.core.yard import open_yard
+from testyard.installation import open_yard
 from testyard.machines import reserving
 from testyard.pipeline.advance import advance
 from testyard.selection.importing import import_tests, read_test_list

@@ -20,7 +20,8 @@ from aiohttp import web
 from sqlalchemy import func, select
 
 from testyard.core.settings import Settings
-from testyard.core.yard import Yard, open_yard
+from testyard.core.yard import Yard
+from testyard.installation import open_yard
 from testyard.notifications.webhooks import post_event
 from testyard.outbox.delivery import drain
 from testyard.outbox.events import Event, EventState, Key, publish

@@ -11,7 +11,8 @@ from machine_pool import scheduling
 from machine_pool.admission import Need
 from testyard.core.settings import Settings
 from testyard.core.store import clock
-from testyard.core.yard import Yard, open_yard
+from testyard.core.yard import Yard
+from testyard.installation import open_yard
 from testyard.machines import reserving
 from testyard.machines.cleaning import clean
 from testyard.machines.pools import all_pools

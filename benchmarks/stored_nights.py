@@ -15,8 +15,8 @@ from testyard.bisection.tables import bisections
 from testyard.core import audit
 from testyard.core.actor import SYSTEM
 from testyard.core.store import clock
-from testyard.core.store.versions import all_metadata
 from testyard.core.yard import Yard
+from testyard.installation import all_metadata
 from testyard.machines.overview import list_machines
 from testyard.merge_requests.tables import merge_requests
 from testyard.outbox.events import EventState, Key, publish

@@ -78,7 +78,7 @@ def store_url(request, home):
 @pytest.fixture
 def make_yard(home):
     """Opens a yard with these settings. They go to the home's testyard.yaml, so child processes agree."""
-    from testyard.core.yard import open_yard
+    from testyard.installation import open_yard
 
     opened = []
 

@@ -15,7 +15,8 @@ from testyard.agent_tasks.pods import Pods, why_it_ended
 from testyard.agent_tasks.states import State
 from testyard.agent_tasks.supervision import repeating, supervising
 from testyard.core.sections.agent import ClusterSettings
-from testyard.core.yard import Yard, open_yard
+from testyard.core.yard import Yard
+from testyard.installation import open_yard
 
 
 class AgentRunOperator(KubernetesPodOperator):

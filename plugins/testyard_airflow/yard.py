@@ -4,7 +4,8 @@ from functools import cache
 
 from testyard.batches.airflow_actor import airflow_actor
 from testyard.core.actor import Actor
-from testyard.core.yard import Yard, open_yard
+from testyard.core.yard import Yard
+from testyard.installation import open_yard
 
 
 @cache

@@ -20,7 +20,8 @@ from testyard.batches.states import Step
 from testyard.batches.submit import Submission, submit
 from testyard.core.actor import SYSTEM
 from testyard.core.settings import Settings
-from testyard.core.yard import Yard, open_yard
+from testyard.core.yard import Yard
+from testyard.installation import open_yard
 from testyard.stack.demo import clean_local_machines
 from testyard.stack.embedded_airflow import package_folder
 

@@ -13,7 +13,7 @@ from testyard.access.tokens import create_token, revoke_token
 from testyard.core.actor import SYSTEM, Role
 from testyard.core.links import link
 from testyard.core.settings import Settings
-from testyard.core.yard import open_yard
+from testyard.installation import open_yard
 from testyard.triage.details import show_cluster
 from testyard.triage.diagnoses import record_diagnosis
 from testyard.triage.verdicts import link_ticket

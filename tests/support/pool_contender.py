@@ -15,7 +15,7 @@ from machine_pool import cleaning, reservations
 from machine_pool.errors import Fenced
 from machine_pool.health import Result
 from machine_pool.hosts import Job
-from testyard.core.yard import open_yard
+from testyard.installation import open_yard
 from testyard.machines import reserving
 from testyard.machines.acquiring import acquire, roll_back_stalled
 from testyard.machines.cleaning import clean

@@ -63,7 +63,7 @@ def follow_up(yard: Yard, actor: Actor, task_id: int, request: str, version: int
         task = directed_task(conn, actor, task_id, version)
         if task.state in UNFINISHED:
             raise Conflict(f"task {task_id} is still {task.state}; steer it, or stop it first")
-        kind_named(task.kind).check_follow_up(yard, conn, task_id)
+        kind_named(yard, task.kind).check_follow_up(yard, conn, task_id)
         conn.execute(tasks.update().where(tasks.c.id == task_id).values(version=task.version + 1))
         audit.record(conn, actor, "task.followed_up", f"task:{task_id}", task.project)
         return create_session(conn, actor, task_id, request.strip())

@@ -1,7 +1,6 @@
 """What differs between kinds of task, on the control plane's side."""
 
 from abc import ABC, abstractmethod
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,15 +10,6 @@ from diagnosis_agent.protocol import Ending
 from testyard.agent_tasks.attempt import Attempt
 from testyard.core.yard import Yard
 from testyard_base.errors import BadInput
-
-# Each module has a `KIND`, and is imported only when a task of its kind runs.
-MODULES = {
-    "diagnosis": "testyard.diagnoses.kind",
-    "code": "testyard.code_tasks.code_kind",
-    "codemap": "testyard.code_tasks.codemap_kind",
-    "eval-codemap": "testyard.evaluation.codemap_kind",
-    "eval-diagnosis": "testyard.evaluation.replay_kind",
-}
 
 
 class Kind(ABC):
@@ -41,6 +31,6 @@ class Kind(ABC):
         """Raises `Conflict` if the task cannot have another session now."""
 
 
-def kind_named(name: str) -> Kind:
-    kind: Kind = import_module(MODULES[name]).KIND
+def kind_named(yard: Yard, name: str) -> Kind:
+    kind: Kind = yard.task_kind(name)
     return kind

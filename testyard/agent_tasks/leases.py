@@ -138,7 +138,7 @@ def end(yard: Yard, conn: Connection, attempt: Attempt, ending: Ending) -> None:
     show_state(
         conn, attempt.task_id, attempt.session_id, state, **ending.model_dump(mode="json"), ended_at=now
     )
-    kind_named(attempt.kind).finish(yard, conn, attempt, ending)
+    kind_named(yard, attempt.kind).finish(yard, conn, attempt, ending)
 
 
 def _move(conn: Connection, attempt: Attempt, state: State, **values: object) -> bool:

@@ -29,7 +29,7 @@ ANSWER_SECONDS = 0.1
 
 def stage(yard: Yard, attempt: Attempt, folder: RunFolder) -> None:
     """Writes the job and its inputs."""
-    kind = kind_named(attempt.kind)
+    kind = kind_named(yard, attempt.kind)
     job = Job(profile=kind.profile, input=kind.prepare(yard, attempt, folder.inputs), limits=attempt.limits)
     files.replace(folder.job, job)
 
@@ -82,7 +82,7 @@ def _answer(
     yard: Yard, claim: Claim, attempt: Attempt, nonce: str, name: str, arguments: dict[str, Any]
 ) -> None:
     try:
-        answer = Answer(value=kind_named(attempt.kind).answer(yard, attempt, name, arguments))
+        answer = Answer(value=kind_named(yard, attempt.kind).answer(yard, attempt, name, arguments))
     except ValidationError as error:
         answer = Answer(error=explain(error))
     except USERS_ERRORS as error:

@@ -45,7 +45,7 @@ def server() -> Client:
 @cache
 def local_yard() -> Yard:
     """This host's installation, whatever TESTYARD_SERVER says."""
-    from testyard.core.yard import open_yard
+    from testyard.installation import open_yard
 
     yard = open_yard()
     atexit.register(yard.store.close)  # which folds SQLite's log into its file

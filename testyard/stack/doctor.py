@@ -17,7 +17,8 @@ from machine_pool.states import MachineState
 from testyard.batches.submit import Submission, check_secrets, prepare
 from testyard.core.airflow_api import airflow
 from testyard.core.settings import load_settings
-from testyard.core.yard import Yard, open_yard
+from testyard.core.yard import Yard
+from testyard.installation import open_yard
 from testyard.machines.pools import all_pools
 from testyard.pipeline.dispatch import DAG_ID
 from testyard.suites.files import Shelf, configured_plans, configured_suites

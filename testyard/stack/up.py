@@ -15,7 +15,7 @@ import httpx
 from testyard.access.sign_in import sign_in_link
 from testyard.core.airflow_api import Airflow, AirflowUnavailable
 from testyard.core.settings import Settings
-from testyard.core.yard import open_yard
+from testyard.installation import open_yard
 from testyard.pipeline.dispatch import DAG_ID
 from testyard.stack import embedded_airflow
 from testyard.stack.services import Service, ServiceFailed, Supervisor

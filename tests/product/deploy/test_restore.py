@@ -19,8 +19,7 @@ from testyard.access.sign_in import sign_in_token
 from testyard.batches.queries import get_submission
 from testyard.batches.submit import Submission, submit
 from testyard.core.actor import SYSTEM
-from testyard.core.store.versions import all_metadata
-from testyard.core.yard import open_yard
+from testyard.installation import all_metadata, open_yard
 from testyard.triage.details import list_batch_clusters
 
 

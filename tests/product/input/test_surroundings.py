@@ -16,8 +16,8 @@ from tests.support.yards import archived, run_suite
 from testyard.core.sections.pools import PoolSettings
 from testyard.core.settings import find_config
 from testyard.core.yaml_files import load_model
-from testyard.core.yard import open_yard
 from testyard.evaluation.folders import find_summary
+from testyard.installation import open_yard
 from testyard.machines.inventory_files import read_inventory
 from testyard.suites.files import load_suite
 from testyard.suites.plan import Plan

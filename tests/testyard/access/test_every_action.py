@@ -23,7 +23,7 @@ from testyard.api.client import Client
 from testyard.api.table import BINDINGS
 from testyard.core.actor import Role
 from testyard.core.settings import Settings
-from testyard.core.yard import open_yard
+from testyard.installation import open_yard
 from testyard.selection.diffs import ChangedFile, Diff
 from testyard.selection.importing import ListedTest
 from testyard.triage.curation import merge_clusters

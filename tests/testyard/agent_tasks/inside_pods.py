@@ -20,7 +20,7 @@ from testyard.agent_tasks.dispatch import DAG_ID, run_id
 from testyard.agent_tasks.duties import delete_orphan_pods
 from testyard.agent_tasks.manifest import ATTEMPT_LABEL, YARD_LABEL, pod_name, yard_label
 from testyard.core.actor import SYSTEM
-from testyard.core.yard import open_yard
+from testyard.installation import open_yard
 
 SEARCH = call("search_logs", pattern="page 7")
 PROFILES = {

@@ -6,7 +6,7 @@ from tests.support.model_server import ModelServer
 from tests.support.waiting import wait_for
 from testyard.agent_tasks import dispatch
 from testyard.agent_tasks.duties import start_attempts
-from testyard.core.yard import open_yard
+from testyard.installation import open_yard
 
 
 @pytest.mark.airflow

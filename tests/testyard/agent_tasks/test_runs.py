@@ -140,7 +140,9 @@ def test_a_killed_agent_is_tried_again(script, make_yard, home):
 
 def test_an_agent_whose_supervisor_dies_while_it_starts_does_not_run_on(script, yard):
     script(HANG)
-    supervise = "from testyard.agent_tasks.local import run_here; from testyard.core.yard import open_yard; "
+    supervise = (
+        "from testyard.agent_tasks.local import run_here; from testyard.installation import open_yard; "
+    )
     supervise += f"run_here(open_yard(), {queue_diagnosis(yard).attempt_id})"
     with psutil.Popen([sys.executable, "-c", supervise]) as supervisor:
         (agent,) = wait_for(lambda: [c for c in supervisor.children() if "diagnosis_agent" in c.cmdline()])

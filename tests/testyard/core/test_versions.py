@@ -6,6 +6,7 @@ from sqlalchemy import inspect
 
 from testyard.core.store import Store
 from testyard.core.store.versions import MIGRATIONS, REVISION, ensure_schema, migrate
+from testyard.installation import all_metadata
 
 
 def described(url):
@@ -35,7 +36,7 @@ def test_the_migrations_equal_the_schema(store_url, tmp_path, request):
         f"sqlite:///{tmp_path}/other.db" if sqlite else request.getfixturevalue("mysql_server").new_database()
     )
 
-    ensure_schema(Store(store_url))
+    ensure_schema(Store(store_url), all_metadata)
     with Store(other_url).write() as conn:
         migrate(conn)
 
@@ -56,7 +57,7 @@ def test_a_store_newer_than_the_code_is_refused(any_yard, cli):
 
 def test_processes_that_start_together_make_one_schema(store_url):
     with ThreadPoolExecutor(4) as threads:
-        list(threads.map(lambda _: ensure_schema(Store(store_url)), range(4)))
+        list(threads.map(lambda _: ensure_schema(Store(store_url), all_metadata), range(4)))
     with Store(store_url).read() as conn:
         assert conn.exec_driver_sql("SELECT * FROM alembic_version").all() == [(REVISION,)]
 

@@ -164,7 +164,7 @@ import os, signal
 from machine_pool.errors import Fenced
 from machine_pool.hosts import Job
 from testyard.machines import reserving
-from testyard.core.yard import open_yard
+from testyard.installation import open_yard
 
 yard = open_yard()
 (host,) = reserving.hosts(yard, 1)["main"]

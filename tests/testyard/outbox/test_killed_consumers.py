@@ -17,7 +17,7 @@ CONSUMER = """
 import os, signal, sys
 from sqlalchemy import event
 from testyard.outbox.delivery import drain
-from testyard.core.yard import open_yard
+from testyard.installation import open_yard
 
 yard, when, nth = open_yard(), sys.argv[1], int(sys.argv[2])
 commits = []

@@ -203,7 +203,7 @@ def test_the_context_has_the_last_passing_log_and_the_commit_range(any_yard):
 
 def test_a_green_batch_loads_no_numpy(yard):
     script = (
-        "import sys; from testyard.core.yard import open_yard;"
+        "import sys; from testyard.installation import open_yard;"
         "from tests.support.nights import night, passed;"
         "night(open_yard(), passed('test_a')); sys.exit('numpy' in sys.modules)"
     )

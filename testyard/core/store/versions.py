@@ -1,15 +1,12 @@
 """Brings a store to this release's schema. Alembic is slow to import, so only an upgrade loads it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
 
-import machine_pool.tables
 from testyard.core.store.database import Store
-from testyard.core.store.schema import metadata
-from testyard.features import feature_modules
 from testyard_base.errors import BadInput
 
 REVISION = "0001"
@@ -18,12 +15,7 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
 
-def all_metadata() -> list[MetaData]:
-    feature_modules("tables")
-    return [machine_pool.tables.metadata, metadata]
-
-
-def ensure_schema(store: Store) -> None:
+def ensure_schema(store: Store, all_metadata: Callable[[], list[MetaData]]) -> None:
     with store.read() as conn:
         if _revision(conn) == REVISION:
             return

@@ -2,10 +2,6 @@
 
 from alembic import context
 
-from testyard.core.store.versions import all_metadata
-
-context.configure(
-    connection=context.config.attributes["connection"], target_metadata=all_metadata(), render_as_batch=True
-)
+context.configure(connection=context.config.attributes["connection"], render_as_batch=True)
 with context.begin_transaction():
     context.run_migrations()
