@@ -1,4 +1,4 @@
-# Testyard on one host, with MySQL. See docs/deployment.md.
+# Testyard on one host, with MySQL. See docs/guides/deployment.md.
 name: testyard
 
 x-environment: &environment

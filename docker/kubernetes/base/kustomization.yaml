@@ -1,4 +1,4 @@
-# All of Testyard but what is particular to a site, which ../site adds. See docs/deployment.md.
+# All of Testyard but what is particular to a site, which ../site adds. See docs/guides/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
