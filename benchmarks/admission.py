@@ -11,10 +11,10 @@ from machine_pool.admission import (
     History,
     Machine,
     Need,
+    PastReservation,
     Quota,
     Request,
     Reservation,
-    Run,
     Snapshot,
     admit,
 )
@@ -41,7 +41,9 @@ def scenario(batches: int, machines: int, busy: float, kinds: int, quotas: bool)
         )
 
     waiting = [request(n) for n in range(batches)]
-    runs = [Run(r.keys, r.limit, r.limit * rng.random(), r.width) for r in waiting[: batches // 10]]
+    runs = [
+        PastReservation(r.keys, r.limit, r.limit * rng.random(), r.width) for r in waiting[: batches // 10]
+    ]
     taken = [
         Reservation(
             m.name, f"p{n % 20}", frozenset({m.name}), NOW - 600, NOW + rng.uniform(1, 6600), keys=("suite0",)

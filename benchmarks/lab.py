@@ -138,7 +138,9 @@ class Lab:
         with self.yard.store.write() as conn:
             for batch_id in started:
                 granted = reservations.get(conn, batch_id)
-                reservations.confirm(conn, clock(conn), granted, {seat.name: seat for seat in granted.seats})
+                reservations.confirm(
+                    conn, clock(conn), granted, {machine.name: machine for machine in granted.machines}
+                )
             for batch_id in started[: self.size["holds"]]:
                 reserving.preserve(conn, batch_id, "To look")
                 reserving.release(self.yard, conn, batch_id)

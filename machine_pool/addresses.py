@@ -2,23 +2,23 @@
 
 import shlex
 
+from machine_pool.control import MachineControl
 from machine_pool.drivers.local import LocalShell
-from machine_pool.hosts import Host
 from machine_pool.pools import LOCAL, Pool
 
 
-def host(pool: Pool, name: str, address: str, token: int = 0) -> Host:
+def control(pool: Pool, name: str, address: str, token: int = 0) -> MachineControl:
     if address == LOCAL:
-        return Host(name, "127.0.0.1", LocalShell(), str(pool.folder / name), token, pool.sandbox)
+        return MachineControl(name, "127.0.0.1", LocalShell(), str(pool.folder / name), token, pool.sandbox)
     from machine_pool.drivers.ssh import SshShell  # paramiko is slow to import
 
     shell = SshShell.shared(address, pool.ssh)
-    return Host(name, shell.hostname, shell, f"{pool.ssh.root}/{name}", token)
+    return MachineControl(name, shell.hostname, shell, f"{pool.ssh.root}/{name}", token)
 
 
 def login(pool: Pool, name: str, address: str, token: int) -> str:
     """The command that puts a person in a reservation's working folder."""
-    reached = host(pool, name, address, token)
+    reached = control(pool, name, address, token)
     enter = f"cd {shlex.quote(reached.workdir)}"
     if address == LOCAL:
         return enter

@@ -7,7 +7,7 @@ from itertools import takewhile
 from sqlalchemy import Connection, Row, select
 
 from machine_pool import machines, pools
-from machine_pool.hosts import Probe
+from machine_pool.control import Probe
 from machine_pool.machines import Machine, table
 from machine_pool.pools import LOCAL, Pool
 from machine_pool.states import Fault, MachineState
@@ -15,7 +15,7 @@ from machine_pool.tables import runs
 
 LOOK_BACK = 50
 
-Run = Row[*tuple[object, ...]]
+ResultRow = Row[*tuple[object, ...]]
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ def left_sick(conn: Connection, machine: Machine) -> None:
     conn.execute(runs.update().where(*last, runs.c.passed).values(sick=True))
 
 
-def _failures_in_a_row(conn: Connection, machine: Machine) -> list[Run]:
+def _failures_in_a_row(conn: Connection, machine: Machine) -> list[ResultRow]:
     latest = select(runs).where(runs.c.machine == machine.name, runs.c.at >= machine.trusted_since)
     found = conn.execute(latest.order_by(runs.c.at.desc(), runs.c.id.desc()).limit(LOOK_BACK)).all()
     return list(takewhile(lambda run: not run.passed, found))
 
 
-def _failures_follow(conn: Connection, pool: Pool, streak: list[Run]) -> str | None:
+def _failures_follow(conn: Connection, pool: Pool, streak: list[ResultRow]) -> str | None:
     """Its latest runs all failed, in several suites and builds, while those suites pass elsewhere."""
     if len(streak) < pool.health.failures:
         return None
@@ -65,7 +65,7 @@ def _failures_follow(conn: Connection, pool: Pool, streak: list[Run]) -> str | N
     return f"its last {len(streak)} batches failed, and {', '.join(sorted(suites))} pass on other machines"
 
 
-def _passes_elsewhere(conn: Connection, failure: Run) -> bool:
+def _passes_elsewhere(conn: Connection, failure: ResultRow) -> bool:
     """By the suite's latest run without this machine: of the same build if there is one."""
     query = select(runs).where(runs.c.suite == failure.suite, runs.c.pool == failure.pool)
     recent = conn.execute(query.order_by(runs.c.at.desc(), runs.c.id.desc()).limit(10 * LOOK_BACK)).all()

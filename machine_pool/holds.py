@@ -194,7 +194,7 @@ def _allowed(
 ) -> tuple[float, int | None]:
     """The latest expiry up to `wanted`, and the batch whose promise makes it earlier."""
     wanted = min(wanted, now + pool.holds.longest)
-    names = frozenset(seat.name for seat in reservation.seats)
+    names = frozenset(machine.name for machine in reservation.machines)
     limit = admission.hold_limit(scheduling.snapshot(conn, now, pool), names, reservation.project)
     until = limit.until - pool.clean_timeout
     return (wanted, None) if wanted <= until or limit.request is None else (until, int(limit.request))

@@ -40,7 +40,7 @@ def release(
     machines.change(conn, owned_by(id), machines.table.c.name.in_(unarchived), **kept)
     if result:
         conn.execute(reservations.table.update().where(reservations.table.c.id == id).values(ran_until=now))
-        health.record(conn, now, pool, id, (seat.name for seat in reservation.seats), result)
+        health.record(conn, now, pool, id, (machine.name for machine in reservation.machines), result)
     settled = holds.begin(conn, now, pool, reservation) if wanted else None
     if settled is None or settled.state is HoldState.REFUSED:
         reservations.let_go(conn, now, pool, id)

@@ -19,7 +19,7 @@ from machine_pool.states import OWNED, RESERVATION_MOVES, Fault, MachineState, R
 table = tables.reservations
 
 
-class Seat(NamedTuple):
+class ReservedMachine(NamedTuple):
     """A machine as one reservation has it."""
 
     name: str
@@ -42,7 +42,7 @@ class Reservation:
     promised_start: float | None
     note: str
     token: int | None
-    roles: dict[str, list[Seat]]
+    roles: dict[str, list[ReservedMachine]]
     granted_at: float | None
     work_until: float | None
     """The batch must release its machines by then, to leave time for cleaning."""
@@ -50,8 +50,8 @@ class Reservation:
     ran_until: float | None
 
     @property
-    def seats(self) -> list[Seat]:
-        return [seat for seats in self.roles.values() for seat in seats]
+    def machines(self) -> list[ReservedMachine]:
+        return [machine for role in self.roles.values() for machine in role]
 
 
 def request(
@@ -108,7 +108,9 @@ def needs_of(stored: list[dict[str, Any]]) -> tuple[Need, ...]:
 def _reservation(row: RowMapping) -> Reservation:
     needs = needs_of(row["needs"])
     # MySQL sorts the keys of a JSON object, and roles start in the order of the needs.
-    roles = {n.role: [Seat(*seat) for seat in row["roles"][n.role]] for n in needs if row["roles"]}
+    roles = {
+        n.role: [ReservedMachine(*machine) for machine in row["roles"][n.role]] for n in needs if row["roles"]
+    }
     return Reservation(**{**row, "state": ReservationState(row["state"]), "needs": needs, "roles": roles})
 
 
@@ -129,12 +131,12 @@ def owned_by(id: int) -> ColumnElement[bool]:
     return (machines.table.c.holder == id) & machines.table.c.state.in_(OWNED)
 
 
-def confirm(conn: Connection, now: float, granted: Reservation, seats: Mapping[str, Seat]) -> bool:
+def confirm(conn: Connection, now: float, granted: Reservation, ready: Mapping[str, ReservedMachine]) -> bool:
     """Every machine answered. False if the grant has been withdrawn meanwhile."""
     present = locked(conn, granted.id)
     if present.token != granted.token or present.state is not ReservationState.ACQUIRING:
         return present.token == granted.token and present.state is ReservationState.ACTIVE
-    roles = {role: [seats[seat.name] for seat in given] for role, given in granted.roles.items()}
+    roles = {role: [ready[machine.name] for machine in given] for role, given in granted.roles.items()}
     move(conn, granted.id, ReservationState.ACTIVE, roles=roles, note="")
     machines.move(conn, now, MachineState.BUSY, owned_by(granted.id))
     return True

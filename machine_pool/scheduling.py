@@ -14,7 +14,7 @@ from machine_pool.admission import Decision, Fleet, Need, Promise, Quota, Reques
 from machine_pool.inventory import Entry
 from machine_pool.machines import Machine
 from machine_pool.pools import Pool
-from machine_pool.reservations import Reservation, Seat, needs_of
+from machine_pool.reservations import Reservation, ReservedMachine, needs_of
 from machine_pool.states import OWNED, UNCLEAN, MachineState, ReservationState
 
 HISTORY = 1000
@@ -107,13 +107,13 @@ def _history(conn: Connection, pool: Pool) -> admission.History:
         .limit(HISTORY)
     ).all()
     return admission.History(
-        admission.Run(tuple(keys), limit, ran, sum(need["count"] for need in needs))
+        admission.PastReservation(tuple(keys), limit, ran, sum(need["count"] for need in needs))
         for keys, limit, ran, needs in reversed(rows)
     )
 
 
 @dataclass(frozen=True)
-class Plan:
+class UncommittedDecision:
     """A decision, made without any lock. It holds only while the pool's revision is the same."""
 
     revision: int
@@ -122,7 +122,7 @@ class Plan:
     refusals: dict[int, str]
 
 
-def plan(conn: Connection, now: float, pool: Pool) -> Plan | None:
+def plan(conn: Connection, now: float, pool: Pool) -> UncommittedDecision | None:
     """Run the policy. None means that there is nothing to write."""
     revision = pools.revision(conn, pool.name)
     waiting = select(_queue.id).where(_queue.pool == pool.name, _queue.state == ReservationState.WAITING)
@@ -132,10 +132,10 @@ def plan(conn: Connection, now: float, pool: Pool) -> Plan | None:
     decision, refusals = admission.admit(seen), _impossible(conn, pool, seen)
     if not decision.starts and not refusals and set(decision.promises) == set(seen.promises):
         return None
-    return Plan(revision, now, decision, refusals)
+    return UncommittedDecision(revision, now, decision, refusals)
 
 
-def commit(conn: Connection, pool: Pool, planned: Plan) -> list[int] | None:
+def commit(conn: Connection, pool: Pool, planned: UncommittedDecision) -> list[int] | None:
     """Phase one: lock the pool and take machines and quota. None if it has changed since the plan."""
     pools.lock(conn, pool.name)
     if pools.revision(conn, pool.name) != planned.revision + 1:
@@ -171,7 +171,9 @@ def _grant(conn: Connection, now: float, pool: Pool, starts: Sequence[Start]) ->
     addresses = {machine.name: machine.address for machine in machines.find(conn, column.name.in_(owners))}
     grants = {
         int(start.request): {
-            "roles": {role: [Seat(n, addresses[n]) for n in names] for role, names in start.roles.items()},
+            "roles": {
+                role: [ReservedMachine(n, addresses[n]) for n in names] for role, names in start.roles.items()
+            },
             "token": token,
             "granted_at": now,
             "work_until": start.reservation.until - pool.clean_timeout,

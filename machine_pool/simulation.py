@@ -14,10 +14,10 @@ from machine_pool.admission import (
     History,
     Machine,
     Need,
+    PastReservation,
     Promise,
     Request,
     Reservation,
-    Run,
     Snapshot,
     admit,
 )
@@ -87,7 +87,9 @@ def simulate(jobs: Sequence[Job], machines: int) -> Schedule:
         now = min(arrivals[0].submit if arrivals else math.inf, ends[0][0] if ends else math.inf)
         while ends and ends[0][0] <= now:
             ended = by_name[heapq.heappop(ends)[1]]
-            history.record(Run(running.pop(ended.name).keys, ended.limit, ended.runtime, ended.machines))
+            history.record(
+                PastReservation(running.pop(ended.name).keys, ended.limit, ended.runtime, ended.machines)
+            )
         while arrivals and arrivals[0].submit <= now:
             job = arrivals.popleft()
             waiting[job.name] = job.request()

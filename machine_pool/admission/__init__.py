@@ -1,6 +1,6 @@
 """Who starts now, on which machines, and what the rest are promised. Nothing here does any I/O."""
 
-from machine_pool.admission.durations import History, Run
+from machine_pool.admission.durations import History, PastReservation
 from machine_pool.admission.fleet import Fleet
 from machine_pool.admission.holds import HoldLimit, hold_limit
 from machine_pool.admission.model import Machine, Need, Promise, Quota, Request, Reservation
@@ -15,12 +15,12 @@ __all__ = [
     "HoldLimit",
     "Machine",
     "Need",
+    "PastReservation",
     "Promise",
     "Quota",
     "Reason",
     "Request",
     "Reservation",
-    "Run",
     "Snapshot",
     "Start",
     "Wait",

@@ -27,7 +27,7 @@ INSTANT = 1e-9
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class PastReservation:
     """A reservation that has ended: the request's keys, limit and width, and how long it lasted."""
 
     keys: tuple[str, ...]
@@ -50,7 +50,7 @@ class Workload:
     """The machine-seconds of that run."""
 
     @classmethod
-    def of(cls, runs: Sequence[Run]) -> Workload:
+    def of(cls, runs: Sequence[PastReservation]) -> Workload:
         durations = [max(run.duration, INSTANT) for run in runs]
         areas = [duration * run.machines for duration, run in zip(durations, runs, strict=True)]
         used = sorted(min(1, run.duration / max(run.limit, INSTANT)) for run in runs)
@@ -96,8 +96,8 @@ class Forecast:
 class History:
     """A pool's recent runs. Give them oldest first."""
 
-    def __init__(self, runs: Iterable[Run] = ()) -> None:
-        self._runs: deque[Run] = deque(maxlen=RUNS_PER_POOL)
+    def __init__(self, runs: Iterable[PastReservation] = ()) -> None:
+        self._runs: deque[PastReservation] = deque(maxlen=RUNS_PER_POOL)
         self._durations: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=RUNS_PER_KEY))
         self._workload: Workload | None = None
         self._runs_since_workload = 0
@@ -106,7 +106,7 @@ class History:
         for run in runs:
             self.record(run)
 
-    def record(self, run: Run) -> None:
+    def record(self, run: PastReservation) -> None:
         self._runs.append(run)
         for key in run.keys:
             self._durations[key].appendleft(run.duration)

@@ -7,7 +7,7 @@ Costs are in slowdown per second. The constants are ratios, so the policy has no
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from machine_pool.admission.durations import Forecast, Run, Workload
+from machine_pool.admission.durations import Forecast, PastReservation, Workload
 from machine_pool.admission.ledger import Ledger, Release, Timeline
 from machine_pool.admission.model import Request, Reservation
 
@@ -22,7 +22,7 @@ HEADROOM_WEIGHT = 0.5
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class ExpectedStart:
     """When a request that does not fit is likely to start, and the machines that it is counting on."""
 
     request: Request
@@ -34,7 +34,10 @@ class Outlook:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._history = ledger, ledger.pool.history
         self._workload = self._history.workload() or Workload.of(
-            [Run((), request.limit, request.limit, request.width) for request in ledger.pool.waiting]
+            [
+                PastReservation((), request.limit, request.limit, request.width)
+                for request in ledger.pool.waiting
+            ]
         )
         self._releases: list[Release] = []
         self._timeline: Timeline | None = None
@@ -64,20 +67,24 @@ class Outlook:
         forecast = self._history.forecast(reservation.keys, reservation.until - reservation.start)
         return reservation.start + forecast.having_lasted(self._ledger.now - reservation.start)
 
-    def plan(self, request: Request) -> Plan | None:
+    def plan(self, request: Request) -> ExpectedStart | None:
         ledger = self._ledger
         if self._timeline is None or len(self._releases) < len(ledger.taken):
             self._releases += [(self.likely_end(r), mask) for r, mask in ledger.taken[len(self._releases) :]]
             self._timeline = Timeline(ledger.now, ledger.free, self._releases)
         at = ledger.earliest(request, self._timeline)
-        return None if at is None else Plan(request, at, ledger.set_aside(request, self._timeline, at) or 0)
+        return (
+            None
+            if at is None
+            else ExpectedStart(request, at, ledger.set_aside(request, self._timeline, at) or 0)
+        )
 
-    def harm(self, request: Request, machines: int, plans: Sequence[Plan]) -> float:
+    def harm(self, request: Request, machines: int, plans: Sequence[ExpectedStart]) -> float:
         """What starting now costs the plans and later arrivals, per second of waiting that it saves."""
         harm = sum(self._delay(request, plan) for plan in plans if plan.machines & machines)
         return harm if request.priority > 0 else harm + self._crowding(request)
 
-    def _delay(self, request: Request, plan: Plan) -> float:
+    def _delay(self, request: Request, plan: ExpectedStart) -> float:
         forecast, other = self.forecast(request), plan.request
         gap = plan.at - self._ledger.now
         if request.priority != other.priority:

@@ -9,7 +9,7 @@ from operator import attrgetter
 from machine_pool.admission.fleet import Placement
 from machine_pool.admission.ledger import Ledger, Share, union
 from machine_pool.admission.model import Promise, Request, Reservation
-from machine_pool.admission.outlook import Outlook, Plan
+from machine_pool.admission.outlook import ExpectedStart, Outlook
 from machine_pool.admission.promises import Promises
 from machine_pool.admission.snapshot import Snapshot
 
@@ -62,7 +62,7 @@ class Pass:
         self.waiting = sorted(pool.waiting, key=attrgetter("first_wait"))
         self.promises = Promises(self.ledger, self.waiting, pool.promises)
         self.starts: dict[str, Start] = {}
-        self._plans: dict[str, Plan] = {}
+        self._plans: dict[str, ExpectedStart] = {}
         self._unplanned: list[Request] = []
 
     @cached_property
@@ -164,7 +164,7 @@ class Pass:
         least = self.ledger.least_claim(request)
         return least is not None and self.ledger.room(request.project).covers(least)
 
-    def _plans_around(self, request: Request) -> list[Plan]:
+    def _plans_around(self, request: Request) -> list[ExpectedStart]:
         """The plans of the promised requests and of the best that did not fit, made when first needed."""
         for other in self._unplanned:
             if other is not request and other.id not in self.starts and (plan := self.outlook.plan(other)):

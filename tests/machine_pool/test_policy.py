@@ -7,10 +7,10 @@ from machine_pool.admission import (
     History,
     Machine,
     Need,
+    PastReservation,
     Promise,
     Quota,
     Request,
-    Run,
     Snapshot,
     admit,
 )
@@ -112,7 +112,7 @@ def test_promises_stacked_behind_a_hold_all_come_within_the_bound_when_it_ends_e
 
 
 def test_priority_goes_first_then_work_that_history_says_is_short():
-    history = History([Run(("slow",), 100, 95), Run(("quick",), 100, 20)] * 8)
+    history = History([PastReservation(("slow",), 100, 95), PastReservation(("quick",), 100, 20)] * 8)
     slow, quick = request("slow", keys=("slow",)), request("quick", keys=("quick",))
     pool = Snapshot(0, fleet(1), [slow, quick], history=history)
     assert started(pool) == ["quick"]
@@ -120,7 +120,7 @@ def test_priority_goes_first_then_work_that_history_says_is_short():
 
 
 def test_a_small_pool_keeps_no_machine_back():
-    history = History([Run(("quick",), 100, 1)] * 50)
+    history = History([PastReservation(("quick",), 100, 1)] * 50)
     waiting = [request(f"long{n}", limit=10_000) for n in range(12)]
     assert len(started(Snapshot(0, fleet(12), waiting, history=history))) == 12
 

@@ -6,10 +6,10 @@ from machine_pool.admission import (
     History,
     HoldLimit,
     Need,
+    PastReservation,
     Promise,
     Quota,
     Reason,
-    Run,
     Snapshot,
     explain,
     hold_limit,
@@ -41,20 +41,22 @@ def test_a_quota_wait_names_the_project_s_own_batches():
 
 @pytest.mark.parametrize(("now", "expected"), [(10, 30), (40, 100)])
 def test_the_expected_start_follows_history_until_the_run_outlives_it(now, expected):
-    history = History([Run(("k",), 100, 30)] * 5)
+    history = History([PastReservation(("k",), 100, 30)] * 5)
     pool = Snapshot(now, fleet(1), [request("r")], [busy("a", "m0", keys=("k",))], history=history)
     assert explain(pool)["r"].expected_start == pytest.approx(expected)
 
 
 def test_a_forecast_follows_the_most_specific_key_and_the_latest_runs():
-    history = History([Run(("shard1", "suite"), 100, 10), Run(("shard2", "suite"), 100, 90)] * 8)
+    history = History(
+        [PastReservation(("shard1", "suite"), 100, 10), PastReservation(("shard2", "suite"), 100, 90)] * 8
+    )
     before = history.forecast(("shard1", "suite"), 100).mean
     assert (
         before
         < history.forecast(("new", "suite"), 100).mean
         < history.forecast(("shard2", "suite"), 100).mean
     )
-    history.record(Run(("shard1", "suite"), 100, 90))
+    history.record(PastReservation(("shard1", "suite"), 100, 90))
     assert history.forecast(("shard1", "suite"), 100).mean > before
     assert history.forecast(("shard2", "suite"), 5).mean <= 5
 

@@ -3,7 +3,17 @@
 import random
 from dataclasses import dataclass, field, replace
 
-from machine_pool.admission import Fleet, History, Machine, Need, Request, Reservation, Run, Snapshot, admit
+from machine_pool.admission import (
+    Fleet,
+    History,
+    Machine,
+    Need,
+    PastReservation,
+    Request,
+    Reservation,
+    Snapshot,
+    admit,
+)
 from machine_pool.simulation import Job
 
 
@@ -75,7 +85,7 @@ class Lab:
     def end(self, *owners):
         for held in map(self.running.pop, owners):
             self.history.record(
-                Run(held.keys, held.until - held.start, self.now - held.start, len(held.machines))
+                PastReservation(held.keys, held.until - held.start, self.now - held.start, len(held.machines))
             )
         self.admit()
 

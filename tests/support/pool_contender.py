@@ -12,9 +12,9 @@ from contextlib import suppress
 from sqlalchemy import event
 
 from machine_pool import cleaning, reservations
+from machine_pool.control import Job
 from machine_pool.errors import Fenced
 from machine_pool.health import Result
-from machine_pool.hosts import Job
 from testyard.installation import open_yard
 from testyard.machines import reserving
 from testyard.machines.acquiring import acquire, roll_back_stalled
@@ -61,9 +61,9 @@ def _take_a_turn(yard, home, chance):
         # The pool's reset script is all that removes this folder, so a second batch would trip over it.
         job = Job("test", f"mkdir ../../in-use || echo {batch.id} shared $PWD >> {home}/violations")
         with suppress(Fenced):
-            for host in reserving.hosts(yard, batch.id)["main"]:
-                host.launch(job)
-                host.status("test", wait=30)
+            for control in reserving.controls(yard, batch.id)["main"]:
+                control.launch(job)
+                control.status("test", wait=30)
         with yard.store.write() as conn:
             reserving.release(yard, conn, batch.id, result=Result(True, "suite"))
     clean(yard)

@@ -73,10 +73,10 @@ class Desk:
             return holds.of(conn, id)
 
     def names(self, id):
-        return [seat.name for seat in self.reservation(id).seats]
+        return [machine.name for machine in self.reservation(id).machines]
 
-    def hosts(self, id):
-        return [host for role in reserving.hosts(self.yard, id).values() for host in role]
+    def controls(self, id):
+        return [control for role in reserving.controls(self.yard, id).values() for control in role]
 
     def machines(self, pool="local"):
         with self.yard.store.read() as conn:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, RowMapping, select
 
-from testyard.batches.states import Driver, Outcome, State, Step
+from testyard.batches.states import AdvancedBy, Outcome, State, Step
 from testyard.batches.tables import batches, test_lists
 from testyard.core.store import clock
 from testyard.suites.suite import Suite
@@ -52,7 +52,7 @@ def add_retry(conn: Connection, failed: RowMapping, avoid: list[str]) -> int:
     tries = {"tries": failed["progress"].get("tries", 0) + 1}
     row = {name: failed[name] for name in _INHERITED}
     row.update(state=State.WAITING, step=Step.BUILD, retry_of=failed["id"], driven_at=clock(conn))
-    row["driver"] = Driver.CALLER if failed["driver"] == Driver.CALLER else Driver.WORKER
+    row["driver"] = AdvancedBy.CALLER if failed["driver"] == AdvancedBy.CALLER else AdvancedBy.WORKER
     row["progress"] = {**tries, "avoid": sorted({*failed["progress"].get("avoid", ()), *avoid})}
     retry = conn.execute(batches.insert(), row).lastrowid
     conn.execute(batches.update().where(batches.c.build_id == failed["id"]).values(build_id=retry))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from failure_analysis.logs.lines import clean
+from machine_pool.control import MachineControl
 from machine_pool.errors import PoolError
-from machine_pool.hosts import Host
 from testyard.batches.queries import get_batch
 from testyard.batches.secrets import masker_of
 from testyard.batches.states import State
@@ -61,19 +61,23 @@ def copy_watched(yard: Yard) -> None:
             continue
         with suppress(PoolError, BadInput):  # output that cannot be masked here is not shown
             masker = masker_of(yard.settings, row._mapping)
-            hosts = [host for role in reversed(reserving.hosts(yard, row.id).values()) for host in role]
+            controls = [
+                control for role in reversed(reserving.controls(yard, row.id).values()) for control in role
+            ]
             logs = {
-                name: text for host in hosts[:MAX_MACHINES] for name, text in _tails(host, masker).items()
+                name: text
+                for control in controls[:MAX_MACHINES]
+                for name, text in _tails(control, masker).items()
             }
             with yard.store.write() as conn:
                 conn.execute(live_logs.update().where(this).values(logs=logs, copied_at=clock(conn)))
 
 
-def _tails(host: Host, masker: Masker) -> dict[str, str]:
+def _tails(control: MachineControl, masker: Masker) -> dict[str, str]:
     tails = {}
-    for job, size in host.log_sizes().items():
+    for job, size in control.log_sizes().items():
         # The first half is read only so that no secret is cut in two, and then dropped.
-        data = masker.mask_bytes(host.read_log(job, max(0, size - 2 * TAIL_BYTES), 2 * TAIL_BYTES))
+        data = masker.mask_bytes(control.read_log(job, max(0, size - 2 * TAIL_BYTES), 2 * TAIL_BYTES))
         whole = data[len(data) // 2 :].partition(b"\n")[2] if size > 2 * TAIL_BYTES else data
-        tails[f"{host.name}/{job}.log"] = "\n".join(map(clean, whole.split(b"\n")[:-1]))
+        tails[f"{control.name}/{job}.log"] = "\n".join(map(clean, whole.split(b"\n")[:-1]))
     return tails

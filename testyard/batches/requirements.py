@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from machine_pool.admission import Need
+from machine_pool.control import check_removable
 from machine_pool.errors import PoolError
-from machine_pool.hosts import check_removable
 from testyard.core.settings import Settings
 from testyard.core.yard import Yard
 from testyard.machines import reserving

@@ -66,8 +66,8 @@ class Origin(StrEnum):
     UPLOAD = "upload"
 
 
-class Driver(StrEnum):
-    """Who calls `advance`. The worker takes over from any driver that falls silent."""
+class AdvancedBy(StrEnum):
+    """Who calls `advance`. The worker takes over from any caller that falls silent."""
 
     WORKER = "worker"  # itself, or through an Airflow run that it triggers
     AIRFLOW = "airflow"  # the run named on the batch

@@ -11,7 +11,7 @@ from sqlalchemy.exc import IntegrityError
 from machine_pool.errors import PoolError
 from testyard.batches.creation import add_batches, add_test_list, digest
 from testyard.batches.requirements import check_machines
-from testyard.batches.states import Driver, Origin
+from testyard.batches.states import AdvancedBy, Origin
 from testyard.batches.supersede import supersede
 from testyard.batches.tables import batches, submissions
 from testyard.core import audit
@@ -171,7 +171,7 @@ def place(
     actor: Actor,
     key: str | None = None,
     plan: Plan | None = None,
-    driver: Driver = Driver.WORKER,
+    advanced_by: AdvancedBy = AdvancedBy.WORKER,
     then: Callable[[Connection, Submitted], None] | None = None,
 ) -> Submitted:
     """Writes the orders as one submission. `then` joins its transaction."""
@@ -193,7 +193,7 @@ def place(
                 }
                 number = conn.execute(submissions.insert(), {**row, **times}).lastrowid
                 for order in orders:
-                    _write(conn, order, number, actor, driver)
+                    _write(conn, order, number, actor, advanced_by)
                 if plan:
                     supersede(conn, plan.name, number)
                 audit.record(conn, actor, "submission.created", f"submission:{number}", project)
@@ -206,7 +206,7 @@ def place(
     raise Conflict("other submissions kept getting in the way; try again")
 
 
-def _write(conn: Connection, order: Order, submission_id: int, actor: Actor, driver: Driver) -> None:
+def _write(conn: Connection, order: Order, submission_id: int, actor: Actor, advanced_by: AdvancedBy) -> None:
     suite, request, now = order.suite, order.request, clock(conn)
     shards = min(suite.shards, len(set(request.tests))) if request.tests else suite.shards
     common = {
@@ -217,7 +217,7 @@ def _write(conn: Connection, order: Order, submission_id: int, actor: Actor, dri
         "submitted_by": actor.name,
         "submitted_at": now,
         "first_wait": now,
-        "driver": driver,
+        "driver": advanced_by,
         "driven_at": now,
     }
     test_list = add_test_list(conn, suite, request.tests, shards)

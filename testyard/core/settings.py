@@ -42,7 +42,7 @@ class AirflowSettings(Section):
 class BatchSettings(Section):
     lease: Duration = 30
     poll: Duration = Field(2, description="Between looks at a waiting or running batch")
-    abandoned_after: Duration = Field(60, description="Then the worker takes over from a silent driver")
+    abandoned_after: Duration = Field(60, description="Then the worker takes over from a silent caller")
     unreachable_grace: Duration = 600
     diagnosis_window: Duration = Field(600, description="How long machines wait for the agent")
 

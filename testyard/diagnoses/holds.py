@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, exists, select
 
 from testyard.agent_tasks.tables import diagnosis_links
-from testyard.batches.states import Driver, Origin
+from testyard.batches.states import AdvancedBy, Origin
 from testyard.batches.tables import batches
 from testyard.core.yard import Yard
 from testyard.machines import reserving
@@ -18,7 +18,7 @@ def hold(conn: Connection, batch_id: int, cluster_id: int, reason: str) -> bool:
     facts = select(batches.c.origin, batches.c.driver, batches.c.owner).where(batches.c.id == batch_id)
     batch = conn.execute(facts).one()
     # After `testyard run` no worker is left to end a hold, and the next run would find its machines taken.
-    if batch.origin in NEVER_HELD or batch.driver == Driver.CALLER:
+    if batch.origin in NEVER_HELD or batch.driver == AdvancedBy.CALLER:
         return False
     return reserving.preserve(conn, batch_id, reason[:1000], owner=batch.owner, cluster=cluster_id)
 

@@ -10,8 +10,8 @@ from tempfile import NamedTemporaryFile
 
 from sqlalchemy import Connection, select
 
+from machine_pool.control import Job, JobState, MachineControl
 from machine_pool.errors import PoolError
-from machine_pool.hosts import Host, Job, JobState
 from machine_pool.states import ReservationState
 from testyard.batches.secrets import masker_of
 from testyard.batches.tables import artifacts, batches
@@ -51,7 +51,7 @@ def save_probes(yard: Yard, batch_id: int) -> None:
                     machines.keep(machine, name, machines.run(machine, probe, SAVING_SECONDS, lambda: True))
 
     with ThreadPoolExecutor(reserving.AT_ONCE) as threads:
-        list(threads.map(save, machines.hosts))
+        list(threads.map(save, machines.controls))
 
 
 def run_probe(
@@ -61,7 +61,7 @@ def run_probe(
     if probe not in probe_commands(yard):
         raise BadInput(f"There is no such probe. The probes are: {', '.join(probe_commands(yard))}.")
     machines, why = _Machines(yard, batch_id), "the batch no longer holds that machine"
-    if machine in machines.hosts:
+    if machine in machines.controls:
         try:
             output = machines.run(machine, probe, PROBE_SECONDS, wanted)
         except PoolError as error:
@@ -114,20 +114,22 @@ class _Machines:
             facts = select(batches.c.spec, batches.c.gets_secrets, batches.c.trusted)
             self._batch = conn.execute(facts.where(batches.c.id == batch_id)).one()
         live = held and held.state in (ReservationState.ACTIVE, ReservationState.HELD)
-        roles = reserving.hosts(yard, batch_id) if live else {}
-        self.hosts: dict[str, Host] = {host.name: host for hosts in roles.values() for host in hosts}
-        self._roles = {host.name: role for role, hosts in roles.items() for host in hosts}
+        roles = reserving.controls(yard, batch_id) if live else {}
+        self.controls: dict[str, MachineControl] = {
+            control.name: control for controls in roles.values() for control in controls
+        }
+        self._roles = {control.name: role for role, controls in roles.items() for control in controls}
 
     def run(self, machine: str, probe: str, seconds: float, wanted: Callable[[], bool]) -> str:
         """As a job, since closing a connection would leave the command running."""
-        host, job = self.hosts[machine], f"probe-{secrets.token_hex(4)}"
+        control, job = self.controls[machine], f"probe-{secrets.token_hex(4)}"
         command = probe_commands(self._yard)[probe]
-        host.launch(Job(job, command, time_limit=seconds, sandboxed=not self._batch.trusted))
-        while (status := host.status(job, wait=0.5)).state is JobState.RUNNING:
+        control.launch(Job(job, command, time_limit=seconds, sandboxed=not self._batch.trusted))
+        while (status := control.status(job, wait=0.5)).state is JobState.RUNNING:
             if not wanted():
-                host.kill(job)
+                control.kill(job)
                 raise BadInput("The probe was stopped.")
-        output = host.read_log(job, limit=OUTPUT_BYTES + 1)
+        output = control.read_log(job, limit=OUTPUT_BYTES + 1)
         if len(output) > OUTPUT_BYTES:  # at a line's end, since half a secret would escape the mask
             output = output.rpartition(b"\n")[0] + f"\n[truncated at {OUTPUT_BYTES:,} bytes]\n".encode()
         ended = f"killed after {seconds:g} s" if status.state is JobState.TIMED_OUT else f"exit {status.code}"

@@ -7,7 +7,7 @@ from machine_pool import addresses, machines, providers, reservations
 from machine_pool.errors import Fenced, Unreachable
 from machine_pool.machines import Machine
 from machine_pool.pools import Pool
-from machine_pool.reservations import Reservation, Seat
+from machine_pool.reservations import Reservation, ReservedMachine
 from machine_pool.states import ReservationState
 from testyard.core.store import clock
 from testyard.core.yard import Yard
@@ -41,16 +41,16 @@ def acquire(yard: Yard, batch_id: int) -> bool:
     )
 
 
-def _prepare(yard: Yard, pool: Pool, machine: Machine, deadline: float) -> Seat | str:
+def _prepare(yard: Yard, pool: Pool, machine: Machine, deadline: float) -> ReservedMachine | str:
     """The machine, ready; or what is wrong with it."""
     try:
         address = _borrow(yard, pool, machine, deadline)
-        host = addresses.host(pool, machine.name, address, machine.token)
-        host.claim()
+        control = addresses.control(pool, machine.name, address, machine.token)
+        control.claim()
     except (Unreachable, Fenced) as error:
         return str(error).removeprefix(f"{machine.name}: ")
-    probe = host.probe(pool.health.command, max(1, deadline - time.monotonic()))
-    return Seat(machine.name, address, probe.boot_id) if probe.ok else probe.reason
+    probe = control.probe(pool.health.command, max(1, deadline - time.monotonic()))
+    return ReservedMachine(machine.name, address, probe.boot_id) if probe.ok else probe.reason
 
 
 def _borrow(yard: Yard, pool: Pool, machine: Machine, deadline: float) -> str:
@@ -65,12 +65,14 @@ def _borrow(yard: Yard, pool: Pool, machine: Machine, deadline: float) -> str:
     return address
 
 
-def _conclude(yard: Yard, pool: Pool, granted: Reservation, answers: dict[str, Seat | str]) -> bool:
-    seats = {name: answer for name, answer in answers.items() if isinstance(answer, Seat)}
+def _conclude(
+    yard: Yard, pool: Pool, granted: Reservation, answers: dict[str, ReservedMachine | str]
+) -> bool:
+    ready = {name: answer for name, answer in answers.items() if isinstance(answer, ReservedMachine)}
     faulty = {name: answer for name, answer in answers.items() if isinstance(answer, str)}
     with yard.store.write() as conn:
         if not faulty:
-            return reservations.confirm(conn, clock(conn), granted, seats)
+            return reservations.confirm(conn, clock(conn), granted, ready)
         why = "; ".join(f"{name}: {reason}" for name, reason in list(faulty.items())[:5])
         reservations.roll_back(conn, clock(conn), pool, granted, why, faulty)
         notices.quarantines(yard, conn, faulty)

@@ -71,13 +71,13 @@ def _clean(yard: Yard, pool: Pool, machine: Machine) -> None:
 
 
 def _scrub(pool: Pool, machine: Machine) -> Trouble | None:
-    host = addresses.host(pool, machine.name, machine.reached_at, machine.token)
+    control = addresses.control(pool, machine.name, machine.reached_at, machine.token)
     try:
-        if said := host.clean(pool.reset, pool.clean_timeout / 2):
+        if said := control.clean(pool.reset, pool.clean_timeout / 2):
             log.info("cleaning %s after batch %s: %s", machine.name, machine.holder, said[-2000:])
     except (Unreachable, Fenced) as error:
         return Fault.CLEAN, f"cleaning failed: {str(error).removeprefix(f'{machine.name}: ')}"
-    if pool.health.command and not pool.provider and not (probe := host.probe(pool.health.command)).ok:
+    if pool.health.command and not pool.provider and not (probe := control.probe(pool.health.command)).ok:
         return Fault.PROBE, probe.reason
     return None
 

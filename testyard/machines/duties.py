@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from machine_pool import addresses, health, holds, pools, tables
-from machine_pool.hosts import Probe
+from machine_pool.control import Probe
 from machine_pool.machines import Machine
 from machine_pool.pools import Pool
 from testyard.core import audit
@@ -36,7 +36,7 @@ def probe_machines(yard: Yard) -> None:
 def _probe(yard: Yard, pool: Pool, machine: Machine) -> None:
     probe = Probe(True, "", "")  # A provider's machine can be probed only when it is next borrowed.
     if not pool.provider:
-        probe = addresses.host(pool, machine.name, machine.address).probe(pool.health.command)
+        probe = addresses.control(pool, machine.name, machine.address).probe(pool.health.command)
     with yard.store.write() as conn:
         health.conclude(conn, clock(conn), pool, machine, probe)
         notices.quarantines(yard, conn, [machine.name])

@@ -61,7 +61,10 @@ def logins(yard: Yard, conn: Connection, batch_id: int) -> dict[str, str]:
     """By machine, the command that opens the batch's working folder."""
     held = reservations.get(conn, batch_id)
     pool = pool_named(yard, held.pool)
-    return {seat.name: addresses.login(pool, seat.name, seat.address, held.token or 0) for seat in held.seats}
+    return {
+        machine.name: addresses.login(pool, machine.name, machine.address, held.token or 0)
+        for machine in held.machines
+    }
 
 
 def _logins(yard: Yard, conn: Connection, hold: Hold) -> str:

@@ -74,7 +74,9 @@ def release_hold(yard: Yard, actor: Actor, batch_id: int, version: int | None = 
     """Let a batch's machines be cleaned. Said while it still runs, this rules out an automatic hold."""
     with _deciding(yard, actor, batch_id, version, "hold.released") as (conn, pool):
         holds.decline(conn, clock(conn), pool, batch_id, actor.name)
-        notices.quarantines(yard, conn, (seat.name for seat in reservations.get(conn, batch_id).seats))
+        notices.quarantines(
+            yard, conn, (machine.name for machine in reservations.get(conn, batch_id).machines)
+        )
     return _current(yard, batch_id)
 
 

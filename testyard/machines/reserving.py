@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 from machine_pool import addresses, admission, holds, inventory, pools, reservations, scheduling
 from machine_pool import release as releasing
 from machine_pool.admission import Fleet, Need, Reason, Wait
+from machine_pool.control import MachineControl, Probe
 from machine_pool.health import Result
-from machine_pool.hosts import Host, Probe
 from machine_pool.pools import Pool
 from machine_pool.reservations import Reservation
 from machine_pool.states import Asker, HoldState
@@ -106,14 +106,16 @@ def waits(yard: Yard, pool: str) -> dict[int, Wait]:
     return {int(id): wait for id, wait in admission.explain(seen).items()}
 
 
-def hosts(yard: Yard, batch_id: int) -> dict[str, list[Host]]:
+def controls(yard: Yard, batch_id: int) -> dict[str, list[MachineControl]]:
     """The batch's machines by role, under its token: once they are being cleaned, calls raise `Fenced`."""
     with yard.store.read() as conn:
         held = reservations.get(conn, batch_id)
     pool = pool_named(yard, held.pool)
     return {
-        role: [addresses.host(pool, seat.name, seat.address, held.token or 0) for seat in seats]
-        for role, seats in held.roles.items()
+        role: [
+            addresses.control(pool, machine.name, machine.address, held.token or 0) for machine in machines
+        ]
+        for role, machines in held.roles.items()
     }
 
 
@@ -121,9 +123,9 @@ def check_health(yard: Yard, batch_id: int) -> dict[str, Probe]:
     """Probe the batch's machines with the pool's health command. A new boot id means a reboot."""
     with yard.store.read() as conn:
         command = pool_named(yard, reservations.get(conn, batch_id).pool).health.command
-    mine = [host for role in hosts(yard, batch_id).values() for host in role]
+    mine = [control for role in controls(yard, batch_id).values() for control in role]
     with ThreadPoolExecutor(AT_ONCE) as threads:
-        return dict(threads.map(lambda host: (host.name, host.probe(command)), mine))
+        return dict(threads.map(lambda control: (control.name, control.probe(command)), mine))
 
 
 def preserve(
@@ -168,4 +170,4 @@ def release(
     pool = pool_named(yard, held.pool)
     if hold := releasing.release(conn, clock(conn), pool, batch_id, result=result, unarchived=unarchived):
         notices.hold_settled(yard, conn, hold)
-    notices.quarantines(yard, conn, (seat.name for seat in held.seats))
+    notices.quarantines(yard, conn, (machine.name for machine in held.machines))

@@ -34,18 +34,23 @@ STEPS: dict[Step, Callable[[Lease], bool]] = {
 
 
 def advance(
-    yard: Yard, batch_id: int, until: Step = Step.FINISHED, *, as_driver: bool = True, patience: float = 0
+    yard: Yard,
+    batch_id: int,
+    until: Step = Step.FINISHED,
+    *,
+    will_call_again: bool = True,
+    patience: float = 0,
 ) -> Batch:
     """Does steps until `until` is due or there is something to wait for. Any process may call it.
 
-    A caller `as_driver` promises to call again, so the worker leaves the batch alone.
+    A caller `will_call_again` promises to call again, so the worker leaves the batch alone.
     """
     with yard.store.read() as conn:
         batch = load_batch(conn, batch_id)
         facts = select(batches.c.driven_at, queueing.is_queued()).where(batches.c.id == batch_id)
         driven_at, queued = conn.execute(facts).one()
         now = clock(conn)
-    if as_driver and (driven_at or 0) < now - yard.settings.batches.abandoned_after / 4:
+    if will_call_again and (driven_at or 0) < now - yard.settings.batches.abandoned_after / 4:
         with yard.store.write() as conn:
             conn.execute(batches.update().where(batches.c.id == batch_id).values(driven_at=now))
     if queued or not batch.step.before(until):

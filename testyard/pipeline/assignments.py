@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from machine_pool.hosts import Host, Job, JobState, JobStatus
+from machine_pool.control import Job, JobState, JobStatus, MachineControl
 from testyard.batches.requirements import time_after_tests
 from testyard.batches.states import Outcome
 from testyard.core.fields import format_duration
@@ -16,29 +16,33 @@ MAX_PARALLEL = 32
 
 
 @dataclass(frozen=True)
-class Member:
-    host: Host
+class AssignedMachine:
+    control: MachineControl
     role_name: str
     role: Role
     index: int  # within its role, from 0
 
 
-class Crew:
+class BatchMachines:
     def __init__(
-        self, lease: Lease, hosts: Mapping[str, list[Host]], boots: Mapping[str, str], work_until: float
+        self,
+        lease: Lease,
+        controls: Mapping[str, list[MachineControl]],
+        boots: Mapping[str, str],
+        work_until: float,
     ) -> None:
         self.lease, self.boots, self.work_until = lease, boots, work_until
         self.tests_until = work_until - time_after_tests(lease.yard.settings)
         self.members = [
-            Member(host, name, role, index)
+            AssignedMachine(control, name, role, index)
             for name, role in lease.roles.items()
-            for index, host in enumerate(hosts[name])
+            for index, control in enumerate(controls[name])
         ]
         self.driver = next(member for member in self.members if member.role.driver)
         self.servers = [member for member in self.members if member.role.command and not member.role.driver]
 
     def each[Result](
-        self, act: Callable[[Member], Result], members: Iterable[Member] | None = None
+        self, act: Callable[[AssignedMachine], Result], members: Iterable[AssignedMachine] | None = None
     ) -> list[Result]:
         chosen = list(self.members if members is None else members)
         if len(chosen) < 2:
@@ -47,10 +51,15 @@ class Crew:
             return list(threads.map(act, chosen))
 
     def run_job(
-        self, member: Member, name: str, command: str, limit: float, env: Mapping[str, str] | None = None
+        self,
+        member: AssignedMachine,
+        name: str,
+        command: str,
+        limit: float,
+        env: Mapping[str, str] | None = None,
     ) -> JobStatus:
         """Starts the job unless it has been started, and looks at it. Ends the batch if it cannot finish."""
-        status = member.host.status(name)
+        status = member.control.status(name)
         if status.state is JobState.ABSENT:
             self.start(member, name, command, limit, env)
             status = JobStatus(JobState.RUNNING)
@@ -58,7 +67,7 @@ class Crew:
 
     def start(
         self,
-        member: Member,
+        member: AssignedMachine,
         name: str,
         command: str,
         limit: float | None,
@@ -69,13 +78,13 @@ class Crew:
             if left < 1:
                 raise self.out_of_time()
             limit = min(limit, left)
-        member.host.launch(
+        member.control.launch(
             Job(name, command, {**self.env(member), **(env or {})}, limit, member.role.on_timeout)
         )
 
-    def look(self, member: Member, name: str, limit: float) -> JobStatus:
+    def look(self, member: AssignedMachine, name: str, limit: float) -> JobStatus:
         """A job that is running or has exited. Any other state ends the batch."""
-        status, machine = member.host.status(name, self.lease.patience), member.host.name
+        status, machine = member.control.status(name, self.lease.patience), member.control.name
         if status.state is JobState.TIMED_OUT:
             if status.started and status.ended and status.ended - status.started < limit - 1:
                 raise self.out_of_time()
@@ -85,12 +94,12 @@ class Crew:
             raise lost(member, name)
         return status
 
-    def check_servers(self, servers: Iterable[Member]) -> None:
+    def check_servers(self, servers: Iterable[AssignedMachine]) -> None:
         chosen = list(servers)
-        statuses = self.each(lambda member: member.host.status("server"), chosen)
+        statuses = self.each(lambda member: member.control.status("server"), chosen)
         for member, status in zip(chosen, statuses, strict=True):
             if status.state is JobState.EXITED:
-                machine = member.host.name
+                machine = member.control.name
                 reason = f"the {member.role_name} on {machine} exited early, with status {status.code}"
                 raise Ended(Ending(outcome=Outcome.FAILED, reason=reason, machine=machine, job="server"))
             if status.state is not JobState.RUNNING:
@@ -100,7 +109,7 @@ class Crew:
         reason = "the reservation ran out before the tests had their full time"
         return Ended(Ending(outcome=Outcome.INFRASTRUCTURE_ERROR, reason=reason))
 
-    def env(self, member: Member) -> dict[str, str]:
+    def env(self, member: AssignedMachine) -> dict[str, str]:
         batch = self.lease.batch
         told = {
             "BATCH": batch.id,
@@ -111,19 +120,19 @@ class Crew:
             "SHARDS": batch.shards,
             "ROLE": member.role_name,
             "INDEX": member.index,
-            "MACHINE": member.host.name,
-            "ADDRESS": member.host.address,
-            "WORKDIR": member.host.workdir,
-            "HOSTS": " ".join(each.host.address for each in self.members),
+            "MACHINE": member.control.name,
+            "ADDRESS": member.control.address,
+            "WORKDIR": member.control.workdir,
+            "HOSTS": " ".join(each.control.address for each in self.members),
         }
         for name in self.lease.roles:
-            addresses = (each.host.address for each in self.members if each.role_name == name)
+            addresses = (each.control.address for each in self.members if each.role_name == name)
             told[f"HOSTS_{name.upper().replace('-', '_')}"] = " ".join(addresses)
         return {**member.role.env, **self.lease.secrets, **{f"TESTYARD_{k}": str(v) for k, v in told.items()}}
 
 
-def lost(member: Member, job: str) -> Ended:
-    machine = member.host.name
+def lost(member: AssignedMachine, job: str) -> Ended:
+    machine = member.control.name
     reason = f"{machine} rebooted, or lost the processes of its {job} command"
     return Ended(
         Ending(

@@ -16,7 +16,7 @@ from machine_pool.errors import Fenced
 from testyard.batches.states import LIVE, Outcome
 from testyard.batches.tables import artifacts, batches
 from testyard.core.yard import Yard
-from testyard.pipeline.assignments import Crew, Member
+from testyard.pipeline.assignments import AssignedMachine, BatchMachines
 from testyard.pipeline.ending import Ending
 from testyard.pipeline.lease import Lease
 from testyard_base.errors import AgentError
@@ -31,7 +31,7 @@ SCRATCH = "collecting"
 class _Shelf:
     """One machine's files on their way to the archive."""
 
-    def __init__(self, lease: Lease, member: Member, scratch: Path) -> None:
+    def __init__(self, lease: Lease, member: AssignedMachine, scratch: Path) -> None:
         self.lease, self.member, self.scratch = lease, member, scratch
         self.rows: dict[str, dict[str, Any]] = {}
 
@@ -46,7 +46,7 @@ class _Shelf:
                 self._note(kind, name, None, source.stat().st_size, is_main)
                 return
             source = masked
-        key = f"batches/{self.lease.batch.id}/{self.member.host.name}/{name}"
+        key = f"batches/{self.lease.batch.id}/{self.member.control.name}/{name}"
         self._note(kind, name, key, self.lease.yard.archive.put(key, source), is_main)
 
     def keep_fetched(self, kind: str, fetched: Fetched) -> None:
@@ -56,14 +56,14 @@ class _Shelf:
             self._note(kind, f"files/{_name(file)}", None, file.size, False)
 
     def _note(self, kind: str, name: str, key: str | None, size: int, is_main: bool) -> None:
-        machine = self.member.host.name
+        machine = self.member.control.name
         where = {"batch_id": self.lease.batch.id, "machine": machine, "role": self.member.role_name}
         row = {"kind": kind, "name": f"{machine}/{name}", "key": key, "size": size, "is_main": is_main}
         self.rows.setdefault(name, where | row)
 
 
 @contextmanager
-def _shelf(lease: Lease, member: Member) -> Iterator[_Shelf]:
+def _shelf(lease: Lease, member: AssignedMachine) -> Iterator[_Shelf]:
     # Under the home, because a core file can be larger than a /tmp that lives in memory.
     (folder := lease.yard.settings.home / SCRATCH).mkdir(exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=f"{lease.batch.id}-") as scratch:
@@ -80,21 +80,21 @@ def remove_scratch(yard: Yard) -> None:
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-def keep_reports(crew: Crew, job: str) -> None:
+def keep_reports(machines: BatchMachines, job: str) -> None:
     """Archives the reports that a test job wrote, and notes those that are missing or stale."""
-    lease = crew.lease
+    lease = machines.lease
     if job in lease.progress.get("reports", {}):
         return
     rows: list[dict[str, Any]] = []
     problems, unmatched = [], dict.fromkeys(lease.suite.reports)
-    for member in [crew.driver, *(crew.servers if job == "test" else ())]:
-        is_driver = member is crew.driver
-        started = member.host.status(job if is_driver else "server").started or math.inf
+    for member in [machines.driver, *(machines.servers if job == "test" else ())]:
+        is_driver = member is machines.driver
+        started = member.control.status(job if is_driver else "server").started or math.inf
         with _shelf(lease, member) as shelf:
             for pattern in lease.suite.reports:
                 if pattern.startswith("/") and not is_driver:
                     continue  # machines may share that path, and its results would count twice
-                fetched = member.host.fetch([pattern], shelf.scratch / "reports", MAX_REPORT_BYTES)
+                fetched = member.control.fetch([pattern], shelf.scratch / "reports", MAX_REPORT_BYTES)
                 lease.confirm()  # a successor's rerun may have rewritten these
                 for path, file in fetched.copied.items():
                     if file.mtime < started:
@@ -123,41 +123,41 @@ def reports_of(lease: Lease, job: str) -> Reports:
     )
 
 
-def keep_files(crew: Crew, ending: Ending) -> None:
+def keep_files(machines: BatchMachines, ending: Ending) -> None:
     """Archives the logs and artifacts of each machine that is not done yet. One failing spoils no other."""
-    lease = crew.lease
+    lease = machines.lease
     done = lease.progress.get("collected", [])
     rows: dict[str, list[dict[str, Any]]] = {}
 
-    def collect(member: Member) -> None:
+    def collect(member: AssignedMachine) -> None:
         with _shelf(lease, member) as shelf:
             try:
                 _collect(shelf, ending)
             except Fenced:  # the machine has moved on, as after a restore, so it has no files to protect
                 if ending.outcome is not Outcome.INFRASTRUCTURE_ERROR:
                     raise
-        rows[member.host.name] = list(shelf.rows.values())
+        rows[member.control.name] = list(shelf.rows.values())
 
     try:
-        crew.each(collect, [member for member in crew.members if member.host.name not in done])
+        machines.each(collect, [member for member in machines.members if member.control.name not in done])
     finally:
         _record(lease, [row for each in rows.values() for row in each], collected=[*done, *rows])
 
 
 def _collect(shelf: _Shelf, ending: Ending) -> None:
-    host, role, limit = shelf.member.host, shelf.member.role, shelf.lease.suite.max_artifact_size
-    logs = host.fetch_logs(shelf.scratch / "logs", MAX_LOG_BYTES)
+    control, role, limit = shelf.member.control, shelf.member.role, shelf.lease.suite.max_artifact_size
+    logs = control.fetch_logs(shelf.scratch / "logs", MAX_LOG_BYTES)
     shelf.lease.confirm()  # a successor may have archived more of them
     for job, path in logs.items():
-        shelf.keep("log", path.name, path, is_main=(host.name, job) == (ending.machine, ending.job))
-    if host.name in ending.rebooted and (kernel := host.previous_kernel_log()):
+        shelf.keep("log", path.name, path, is_main=(control.name, job) == (ending.machine, ending.job))
+    if control.name in ending.rebooted and (kernel := control.previous_kernel_log()):
         (shelf.scratch / "kernel").write_text(kernel, encoding="utf-8")
         shelf.keep("log", "previous-boot.log", shelf.scratch / "kernel")
     if shelf.lease.batch.is_build and ending.outcome is Outcome.PASSED:
-        (packed,) = host.fetch([f"{host.private}/outputs.tar"], shelf.scratch / "packed", 2**62).copied
+        (packed,) = control.fetch([f"{control.private}/outputs.tar"], shelf.scratch / "packed", 2**62).copied
         shelf.keep("outputs", "outputs.tar", packed)
-    shelf.keep_fetched("log", host.fetch(role.logs, shelf.scratch / "files", MAX_LOG_BYTES))
-    fetched = host.fetch(role.artifacts, shelf.scratch / "files", limit, limit * ARTIFACTS_PER_MACHINE)
+    shelf.keep_fetched("log", control.fetch(role.logs, shelf.scratch / "files", MAX_LOG_BYTES))
+    fetched = control.fetch(role.artifacts, shelf.scratch / "files", limit, limit * ARTIFACTS_PER_MACHINE)
     shelf.keep_fetched("artifact", fetched)
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from testyard.batches.batch import load_batch
 from testyard.batches.cancel import ask_to_cancel
-from testyard.batches.states import LIVE, UNFINISHED, Driver, Step
+from testyard.batches.states import LIVE, UNFINISHED, AdvancedBy, Step
 from testyard.batches.submit import Submission, Submitted, order_for, place
 from testyard.batches.tables import batches
 from testyard.core.actor import Actor
@@ -22,7 +22,11 @@ _AIRFLOW = Actor("service:airflow", {})
 
 def dispatch(yard: Yard, airflow: Airflow) -> None:
     """Triggers a run for each batch that has none. A repeat names the same run, so it is harmless."""
-    unsent = (batches.c.state.in_(LIVE), batches.c.driver == Driver.WORKER, batches.c.cancelled_by.is_(None))
+    unsent = (
+        batches.c.state.in_(LIVE),
+        batches.c.driver == AdvancedBy.WORKER,
+        batches.c.cancelled_by.is_(None),
+    )
     for row in _to_ask_about(yard, *unsent):
         run_id = f"batch_{row.id}_{row.generation}"
         is_new = airflow.trigger(DAG_ID, run_id, {"batch_id": row.id})
@@ -60,7 +64,7 @@ def check_silent_runs(yard: Yard, airflow: Airflow) -> None:
     """Finds the runs that were stopped or deleted. Airflow can skip a teardown, so this is the guarantee."""
     with yard.store.read() as conn:
         silent = batches.c.driven_at < clock(conn) - yard.settings.batches.abandoned_after / 2
-    driven = (batches.c.step.in_(UNFINISHED), batches.c.driver == Driver.AIRFLOW)
+    driven = (batches.c.step.in_(UNFINISHED), batches.c.driver == AdvancedBy.AIRFLOW)
     for row in _to_ask_about(yard, silent, *driven):
         state = airflow.run_state(row.dag_id, row.dag_run_id)
         if state in ("success", "failed"):
@@ -89,12 +93,14 @@ def _want_another_run(yard: Yard, row: Row[Any]) -> None:
     )
     with yard.store.write() as conn:
         conn.execute(
-            same.values(driver=Driver.WORKER, dag_run_id=None, generation=row.generation + 1, asked_at=None)
+            same.values(
+                driver=AdvancedBy.WORKER, dag_run_id=None, generation=row.generation + 1, asked_at=None
+            )
         )
 
 
 def _adopt(conn: Connection, batch_id: int, dag_id: str, run_id: str) -> None:
-    orphan = batches.update().where(batches.c.id == batch_id, batches.c.driver == Driver.WORKER)
+    orphan = batches.update().where(batches.c.id == batch_id, batches.c.driver == AdvancedBy.WORKER)
     conn.execute(
-        orphan.values(driver=Driver.AIRFLOW, dag_id=dag_id, dag_run_id=run_id, driven_at=clock(conn))
+        orphan.values(driver=AdvancedBy.AIRFLOW, dag_id=dag_id, dag_run_id=run_id, driven_at=clock(conn))
     )

@@ -6,7 +6,7 @@ from sqlalchemy import or_, select
 
 from testyard.batches.live import copy_watched
 from testyard.batches.retention import expire
-from testyard.batches.states import UNFINISHED, Driver, Step
+from testyard.batches.states import UNFINISHED, AdvancedBy, Step
 from testyard.batches.tables import batches
 from testyard.core.airflow_api import airflow
 from testyard.core.duty import Duty
@@ -36,7 +36,7 @@ def reconcile(yard: Yard) -> None:
         silent = batches.c.driven_at < now - yard.settings.batches.abandoned_after
         ours = [silent, batches.c.cancelled_by.is_not(None), batches.c.step == Step.CLEAN]
         if not yard.settings.airflow.url:
-            ours.append(batches.c.driver == Driver.WORKER)
+            ours.append(batches.c.driver == AdvancedBy.WORKER)
         due = select(batches.c.id).where(batches.c.step.in_(UNFINISHED), or_(*ours), ~is_queued())
         ids = list(conn.scalars(due.where(is_unattended(now)).order_by(batches.c.id)))
     _advancer(yard).start(ids)
@@ -49,7 +49,7 @@ def expire_files(yard: Yard) -> None:
 
 @cache
 def _advancer(yard: Yard) -> Advancer:
-    return Advancer(lambda batch_id: advance(yard, batch_id, as_driver=False))
+    return Advancer(lambda batch_id: advance(yard, batch_id, will_call_again=False))
 
 
 DUTIES = [

@@ -10,7 +10,7 @@ from pathlib import Path
 from sqlalchemy import or_, select
 
 from testyard.batches.cancel import cancel_submission
-from testyard.batches.states import UNFINISHED, Driver, Step
+from testyard.batches.states import UNFINISHED, AdvancedBy, Step
 from testyard.batches.submit import Submission, check_secrets, place, prepare
 from testyard.batches.tables import batches
 from testyard.core.actor import Actor
@@ -35,7 +35,7 @@ class Foreground:
         self.left_out = uncommitted_files(order.suite.repository, order.suite.commit, besides=path)
         alone = yard.settings.airflow.model_copy(update={"url": None})
         self.yard = replace(yard, settings=yard.settings.model_copy(update={"airflow": alone}))
-        self.submission_id = place(self.yard, [order], actor, driver=Driver.CALLER).id
+        self.submission_id = place(self.yard, [order], actor, advanced_by=AdvancedBy.CALLER).id
         self._actor, self._pools = actor, {suite.pool, *([suite.as_build().pool] if suite.build else [])}
         self._steps: dict[int, Step] = {}
         self._reported_at = time.monotonic()

@@ -5,13 +5,13 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import select
 
-from machine_pool.hosts import JobState
+from machine_pool.control import JobState
 from testyard.batches.states import Outcome
 from testyard.batches.tables import artifacts
 from testyard.core.fields import format_duration
 from testyard.git.checkouts import SubmoduleRefused, checkout_tar
 from testyard.pipeline import requested_tests
-from testyard.pipeline.assignments import Crew, Member
+from testyard.pipeline.assignments import AssignedMachine, BatchMachines
 from testyard.pipeline.ending import Ended, Ending
 from testyard.suites.shards import split
 
@@ -19,31 +19,33 @@ READY_CHECK_SECONDS = 30
 MAX_LISTING_BYTES = 200_000_000
 
 
-def launch(crew: Crew) -> bool:
+def launch(machines: BatchMachines) -> bool:
     """True once the tests (or the build) have been started."""
-    lease = crew.lease
+    lease = machines.lease
     if not lease.progress.get("delivered"):
-        _deliver(crew)
+        _deliver(machines)
         lease.remember(delivered=True)
     for name in lease.roles:
         if name not in lease.progress.get("ready", []):
-            if not _start_role(crew, [member for member in crew.members if member.role_name == name]):
+            if not _start_role(machines, [member for member in machines.members if member.role_name == name]):
                 return False
-            if name != crew.driver.role_name:
+            if name != machines.driver.role_name:
                 lease.remember(ready=[*lease.progress.get("ready", []), name])
-    if lease.batch.shards > 1 and "tests" not in lease.progress and not _choose_shard(crew):
+    if lease.batch.shards > 1 and "tests" not in lease.progress and not _choose_shard(machines):
         return False
-    env = requested_tests.hand_over(crew, requested_tests.tests_of(lease), main_job(crew))
-    crew.start(crew.driver, main_job(crew), crew.driver.role.command or "", lease.suite.timeout, env)
+    env = requested_tests.hand_over(machines, requested_tests.tests_of(lease), main_job(machines))
+    machines.start(
+        machines.driver, main_job(machines), machines.driver.role.command or "", lease.suite.timeout, env
+    )
     return True
 
 
-def main_job(crew: Crew) -> str:
-    return "build" if crew.lease.batch.is_build else "test"
+def main_job(machines: BatchMachines) -> str:
+    return "build" if machines.lease.batch.is_build else "test"
 
 
-def _deliver(crew: Crew) -> None:
-    yard, batch = crew.lease.yard, crew.lease.batch
+def _deliver(machines: BatchMachines) -> None:
+    yard, batch = machines.lease.yard, machines.lease.batch
     tars = []
     if batch.repository and batch.commit:
         try:
@@ -58,84 +60,94 @@ def _deliver(crew: Crew) -> None:
             key = conn.execute(outputs).scalar_one()
         tars.append(yard.archive.local(key))
 
-    def deliver(member: Member) -> None:
-        host, role = member.host, member.role
+    def deliver(member: AssignedMachine) -> None:
+        control, role = member.control, member.role
         if not batch.trusted:
-            host.confine()
+            control.confine()
         if role.teardown or role.data or role.services:
-            host.on_clean(role.teardown, crew.env(member), role.data, role.services)
+            control.on_clean(role.teardown, machines.env(member), role.data, role.services)
         for path in tars:
-            crew.lease.confirm()
-            host.put_tar(path)
+            machines.lease.confirm()
+            control.put_tar(path)
 
-    crew.each(deliver)
+    machines.each(deliver)
 
 
-def _start_role(crew: Crew, members: list[Member]) -> bool:
+def _start_role(machines: BatchMachines, members: list[AssignedMachine]) -> bool:
     role = members[0].role
     setup = role.setup
-    if setup and not all(crew.each(lambda member: _succeeded(crew, member, "setup", setup), members)):
+    if setup and not all(machines.each(lambda member: _succeeded(machines, member, "setup", setup), members)):
         return False
     if role.driver:
         return True
     if command := role.command:
-        crew.each(lambda member: crew.start(member, "server", command, None), members)
-        crew.check_servers(members)
-    return not role.ready or _are_ready(crew, members, role.ready)
+        machines.each(lambda member: machines.start(member, "server", command, None), members)
+        machines.check_servers(members)
+    return not role.ready or _are_ready(machines, members, role.ready)
 
 
-def _succeeded(crew: Crew, member: Member, job: str, command: str, env: dict[str, str] | None = None) -> bool:
+def _succeeded(
+    machines: BatchMachines,
+    member: AssignedMachine,
+    job: str,
+    command: str,
+    env: dict[str, str] | None = None,
+) -> bool:
     """False while a job that prepares for the tests is running. If it fails, so does the batch."""
-    status = crew.run_job(member, job, command, crew.lease.suite.setup_timeout, env)
+    status = machines.run_job(member, job, command, machines.lease.suite.setup_timeout, env)
     if status.code:
-        machine = member.host.name
+        machine = member.control.name
         reason = f"the {job} command exited with status {status.code} on {machine}, so no test ran"
         raise Ended(Ending(outcome=Outcome.NO_RESULTS, reason=reason, machine=machine, job=job))
     return status.state is JobState.EXITED
 
 
-def _are_ready(crew: Crew, members: list[Member], check: str) -> bool:
-    lease, name, limit = crew.lease, members[0].role_name, members[0].role.ready_timeout
+def _are_ready(machines: BatchMachines, members: list[AssignedMachine], check: str) -> bool:
+    lease, name, limit = machines.lease, members[0].role_name, members[0].role.ready_timeout
     if f"{name}_started" not in lease.progress:
         lease.remember(**{f"{name}_started": lease.yard.store.now()})
     seconds = min(limit, READY_CHECK_SECONDS)
-    answers = crew.each(lambda member: member.host.run(check, crew.env(member), seconds), members)
+    answers = machines.each(lambda member: member.control.run(check, machines.env(member), seconds), members)
     late = [(member, ran) for member, ran in zip(members, answers, strict=True) if ran.code]
     if late and lease.yard.store.now() > lease.progress[f"{name}_started"] + limit:
         member, ran = late[0]
         said = lease.masker.mask(ran.output).strip()[-300:] or f"its check exits with status {ran.code}"
-        reason = f"the {name} on {member.host.name} was not ready after {format_duration(limit)}: {said}"
-        raise Ended(Ending(outcome=Outcome.TIMED_OUT, reason=reason, machine=member.host.name, job="server"))
+        reason = f"the {name} on {member.control.name} was not ready after {format_duration(limit)}: {said}"
+        raise Ended(
+            Ending(outcome=Outcome.TIMED_OUT, reason=reason, machine=member.control.name, job="server")
+        )
     return not late
 
 
-def _choose_shard(crew: Crew) -> bool:
-    lease = crew.lease
+def _choose_shard(machines: BatchMachines) -> bool:
+    lease = machines.lease
     requested, durations = requested_tests.load(lease, lease.row["test_list_id"])
-    tests = requested or _list_tests(crew)
+    tests = requested or _list_tests(machines)
     if tests is None:
         return False
     mine = split(tests, durations, lease.batch.shards)[lease.batch.shard - 1]
     if not mine:
         reason = f"{len(tests)} tests were listed, too few for {lease.batch.shards} shards"
         raise Ended(
-            Ending(outcome=Outcome.NO_RESULTS, reason=reason, machine=crew.driver.host.name, job="list")
+            Ending(
+                outcome=Outcome.NO_RESULTS, reason=reason, machine=machines.driver.control.name, job="list"
+            )
         )
     requested_tests.keep(lease, mine)
     return True
 
 
-def _list_tests(crew: Crew) -> list[str] | None:
+def _list_tests(machines: BatchMachines) -> list[str] | None:
     """Asks the checkout, never history, so that a test added today is not left out of every shard."""
-    driver, own = crew.driver, crew.lease.suite.list_tests
-    listing = f"{driver.host.private}/listing"
+    driver, own = machines.driver, machines.lease.suite.list_tests
+    listing = f"{driver.control.private}/listing"
     command = (
         f'exec >"$TESTYARD_LISTING"; unset TESTYARD_LISTING\n{own}' if own else driver.role.command or ""
     )
-    env = {**requested_tests.hand_over(crew, None, "list", listing=True), "TESTYARD_LISTING": listing}
-    if not _succeeded(crew, driver, "list", command, env):
+    env = {**requested_tests.hand_over(machines, None, "list", listing=True), "TESTYARD_LISTING": listing}
+    if not _succeeded(machines, driver, "list", command, env):
         return None
     with TemporaryDirectory() as scratch:
-        copies = driver.host.fetch([listing], Path(scratch), MAX_LISTING_BYTES).copied
+        copies = driver.control.fetch([listing], Path(scratch), MAX_LISTING_BYTES).copied
         lines = [line for path in copies for line in path.read_text("utf-8-sig", "replace").split("\n")]
     return [line.strip() for line in lines if line.strip()]

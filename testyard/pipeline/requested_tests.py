@@ -4,9 +4,9 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from machine_pool.hosts import JobState
+from machine_pool.control import JobState
 from testyard.batches.tables import test_lists
-from testyard.pipeline.assignments import Crew
+from testyard.pipeline.assignments import BatchMachines
 from testyard.pipeline.lease import Lease
 from testyard.suites import pytest_plugin
 
@@ -37,16 +37,18 @@ def tests_of(lease: Lease) -> list[str] | None:
     return load(lease, list_id)[0] if list_id else None
 
 
-def hand_over(crew: Crew, tests: list[str] | None, job: str, *, listing: bool = False) -> dict[str, str]:
+def hand_over(
+    machines: BatchMachines, tests: list[str] | None, job: str, *, listing: bool = False
+) -> dict[str, str]:
     """Writes the job's list on the driver (empty for the whole suite) and returns the variables to add."""
-    host, name = crew.driver.host, f"{job}.tests"
+    control, name = machines.driver.control, f"{job}.tests"
     files: dict[str, bytes | Path] = {name: "".join(f"{test}\n" for test in tests or ()).encode()}
-    env = {"TESTYARD_TESTS": f"{host.private}/{name}"}
-    if (tests or listing) and crew.lease.suite.id_pattern == "pytest":
+    env = {"TESTYARD_TESTS": f"{control.private}/{name}"}
+    if (tests or listing) and machines.lease.suite.id_pattern == "pytest":
         files |= _PLUGIN
-        folders = crew.driver.role.env.get("PYTHONPATH"), f"{host.private}/pytest"
+        folders = machines.driver.role.env.get("PYTHONPATH"), f"{control.private}/pytest"
         env |= {"PYTHONPATH": ":".join(filter(None, folders)), "TESTYARD_SELECT": "1" if tests else ""}
     # Never twice: a repeat after a crash would rewrite the files under a job that is reading them.
-    if host.status(job).state is JobState.ABSENT:
-        host.put(files, private=True)
+    if control.status(job).state is JobState.ABSENT:
+        control.put(files, private=True)
     return env

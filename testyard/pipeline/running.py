@@ -8,24 +8,24 @@ from testyard.machines import reserving
 from testyard.pipeline import collect as collecting
 from testyard.pipeline import launch as launching
 from testyard.pipeline import watch as watching
-from testyard.pipeline.assignments import Crew, Member
+from testyard.pipeline.assignments import AssignedMachine, BatchMachines
 from testyard.pipeline.ending import Ended, Ending
 from testyard.pipeline.lease import Lease
 from testyard_base.errors import BadInput, NotFound
 
 
-def crew_of(lease: Lease) -> Crew:
+def machines_of(lease: Lease) -> BatchMachines:
     yard, batch_id = lease.yard, lease.batch.id
     with yard.store.read() as conn:
         reservation = reserving.reservation(conn, batch_id)
     assert reservation and reservation.work_until
-    boots = {seat.name: seat.boot_id for seat in reservation.seats}
-    return Crew(lease, reserving.hosts(yard, batch_id), boots, reservation.work_until)
+    boots = {machine.name: machine.boot_id for machine in reservation.machines}
+    return BatchMachines(lease, reserving.controls(yard, batch_id), boots, reservation.work_until)
 
 
 def launch(lease: Lease) -> bool:
     try:
-        if not launching.launch(crew_of(lease)):
+        if not launching.launch(machines_of(lease)):
             return False
         lease.go(Step.WATCH, progress={**lease.progress, "launched": True})
     except Ended as ended:
@@ -43,7 +43,7 @@ def launch(lease: Lease) -> bool:
 
 def watch(lease: Lease) -> bool:
     try:
-        ending = watching.watch(crew_of(lease))
+        ending = watching.watch(machines_of(lease))
     except Ended as ended:
         ending = ended.ending
     if ending:
@@ -56,39 +56,39 @@ def end(lease: Lease, ending: Ending) -> None:
 
 
 def collect(lease: Lease) -> bool:
-    crew = crew_of(lease)
+    machines = machines_of(lease)
     if not lease.progress.get("examined"):
-        ending = lease.ending if lease.ending.is_clean else blame_machines(crew, lease.ending)
+        ending = lease.ending if lease.ending.is_clean else blame_machines(machines, lease.ending)
         if ending is None:
             return False
         with suppress(Unreachable):  # copying the files finds that out too, and knows what to do
-            watching.capture_stacks(crew, ending)
-            _keep_partial_reports(crew, ending)
+            watching.capture_stacks(machines, ending)
+            _keep_partial_reports(machines, ending)
         lease.remember(examined=True, ending=ending.model_dump())
     if not lease.ending.final or lease.progress.get("delivered"):
-        collecting.keep_files(crew, lease.ending)
-        _keep_partial_reports(crew, lease.ending)  # if a machine was away a moment ago
+        collecting.keep_files(machines, lease.ending)
+        _keep_partial_reports(machines, lease.ending)  # if a machine was away a moment ago
     lease.go(Step.TRIAGE, State.TRIAGING)
     return True
 
 
-def _keep_partial_reports(crew: Crew, ending: Ending) -> None:
-    if ending.outcome and crew.lease.progress.get("launched") and not crew.lease.batch.is_build:
+def _keep_partial_reports(machines: BatchMachines, ending: Ending) -> None:
+    if ending.outcome and machines.lease.progress.get("launched") and not machines.lease.batch.is_build:
         with suppress(Fenced):  # they went with the reservation
-            collecting.keep_reports(crew, "test")
+            collecting.keep_reports(machines, "test")
 
 
-def blame_machines(crew: Crew, ending: Ending) -> Ending | None:
+def blame_machines(machines: BatchMachines, ending: Ending) -> Ending | None:
     """A machine that is unhealthy or has rebooted takes the blame for a run that went wrong.
 
     None while one that does not answer may yet come back: blaming it would hide a real failure.
     """
     if ending.final:
         return ending
-    probes = reserving.check_health(crew.lease.yard, crew.lease.batch.id)
-    if not all(probe.answered for probe in probes.values()) and _has_grace(crew, ending):
+    probes = reserving.check_health(machines.lease.yard, machines.lease.batch.id)
+    if not all(probe.answered for probe in probes.values()) and _has_grace(machines, ending):
         return None
-    rebooted = [name for name, probe in probes.items() if probe.ok and probe.boot_id != crew.boots[name]]
+    rebooted = [name for name, probe in probes.items() if probe.ok and probe.boot_id != machines.boots[name]]
     faults = {name: f"{name} rebooted" for name in rebooted}
     faults |= {name: f"{name} is unhealthy: {probe.reason}" for name, probe in probes.items() if not probe.ok}
     if not faults:
@@ -97,23 +97,27 @@ def blame_machines(crew: Crew, ending: Ending) -> Ending | None:
     return ending.model_copy(update={"outcome": Outcome.INFRASTRUCTURE_ERROR, **blame})
 
 
-def _has_grace(crew: Crew, ending: Ending) -> bool:
+def _has_grace(machines: BatchMachines, ending: Ending) -> bool:
     if ending.outcome is Outcome.INFRASTRUCTURE_ERROR:
         return False
-    lease, now = crew.lease, crew.lease.yard.store.now()
+    lease, now = machines.lease, machines.lease.yard.store.now()
     if "grace_until" not in lease.progress:
-        lease.remember(grace_until=min(now + lease.yard.settings.batches.unreachable_grace, crew.work_until))
+        lease.remember(
+            grace_until=min(now + lease.yard.settings.batches.unreachable_grace, machines.work_until)
+        )
     return bool(now < lease.progress["grace_until"])
 
 
 def stop(lease: Lease) -> None:
     """Kills a cancelled batch's tests and keeps what they have written, as far as its machines answer."""
-    crew = crew_of(lease)
+    machines = machines_of(lease)
 
-    def kill(member: Member) -> None:
+    def kill(member: AssignedMachine) -> None:
         with suppress(PoolError):
-            member.host.kill()
+            member.control.kill()
 
-    crew.each(kill)
+    machines.each(kill)
     with suppress(PoolError, OSError, BadInput):
-        collecting.keep_files(crew, Ending(machine=crew.driver.host.name, job=launching.main_job(crew)))
+        collecting.keep_files(
+            machines, Ending(machine=machines.driver.control.name, job=launching.main_job(machines))
+        )

@@ -6,7 +6,7 @@ from machine_pool.errors import Unreachable
 from testyard.batches.states import Outcome, State, Step
 from testyard.pipeline.ending import Ending
 from testyard.pipeline.lease import Lease
-from testyard.pipeline.running import crew_of, end
+from testyard.pipeline.running import end, machines_of
 from testyard_base.errors import BadInput
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def _worth_waiting(lease: Lease, error: Exception, waited: float, tries: int) ->
         return False  # it has had its grace
     if tries < _TRIES:
         return True
-    has_time = lease.yard.store.now() < crew_of(lease).work_until
+    has_time = lease.yard.store.now() < machines_of(lease).work_until
     return (
         isinstance(error, _MAY_PASS) and has_time and waited < lease.yard.settings.batches.unreachable_grace
     )
@@ -57,7 +57,9 @@ def _give_up(lease: Lease, reason: str) -> None:
             end(lease, fault)
         case Step.COLLECT:
             # Machines whose files are the only copy go to quarantine as they are.
-            left = [name for name in crew_of(lease).boots if name not in lease.progress.get("collected", ())]
+            left = [
+                name for name in machines_of(lease).boots if name not in lease.progress.get("collected", ())
+            ]
             ending = lease.ending if lease.ending.suspects else fault
             facts = {"unarchived": left, "ending": ending.model_dump()}
             lease.go(Step.TRIAGE, State.TRIAGING, progress={**lease.progress, **facts})

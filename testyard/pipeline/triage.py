@@ -9,7 +9,7 @@ from testyard.pipeline import requested_tests
 from testyard.pipeline.collect import reports_of
 from testyard.pipeline.lease import Lease
 from testyard.pipeline.outcome import doubts_about, judge
-from testyard.pipeline.running import blame_machines, crew_of
+from testyard.pipeline.running import blame_machines, machines_of
 from testyard.suites.runner_ids import runner_id, without_result
 from testyard.triage.intake import BatchFailure, take_in
 
@@ -25,7 +25,7 @@ def triage(lease: Lease) -> bool:
 
     if lease.ending.is_clean and judge(lease.ending, *facts)[0] is not Outcome.PASSED:
         # The command hid its failure from its exit status, so the machines have not been looked at yet.
-        if (examined := blame_machines(crew_of(lease), lease.ending)) is None:
+        if (examined := blame_machines(machines_of(lease), lease.ending)) is None:
             return False
         lease.remember(ending=examined.model_dump())
     ending = lease.ending
@@ -58,7 +58,7 @@ def diagnose(lease: Lease) -> bool:
     if "diagnose_until" not in lease.progress:
         request_diagnoses(yard, batch_id)
         window_ends = yard.store.now() + yard.settings.batches.diagnosis_window
-        lease.remember(diagnose_until=min(window_ends, crew_of(lease).work_until))
+        lease.remember(diagnose_until=min(window_ends, machines_of(lease).work_until))
     with yard.store.read() as conn:
         if diagnosing(conn, batch_id) and clock(conn) < lease.progress["diagnose_until"]:
             return False

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from sqlalchemy import select
 
+from machine_pool.control import MachineControl
 from machine_pool.drivers.local import LocalShell
-from machine_pool.hosts import Host
 from testyard.batches.tables import submissions
 from testyard.core.settings import CONFIG_NAME, default_home, load_settings
 from testyard.core.yard import Yard
@@ -79,4 +79,4 @@ def _copy_example(project: Path) -> None:
 def clean_local_machines(home: Path) -> None:
     """Kills the tests and servers on a home's machines, preserved or not, by fencing them all off."""
     for root in {run.parent for run in (home / "machines").glob("*/[0-9]*")}:
-        Host(root.name, "", LocalShell(), str(root), token=2**62).clean()
+        MachineControl(root.name, "", LocalShell(), str(root), token=2**62).clean()

@@ -117,7 +117,7 @@ def _trouble(pool: Pool, machine: Machine) -> Finding | None:
     subject, back = f"machine {machine.name}", f"`testyard pool return {machine.name}`"
     if machine.state is MachineState.OFFLINE:
         return Finding("warning", subject, f"is drained; {back} puts it back")
-    probe = addresses.host(pool, machine.name, machine.address).probe(pool.health.command)
+    probe = addresses.control(pool, machine.name, machine.address).probe(pool.health.command)
     if not probe.ok:
         return Finding(
             "problem", subject, f"{probe.reason}. To do without it: `testyard pool drain {machine.name}`"

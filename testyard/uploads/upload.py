@@ -13,7 +13,7 @@ from failure_analysis.reports.reading import Reports, read_reports
 from testyard.batches.airflow_actor import SERVICE_PREFIX
 from testyard.batches.batch import Batch
 from testyard.batches.creation import digest
-from testyard.batches.states import Driver, Origin, Outcome, State, Step
+from testyard.batches.states import AdvancedBy, Origin, Outcome, State, Step
 from testyard.batches.tables import artifacts, batches, submissions
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
@@ -103,7 +103,7 @@ def _add_batch(yard: Yard, actor: Actor, upload: Upload, key: str | None) -> int
             "title": title,
             "trusted": _speaks_for_branch(yard, actor, upload),
         }
-        row.update(state=State.DONE, step=Step.FINISHED, driver=Driver.CALLER, finished_at=now)
+        row.update(state=State.DONE, step=Step.FINISHED, driver=AdvancedBy.CALLER, finished_at=now)
         row.update(outcome=Outcome.NO_RESULTS, reason="the upload has not finished")
         return conn.execute(batches.insert(), row).lastrowid
 

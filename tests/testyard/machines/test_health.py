@@ -89,7 +89,7 @@ def test_a_failed_clean_quarantines_until_a_clean_succeeds(make_desk, tmp_path, 
 @pytest.mark.parametrize("preserved", [False, True])
 def test_unarchived_evidence_stays_until_a_person_returns_the_machine(desk, preserved):
     batch = desk.start(2)
-    folder = Path(desk.hosts(batch)[0].workdir)
+    folder = Path(desk.controls(batch)[0].workdir)
     if preserved:
         desk.preserve(batch)
     desk.finish(batch, False, unarchived=["local-1"])
@@ -105,7 +105,7 @@ def test_unarchived_evidence_stays_until_a_person_returns_the_machine(desk, pres
 def test_a_drained_machine_finishes_its_batch_and_then_takes_no_more(any_desk):
     batch, wide = any_desk.start(), any_desk.ask(4)
     assert drain_machine(any_desk.yard, SYSTEM, "local-1", "new disk").state == "draining"
-    assert any_desk.hosts(batch)[0].run("true").code == 0
+    assert any_desk.controls(batch)[0].run("true").code == 0
     any_desk.finish(batch, True)
     assert any_desk.admit() == []
     assert (any_desk.machines()["local-1"].state, any_desk.reservation(wide).state) == ("offline", "waiting")

@@ -44,7 +44,7 @@ def test_the_default_expiry_is_noon_of_the_next_working_day(now, noon):
 def test_a_hold_keeps_the_whole_set_reminds_once_and_expires(any_desk, news):
     batch = held(any_desk, 2)
     view = get_hold(any_desk.yard, OWNER, batch)
-    folder = any_desk.hosts(batch)[0].workdir
+    folder = any_desk.controls(batch)[0].workdir
     assert (view.expires_at, view.logins["local-1"]) == (MONDAY_NOON, f"cd {folder}")
     any_desk.sleep(63.5 * HOUR)
     any_desk.work()

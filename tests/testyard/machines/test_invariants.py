@@ -88,7 +88,7 @@ class PoolLife(RuleBasedStateMachine):
     @rule()
     def acquire(self):
         for granted in self.having("acquiring"):
-            assert self.write(reservations.confirm, granted, {seat.name: seat for seat in granted.seats})
+            assert self.write(reservations.confirm, granted, {each.name: each for each in granted.machines})
 
     @rule(which=WHICH)
     def fail_to_acquire(self, which):
@@ -161,7 +161,7 @@ class PoolLife(RuleBasedStateMachine):
     @invariant()
     def each_machine_has_one_owner_and_quota_is_what_is_held(self):
         live = self.having("acquiring", "active", "held")
-        claimed = sorted((seat.name, each.id) for each in live for seat in each.seats)
+        claimed = sorted((machine.name, each.id) for each in live for machine in each.machines)
         machines = self.desk.machines().values()
         assert claimed == [
             (m.name, m.holder) for m in machines if m.state in ("reserved", "busy", "preserved")

@@ -92,7 +92,7 @@ def test_importing_again_disturbs_no_reservation(any_desk):
     assert any_desk.machines("lab") == before
     diff = import_machines(any_desk.yard, SYSTEM, {"lab": [Entry("a", "local", cpus=8)]}, prune=True)["lab"]
     assert (diff.changed, diff.removed) == ({"a": "cpus 1 -> 8"}, ["b", "c"])
-    assert [host.run("true").code for host in any_desk.hosts(batch)] == [0, 0]
+    assert [control.run("true").code for control in any_desk.controls(batch)] == [0, 0]
     any_desk.finish(batch)
     assert {name: each.state for name, each in any_desk.machines("lab").items()} == {"a": "free"}
 

@@ -94,6 +94,6 @@ def test_the_provider_says_where_the_machine_is(borrowing, ssh_lab):
     (machine,) = ssh_lab.add()
     desk = borrowing(f"echo booting; echo {machine.address}", driver="ssh", ssh=ssh_lab.ssh())
     batch = desk.start(pool="cloud")
-    assert desk.hosts(batch)[0].run("echo $HOME").output == f"{machine.home}\n"
+    assert desk.controls(batch)[0].run("echo $HOME").output == f"{machine.home}\n"
     desk.finish(batch)
     assert desk.states("cloud") == ["free"] * 3

@@ -6,8 +6,8 @@ import pytest
 
 from machine_pool import cleaning
 from machine_pool.admission import Need
+from machine_pool.control import Job
 from machine_pool.errors import Fenced
-from machine_pool.hosts import Job
 from tests.support.pool_desk import HOUR, MINUTE, Desk
 from testyard.core.actor import SYSTEM
 from testyard.machines import overview, reserving
@@ -19,9 +19,9 @@ from testyard_base.errors import BadInput
 
 def test_an_empty_home_has_four_local_machines_with_roles_in_order(any_desk):
     batch = any_desk.start(needs=[Need("server", 3), Need("client", 1)])
-    hosts = reserving.hosts(any_desk.yard, batch)
-    assert [(role, len(each)) for role, each in hosts.items()] == [("server", 3), ("client", 1)]
-    folders = {Path(host.workdir) for host in any_desk.hosts(batch)}
+    controls = reserving.controls(any_desk.yard, batch)
+    assert [(role, len(each)) for role, each in controls.items()] == [("server", 3), ("client", 1)]
+    folders = {Path(control.workdir) for control in any_desk.controls(batch)}
     assert sum(folder.is_dir() for folder in folders) == 4
     any_desk.finish(batch, True)
     assert any_desk.states() == ["free"] * 4
@@ -102,7 +102,7 @@ def test_a_grant_whose_acquirer_died_is_rolled_back_whole(any_desk):
     batch = any_desk.ask(3)
     first_wait = any_desk.reservation(batch).first_wait
     any_desk.admit()
-    half_acquired = any_desk.hosts(batch)[0]
+    half_acquired = any_desk.controls(batch)[0]
     half_acquired.claim()
     any_desk.sleep(10 * MINUTE)
     any_desk.work()
@@ -136,12 +136,12 @@ def test_an_ended_batch_cannot_touch_or_release_the_next_ones_machine(any_desk):
     old = any_desk.start(4)
     any_desk.finish(old)
     new = any_desk.start(4)
-    any_desk.hosts(new)[0].launch(Job("test", "sleep 600"))
+    any_desk.controls(new)[0].launch(Job("test", "sleep 600"))
     any_desk.finish(old)
     with pytest.raises(Fenced):
-        any_desk.hosts(old)[0].clean()
+        any_desk.controls(old)[0].clean()
     assert any_desk.states() == ["busy"] * 4
-    assert any_desk.hosts(new)[0].status("test").state == "running"
+    assert any_desk.controls(new)[0].status("test").state == "running"
     any_desk.finish(new)
 
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from machine_pool.admission import Need
+from machine_pool.control import Job
 from machine_pool.errors import Unreachable
-from machine_pool.hosts import Job
 from tests.support.pool_desk import HOUR
 from tests.support.sshd import make_key
 from tests.support.waiting import wait_for
@@ -30,18 +30,18 @@ def test_a_host_that_goes_away_mid_run_is_reattached_when_it_returns(ssh_lab, ma
     machines = ssh_lab.add(3)
     desk = make_desk(lab=ssh_lab.pool())
     batch = desk.start(pool="lab", needs=[Need("server", 2), Need("client")])
-    hosts = desk.hosts(batch)
-    assert [host.address for host in hosts] == [machine.ip for machine in machines]
+    controls = desk.controls(batch)
+    assert [control.address for control in controls] == [machine.ip for machine in machines]
     job = Job("test", "echo ran >> runs; until [ -e go ]; do sleep 0.1; done")
-    assert all(host.launch(job) for host in hosts)
+    assert all(control.launch(job) for control in controls)
     machines[1].stop()
     with pytest.raises(Unreachable, match="lab-2"):
-        hosts[1].status("test")
+        controls[1].status("test")
     machines[1].start()
-    assert not hosts[1].launch(job)
-    for host in hosts:
-        host.put({"go": b""})
-        assert (host.status("test", wait=60).code, host.run("cat runs").output) == (0, "ran\n")
+    assert not controls[1].launch(job)
+    for control in controls:
+        control.put({"go": b""})
+        assert (control.status("test", wait=60).code, control.run("cat runs").output) == (0, "ran\n")
     desk.finish(batch, True)
     assert desk.states("lab") == ["free"] * 3
     assert machines[0].log.read_text().count("Accepted publickey") == 1
@@ -51,7 +51,7 @@ def test_a_host_that_stays_away_is_quarantined_and_cleaned_when_it_is_back(ssh_l
     _, gone = ssh_lab.add(2)
     desk = make_desk(lab=ssh_lab.pool())
     batch = desk.start(2, pool="lab")
-    desk.hosts(batch)[1].launch(Job("test", "sleep 600"))
+    desk.controls(batch)[1].launch(Job("test", "sleep 600"))
     gone.stop()
     desk.finish(batch)
     assert desk.states("lab") == ["free", "quarantined"]
@@ -66,24 +66,25 @@ def test_a_reboot_loses_the_job_and_leaves_the_kernel_log(ssh_lab, make_desk):
     (machine,) = ssh_lab.add()
     desk = make_desk(lab=ssh_lab.pool())
     batch = desk.start(pool="lab")
-    (host,) = desk.hosts(batch)
-    host.launch(Job("test", "sleep 600"))
+    (control,) = desk.controls(batch)
+    control.launch(Job("test", "sleep 600"))
     machine.reboot("Kernel panic - not syncing\n")
-    assert host.status("test", wait=60).state == "lost"
+    assert control.status("test", wait=60).state == "lost"
     assert (
-        reserving.check_health(desk.yard, batch)["lab-1"].boot_id != desk.reservation(batch).seats[0].boot_id
+        reserving.check_health(desk.yard, batch)["lab-1"].boot_id
+        != desk.reservation(batch).machines[0].boot_id
     )
-    assert "Kernel panic" in host.previous_kernel_log()
+    assert "Kernel panic" in control.previous_kernel_log()
 
 
 def test_a_frozen_host_costs_a_bounded_wait(ssh_lab, make_desk):
     (machine,) = ssh_lab.add()
     desk = make_desk(lab=ssh_lab.pool(ssh=ssh_lab.ssh() | {"connect_timeout": "3s"}))
-    (host,) = desk.hosts(desk.start(pool="lab"))
+    (control,) = desk.controls(desk.start(pool="lab"))
     for daemon in machine.daemons():
         daemon.suspend()
     with pytest.raises(Unreachable):
-        host.status("test")
+        control.status("test")
 
 
 def test_declared_services_are_stopped(ssh_lab, make_desk):
@@ -95,7 +96,7 @@ def test_declared_services_are_stopped(ssh_lab, make_desk):
     machine.install("sudo", 'shift; exec "$@"')
     desk = make_desk(lab=ssh_lab.pool())
     batch = desk.start(pool="lab")
-    desk.hosts(batch)[0].on_clean(services=["db"])
+    desk.controls(batch)[0].on_clean(services=["db"])
     desk.finish(batch)
     assert (running.exists(), desk.states("lab")) == (False, ["free"])
 
@@ -140,8 +141,8 @@ def test_ssh_config_supplies_the_alias_the_key_and_the_jump_host(ssh_lab, make_d
     desk = make_desk(
         lab={"machines": ["inner"], "ssh": {key: ssh_lab.ssh()[key] for key in ("config", "root")}}
     )
-    (host,) = desk.hosts(desk.start(pool="lab"))
-    assert (host.address, host.run("echo $HOME").output) == (inner.ip, f"{inner.home}\n")
+    (control,) = desk.controls(desk.start(pool="lab"))
+    assert (control.address, control.run("echo $HOME").output) == (inner.ip, f"{inner.home}\n")
     assert "Accepted publickey" in gate.log.read_text()
 
 
@@ -162,15 +163,15 @@ def test_the_ssh_agent_supplies_the_key(ssh_lab, make_desk, tmp_path, monkeypatc
 PAUSED_WORKER = """
 import os, signal
 from machine_pool.errors import Fenced
-from machine_pool.hosts import Job
+from machine_pool.control import Job
 from testyard.machines import reserving
 from testyard.installation import open_yard
 
 yard = open_yard()
-(host,) = reserving.hosts(yard, 1)["main"]
-host.status("test")
+(control,) = reserving.controls(yard, 1)["main"]
+control.status("test")
 os.kill(os.getpid(), signal.SIGSTOP)
-for act in (lambda: host.launch(Job("late", "true")), host.kill, host.clean):
+for act in (lambda: control.launch(Job("late", "true")), control.kill, control.clean):
     try:
         act()
     except Fenced:
@@ -188,9 +189,9 @@ def test_a_paused_worker_wakes_and_cannot_touch_the_next_batch(ssh_lab, make_des
         os.waitpid(worker.pid, os.WUNTRACED)
         try:
             desk.finish(old)
-            (host,) = desk.hosts(desk.start(pool="lab"))
-            host.launch(Job("test", "sleep 600"))
+            (control,) = desk.controls(desk.start(pool="lab"))
+            control.launch(Job("test", "sleep 600"))
         finally:
             worker.send_signal(signal.SIGCONT)
         assert worker.stdout.read() == "fenced\n" * 3
-    assert (host.status("test").state, desk.states("lab")) == ("running", ["busy"])
+    assert (control.status("test").state, desk.states("lab")) == ("running", ["busy"])

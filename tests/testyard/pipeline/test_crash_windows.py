@@ -9,8 +9,8 @@ from fsspec.implementations.local import LocalFileSystem
 from fsspec.implementations.memory import MemoryFileSystem
 from sqlalchemy.exc import TimeoutError as NoConnectionFree
 
+from machine_pool.control import MachineControl
 from machine_pool.errors import Unreachable
-from machine_pool.hosts import Host
 from tests.support import sshd
 from tests.support.suites import GREEN, RED, reporting, write_suite
 from tests.support.waiting import wait_for
@@ -25,7 +25,7 @@ from testyard.machines.reserving import admit
 from testyard.pipeline import collect, duties, launch
 from testyard.pipeline.advance import STEPS, Advancer, advance
 from testyard.pipeline.lease import LeaseLost, leased
-from testyard.pipeline.running import crew_of
+from testyard.pipeline.running import machines_of
 from testyard_base.errors import NotFound
 
 ssh_lab = sshd.ssh_lab
@@ -82,13 +82,13 @@ def test_a_host_that_stays_away_after_a_red_run_is_blamed(ssh_lab, make_yard):
 def test_a_lost_connection_does_not_lose_the_report_of_a_run_that_hung(yard, monkeypatch):
     batch_id = start(yard, command=f"{GREEN}; sleep 600", timeout="3s")
     reach(yard, batch_id, Step.COLLECT)
-    fetch = Host.fetch
+    fetch = MachineControl.fetch
 
     def fail_once(*_):
-        monkeypatch.setattr(Host, "fetch", fetch)
+        monkeypatch.setattr(MachineControl, "fetch", fetch)
         raise Unreachable("the connection was lost")
 
-    monkeypatch.setattr(Host, "fetch", fail_once)
+    monkeypatch.setattr(MachineControl, "fetch", fail_once)
     batch = reach(yard, batch_id)
     assert (batch.outcome, batch.counts["passed"]) == ("timed_out", 1)
 
@@ -100,7 +100,7 @@ def test_a_worker_that_wakes_late_cannot_replace_a_red_report_with_a_reruns(yard
     with leased(yard, batch_id) as paused:
         wait_for(lambda: lapse(yard) or advance(yard, batch_id, Step.COLLECT).step is Step.COLLECT)
         with pytest.raises(LeaseLost):
-            collect.keep_reports(crew_of(paused), "test")
+            collect.keep_reports(machines_of(paused), "test")
     assert reach(yard, batch_id).outcome == "failed"
 
 
@@ -112,8 +112,8 @@ def test_a_worker_that_wakes_late_does_not_unpack_the_build_over_running_tests(y
     with leased(yard, batch_id) as paused:
         wait_for(lambda: lapse(yard) or advance(yard, batch_id, Step.COLLECT).step is Step.COLLECT)
         with pytest.raises(LeaseLost):
-            launch.launch(crew := crew_of(paused))
-    assert Path(crew.driver.host.workdir, "state").read_text() == "changed\n"
+            launch.launch(machines := machines_of(paused))
+    assert Path(machines.driver.control.workdir, "state").read_text() == "changed\n"
 
 
 def test_workers_leave_alone_a_batch_that_one_of_them_has_just_looked_at(make_yard, monkeypatch):

@@ -68,7 +68,7 @@ class Ran(NamedTuple):
     timed_out: bool
 
 
-class Host:
+class MachineControl:
     """Every call is bounded in time, and raises `Unreachable` or `Fenced` when it cannot be done.
 
     `sandbox` is given for machines that share this host; elsewhere the machine itself is the boundary.
