@@ -9,10 +9,15 @@ Its sign-in page has a button for each user, named after them. `id_token` signs 
 from contextlib import ExitStack
 
 import httpx
+from authlib.oauth2 import OAuth2Request
 from oidc_provider_mock import User, run_server_in_thread
 
 CLIENT_ID = "testyard"
 CLIENT_SECRET = "client-secret"
+
+# The provider (0.4.8) still reads these two from the request, and Authlib 1.10 has them only on its payload.
+OAuth2Request.redirect_uri = property(lambda request: request.payload.redirect_uri)
+OAuth2Request.data = property(lambda request: request.payload.data)
 
 
 class Provider(ExitStack):
