@@ -16,9 +16,9 @@ from testyard.core import audit
 from testyard.core.actor import SYSTEM
 from testyard.core.store import clock
 from testyard.core.yard import Yard
+from testyard.forges.tables import merge_requests
 from testyard.installation import all_metadata
 from testyard.machines.overview import list_machines
-from testyard.merge_requests.tables import merge_requests
 from testyard.outbox.events import EventState, Key, publish
 from testyard.outbox.tables import outbox_events
 from testyard.selection.tables import selection_checks

@@ -43,7 +43,9 @@ def all_metadata() -> list[MetaData]:
     import testyard.bisection.tables
     import testyard.code_tasks.tables
     import testyard.core.store.tables
-    import testyard.merge_requests.tables
+    import testyard.diagnoses.tables
+    import testyard.forges.tables
+    import testyard.knowledge.tables
     import testyard.outbox.tables
     import testyard.selection.tables
     import testyard.triage.tables

@@ -45,12 +45,12 @@ from testyard.batches.cancel import cancel_batch
 from testyard.batches.files import File, get_file, list_files
 from testyard.batches.live import live_output
 from testyard.batches.queries import batch_history, get_batch
+from testyard.batches.queue import list_queue
 from testyard.batches.rerun import rerun_batch
 from testyard.batches.states import State
 from testyard.core import airflow_api
 from testyard.core.actor import Actor
 from testyard.core.paging import MAX_LIMIT
-from testyard.machines.overview import list_queue
 from testyard.triage.details import list_batch_clusters
 from testyard.triage.results import list_results
 

@@ -29,6 +29,7 @@ from streamlit_app.components.timeline import show_timeline
 from streamlit_app.components.trail import who_did_what
 from streamlit_app.components.words import count, duration, sentence, when
 from streamlit_app.session import call, linked, may
+from testyard.batches.queue import list_queue
 from testyard.core.actor import EVERY_PROJECT, Role
 from testyard.machines.maintenance import drain_machine, return_machine
 from testyard.machines.overview import (
@@ -37,7 +38,6 @@ from testyard.machines.overview import (
     get_machine,
     list_machines,
     list_pools,
-    list_queue,
     machine_timeline,
 )
 from testyard.machines.preserving import get_hold, list_holds

@@ -16,11 +16,11 @@ from testyard.batches.states import Outcome, Step
 from testyard.batches.tables import batches
 from testyard.code_tasks.changes import get_change
 from testyard.core.actor import SYSTEM
+from testyard.forges.tables import merge_requests
 from testyard.knowledge.references import knowledge_folder
 from testyard.machines.overview import get_machine
 from testyard.machines.preserving import get_hold
 from testyard.merge_requests.review import list_merge_requests, show_merge_request
-from testyard.merge_requests.tables import merge_requests
 from testyard.notifications.notices import Notice
 from testyard.outbox.events import Key, publish
 from testyard.outbox.review import list_events

@@ -19,9 +19,9 @@ from testyard.code_tasks.tables import patches
 from testyard.core.actor import SYSTEM, Actor, Role
 from testyard.evaluation.planning import Plan, plan_run
 from testyard.evaluation.running import Driver
+from testyard.forges.tables import merge_requests
 from testyard.machines.overview import list_pools
 from testyard.machines.preserving import hold_batch
-from testyard.merge_requests.tables import merge_requests
 from testyard.outbox.events import Key, publish
 from testyard.outbox.tables import outbox_events
 from testyard.pipeline.advance import advance

@@ -3,7 +3,6 @@
 from sqlalchemy import (
     JSON,
     BigInteger,
-    Boolean,
     Column,
     Double,
     ForeignKey,
@@ -121,14 +120,4 @@ agent_requests = table(
     Column("name", Word, nullable=False),
     Column("arguments", JSON, nullable=False),
     Column("answer", JSON(none_as_null=True)),
-)
-
-# What became of each cluster that a batch met, when a model is configured.
-diagnosis_links = table(
-    "diagnosis_links",
-    Column("batch_id", Id, primary_key=True),
-    Column("cluster_id", Id, primary_key=True),
-    Column("task_id", Id),  # no foreign key, whose check would wait for the lock of a task that is ending
-    Column("started", Boolean, nullable=False),  # by this batch, whose machines then wait for it
-    Column("note", Text, nullable=False),
 )

@@ -23,7 +23,7 @@ BINDINGS = [
     # Machines
     get("/pools", "machines.overview.list_pools"),
     get("/pools/{pool}/timeline", "machines.overview.machine_timeline"),
-    get("/queue", "machines.overview.list_queue"),
+    get("/queue", "batches.queue.list_queue"),
     get("/machines", "machines.overview.list_machines"),
     post("/machines/import", "machines.maintenance.import_machines"),
     get("/machines/{name}", "machines.overview.get_machine"),

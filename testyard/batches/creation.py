@@ -23,13 +23,10 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
-def add_test_list(conn: Connection, suite: Suite, requested: list[str] | None, shards: int) -> int | None:
+def add_test_list(conn: Connection, requested: list[str] | None, shards: int) -> int | None:
     if requested is None and shards == 1:
         return None
-    from testyard.triage.history import past_durations
-
-    durations = past_durations(conn, suite.project, suite.name) if shards > 1 else {}
-    return conn.execute(test_lists.insert(), {"requested": requested, "durations": durations}).lastrowid
+    return conn.execute(test_lists.insert(), {"requested": requested, "durations": None}).lastrowid
 
 
 def add_batches(

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, RowMapping, select
 
 from testyard.batches.batch import Batch, load_batch, select_batches
 from testyard.batches.states import Origin, Outcome, State
-from testyard.batches.tables import batches, submissions
+from testyard.batches.tables import batches, submissions, test_lists
 from testyard.core import audit
 from testyard.core.actor import EVERY_PROJECT, Actor, Role
 from testyard.core.paging import Page, page
@@ -154,3 +154,8 @@ def _sum_up(row: RowMapping, members: list[Batch]) -> SubmissionResult:
     return SubmissionResult(
         **copied, origin=Origin(row["origin"]), batches=members, ended=ended, outcome=outcome, counts=counts
     )
+
+
+def requested_in(conn: Connection, list_id: int | None) -> list[str] | None:
+    """The runner's ids in a test list. None for the whole suite."""
+    return conn.scalar(select(test_lists.c.requested).where(test_lists.c.id == list_id))

@@ -20,8 +20,8 @@ from testyard.core.secrets import reveal
 from testyard.core.store import clock
 from testyard.core.yaml_files import explained
 from testyard.core.yard import Yard
+from testyard.forges.approvals import is_approved
 from testyard.git import repositories
-from testyard.merge_requests.tables import merge_requests
 from testyard.suites.files import configured_plans, configured_suites, suite_for
 from testyard.suites.plan import Plan
 from testyard.suites.suite import Suite
@@ -91,9 +91,8 @@ def _vetted(yard: Yard, actor: Actor, request: Submission, order: Order) -> Orde
         return order
     if repositories.is_published(yard, repository, commit):
         return order
-    approval = select(merge_requests.c.id).filter_by(project=project, approved_commit=commit)
     with yard.store.read() as conn:
-        if not (vouched or conn.scalar(approval)):
+        if not (vouched or is_approved(conn, project, commit)):
             raise Forbidden(
                 f"commit {commit} is on no branch or tag of {repository}, so it may be a fork's; "
                 "a maintainer must approve it, or submit it by its whole hash"
@@ -220,7 +219,7 @@ def _write(conn: Connection, order: Order, submission_id: int, actor: Actor, adv
         "driver": advanced_by,
         "driven_at": now,
     }
-    test_list = add_test_list(conn, suite, request.tests, shards)
+    test_list = add_test_list(conn, request.tests, shards)
     for cell in order.cells:
         add_batches(conn, suite, cell, shards, test_list, common)
 

@@ -83,7 +83,7 @@ test_lists = table(
     "test_lists",
     id_column(),
     Column("requested", JSON),  # the runner's ids; null for the whole suite
-    Column("durations", JSON, nullable=False),
+    Column("durations", JSON, nullable=False),  # JSON null until the first shard starts
 )
 
 artifacts = table(

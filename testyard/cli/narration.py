@@ -9,10 +9,11 @@ from typing import Any
 from machine_pool.states import OUT_OF_SERVICE, MachineState
 from testyard.batches.batch import Batch
 from testyard.batches.queries import SubmissionResult, get_submission, list_batches
+from testyard.batches.queue import list_queue
 from testyard.batches.states import Outcome, State, Step
 from testyard.cli.output import note, print_json, say, when
 from testyard.core.paging import MAX_LIMIT
-from testyard.machines.overview import list_pools, list_queue
+from testyard.machines.overview import list_pools
 from testyard.triage.clusters import Source
 from testyard.triage.submission_causes import Cause, submission_causes
 

@@ -58,7 +58,7 @@ def queue(
     as_json: AsJson = False,
 ) -> None:
     """Show the waiting batches: why each waits, and when it should start."""
-    from testyard.machines.overview import list_queue
+    from testyard.batches.queue import list_queue
 
     waiting = session.call(list_queue, pool, limit)
     if as_json:

@@ -1,4 +1,4 @@
-"""What a code task adds to a task, and references to chosen knowledge."""
+"""What a code task adds to a task."""
 
 from sqlalchemy import JSON, Boolean, Column, ForeignKey, Index, Integer, Text
 
@@ -35,13 +35,4 @@ patches = table(
     Column("suite_after", Id),
     Column("approved_by", Name),  # who let this commit have the suite's secrets
     Column("created_at", Time, nullable=False),
-)
-
-knowledge_references = table(
-    "knowledge_references",
-    Column("token_hash", Word, primary_key=True),
-    Column("project", Name, nullable=False),
-    Column("owner", Name, nullable=False),
-    Column("text", LongText, nullable=False),
-    Column("expires_at", Time, nullable=False, index=True),
 )

@@ -5,12 +5,13 @@ from sqlalchemy import Connection, select
 from diagnosis_agent.diagnose.outcome import standing
 from testyard.agent_tasks.creation import create_task
 from testyard.agent_tasks.states import UNFINISHED
-from testyard.agent_tasks.tables import diagnosis_links, tasks
+from testyard.agent_tasks.tables import tasks
 from testyard.batches.batch import Batch
 from testyard.core.actor import SYSTEM
 from testyard.core.yard import Yard
 from testyard.diagnoses.budget import budget_left
 from testyard.diagnoses.snapshots import diagnosis_task
+from testyard.diagnoses.tables import diagnosis_links
 from testyard.triage.clusters import Cluster, Source, load_cluster, take_turn
 from testyard.triage.diagnoses import record_by_rules, standing_diagnosis
 from testyard.triage.history import BatchCluster, batch_clusters

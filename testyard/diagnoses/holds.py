@@ -2,10 +2,10 @@
 
 from sqlalchemy import Connection, exists, select
 
-from testyard.agent_tasks.tables import diagnosis_links
 from testyard.batches.states import AdvancedBy, Origin
 from testyard.batches.tables import batches
 from testyard.core.yard import Yard
+from testyard.diagnoses.tables import diagnosis_links
 from testyard.machines import reserving
 from testyard.triage.tables import clusters, diagnoses
 

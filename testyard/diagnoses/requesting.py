@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, select
 
 from testyard.agent_tasks.states import UNFINISHED
-from testyard.agent_tasks.tables import diagnosis_links, tasks
+from testyard.agent_tasks.tables import tasks
 from testyard.batches.batch import load_batch
 from testyard.batches.states import Origin
 from testyard.core.actor import Actor, Role
 from testyard.core.yard import Yard
 from testyard.diagnoses.holds import hold_by_rules
+from testyard.diagnoses.tables import diagnosis_links
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from urllib.parse import quote
 from sqlalchemy import Connection, select
 
 from testyard.access.hashing import hashed
-from testyard.code_tasks.tables import knowledge_references as references
 from testyard.core.actor import Actor, Role
 from testyard.core.store import clock
 from testyard.core.yard import Yard
+from testyard.knowledge.tables import knowledge_references as references
 from testyard_base.errors import BadInput
 
 if TYPE_CHECKING:

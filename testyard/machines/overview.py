@@ -1,4 +1,4 @@
-"""Pools, machines and queues, as people see them."""
+"""Pools and machines, as people see them."""
 
 import math
 from collections import Counter
@@ -7,17 +7,13 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, func, select
 
 from machine_pool import machines, reservations, scheduling, timeline
-from machine_pool.admission import Reason
 from machine_pool.machines import Machine
 from machine_pool.pools import Pool
 from machine_pool.states import OUT_OF_SERVICE, OWNED, MachineState, ReservationState
 from machine_pool.timeline import Span
-from testyard.batches.tables import batches
 from testyard.core.actor import Actor
-from testyard.core.paging import MAX_LIMIT
 from testyard.core.store import clock
 from testyard.core.yard import Yard
-from testyard.machines import reserving
 from testyard.machines.pools import all_pools, check_pool
 from testyard_base.errors import BadInput
 
@@ -58,22 +54,6 @@ class PoolView:
     """How many are in each state."""
     waiting: int
     usage: list[Usage]
-
-
-@dataclass(frozen=True)
-class Waiting:
-    batch_id: int
-    title: str
-    pool: str
-    project: str
-    machines: int
-    priority: int
-    first_wait: float
-    reason: Reason
-    message: str
-    behind: list[int]
-    expected_start: float | None
-    promised_start: float | None
 
 
 def view_of(machine: Machine) -> MachineView:
@@ -142,41 +122,6 @@ def get_machine(yard: Yard, actor: Actor, name: str) -> MachineView:
     all_pools(yard)
     with yard.store.read() as conn:
         return view_of(machines.get(conn, name))
-
-
-def list_queue(yard: Yard, actor: Actor, pool: str | None = None, limit: int = 200) -> list[Waiting]:
-    """The batches that have waited longest: why, behind what, and until when."""
-    if not 1 <= limit <= MAX_LIMIT:
-        raise BadInput(f"limit: should be from 1 to {MAX_LIMIT}, not {limit}")
-    names = [each.name for each in chosen_pools(yard, pool)]
-    query = (
-        select(reservations.table, batches.c.title)
-        .outerjoin(batches, batches.c.id == _queue.id)
-        .where(_queue.pool.in_(names), _queue.state == ReservationState.WAITING, actor.sees(_queue.project))
-    )
-    with yard.store.read() as conn:
-        rows = conn.execute(query.order_by(_queue.first_wait, _queue.id).limit(limit)).all()
-    waits = {
-        id: wait for name in {row.pool for row in rows} for id, wait in reserving.waits(yard, name).items()
-    }
-    return [
-        Waiting(
-            batch_id=row.id,
-            title=row.title or "",
-            pool=row.pool,
-            project=row.project,
-            machines=sum(need["count"] for need in row.needs),
-            priority=row.priority,
-            first_wait=row.first_wait,
-            reason=wait.reason,
-            message=wait.message + (f" (its last try failed: {row.note})" if row.note else ""),
-            behind=[int(owner) for owner in wait.behind if owner.isdigit()],
-            expected_start=wait.expected_start,
-            promised_start=wait.promised_start,
-        )
-        for row in rows
-        if (wait := waits.get(row.id))
-    ]
 
 
 def machine_timeline(

@@ -6,8 +6,8 @@ from testyard.batches.states import ENDED
 from testyard.batches.tables import batches
 from testyard.core.duty import Duty
 from testyard.core.yard import Yard
+from testyard.forges.tables import merge_requests
 from testyard.merge_requests.record import Stage, nudge
-from testyard.merge_requests.tables import merge_requests
 
 
 def report_ended(yard: Yard) -> None:

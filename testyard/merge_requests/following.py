@@ -19,11 +19,11 @@ from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard
 from testyard.forges.connect import connect
 from testyard.forges.forge import CheckState, Forge, ForgeError, MergeRequest, RequestState
+from testyard.forges.tables import merge_requests
 from testyard.git import repositories
 from testyard.merge_requests.comment import APPROVE, render
 from testyard.merge_requests.receiving import suites_of
 from testyard.merge_requests.record import Stage, SuiteChoice, TrackedRequest, load_request, move, start_over
-from testyard.merge_requests.tables import merge_requests
 from testyard.merge_requests.verdict import Blame, Verdict, judge
 from testyard.selection.diffs import diff_between
 from testyard.selection.funnel import Funnel

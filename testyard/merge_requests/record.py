@@ -11,7 +11,7 @@ from testyard.batches.queries import submission_result
 from testyard.core import audit
 from testyard.core.actor import Actor
 from testyard.core.store import clock
-from testyard.merge_requests.tables import merge_requests
+from testyard.forges.tables import merge_requests
 from testyard.outbox.events import Key, publish
 from testyard_base.errors import Conflict, NotFound
 

@@ -5,8 +5,8 @@ from sqlalchemy import Connection, select
 from testyard.core.actor import Actor, Role
 from testyard.core.paging import Page, page
 from testyard.core.yard import Yard
+from testyard.forges.tables import merge_requests
 from testyard.merge_requests.record import Stage, TrackedRequest, load_request, move, nudge, start_over
-from testyard.merge_requests.tables import merge_requests
 from testyard_base.errors import Conflict
 
 

@@ -5,10 +5,12 @@ from pathlib import Path
 from sqlalchemy import select
 
 from machine_pool.control import JobState
+from testyard.batches.queries import requested_in
 from testyard.batches.tables import test_lists
 from testyard.pipeline.assignments import BatchMachines
 from testyard.pipeline.lease import Lease
 from testyard.suites import pytest_plugin
+from testyard.triage.history import past_durations
 
 # Pytest finds a plugin by its entry point. A command that replaces PYTHONPATH loses it and still runs.
 _PLUGIN: dict[str, bytes | Path] = {
@@ -19,9 +21,15 @@ _PLUGIN: dict[str, bytes | Path] = {
 
 
 def load(lease: Lease, list_id: int) -> tuple[list[str] | None, dict[str, float]]:
-    with lease.yard.store.read() as conn:
-        row = conn.execute(select(test_lists).where(test_lists.c.id == list_id)).one()
-    return row.requested, row.durations
+    """The first shard to ask fixes the durations, so that all of them split alike."""
+    this = test_lists.c.id == list_id
+    with lease.yard.store.write() as conn:
+        query = select(test_lists.c.requested, test_lists.c.durations).where(this)
+        requested, durations = conn.execute(query.with_for_update()).one()
+        if durations is None:
+            durations = past_durations(conn, lease.batch.project, lease.batch.suite)
+            conn.execute(test_lists.update().where(this).values(durations=durations))
+    return requested, durations
 
 
 def keep(lease: Lease, tests: list[str]) -> None:
@@ -34,7 +42,8 @@ def keep(lease: Lease, tests: list[str]) -> None:
 def tests_of(lease: Lease) -> list[str] | None:
     """None for the whole suite."""
     list_id = lease.progress.get("tests") or lease.row["test_list_id"]
-    return load(lease, list_id)[0] if list_id else None
+    with lease.yard.store.read() as conn:
+        return requested_in(conn, list_id)
 
 
 def hand_over(

@@ -9,6 +9,7 @@ from machine_pool.admission import Need
 from machine_pool.control import Job
 from machine_pool.errors import Fenced
 from tests.support.pool_desk import HOUR, MINUTE, Desk
+from testyard.batches.queue import list_queue
 from testyard.core.actor import SYSTEM
 from testyard.machines import overview, reserving
 from testyard.machines.acquiring import acquire
@@ -168,14 +169,14 @@ def test_a_project_stays_within_its_quota_unless_the_pool_lends(make_desk):
     )
     strict, lending = ([desk.ask(pool=pool) for _ in range(3)] for pool in ("strict", "lending"))
     assert sorted(desk.admit()) == strict[:2] + lending
-    (waiting,) = overview.list_queue(desk.yard, SYSTEM)
+    (waiting,) = list_queue(desk.yard, SYSTEM)
     assert (waiting.batch_id, waiting.reason) == (strict[2], "quota")
 
 
 def test_a_waiting_batch_says_why_behind_what_and_until_when(desk):
     running, waiting = desk.start(3), desk.ask(2)
     desk.admit()
-    (seen,) = overview.list_queue(desk.yard, SYSTEM)
+    (seen,) = list_queue(desk.yard, SYSTEM)
     assert (seen.batch_id, seen.behind) == (waiting, [running])
     assert desk.now < seen.expected_start <= seen.promised_start
 
@@ -190,7 +191,7 @@ def test_nothing_starts_while_the_archive_is_full(make_yard):
     desk = Desk(make_yard(archive={"min_free": "1000PB"}))
     desk.ask()
     assert desk.admit() == []
-    assert "archive" in overview.list_queue(desk.yard, SYSTEM)[0].message
+    assert "archive" in list_queue(desk.yard, SYSTEM)[0].message
 
 
 def test_the_timeline_shows_what_each_machine_did(any_desk):

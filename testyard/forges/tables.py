@@ -1,4 +1,4 @@
-"""Merge requests, each with the run for its latest commit."""
+"""Merge requests, each with the run for its latest commit. `merge_requests` writes them."""
 
 from sqlalchemy import JSON, Boolean, Column, Index, Integer, Text, UniqueConstraint
 
