@@ -21,9 +21,9 @@ from sqlalchemy import func, select
 
 from testyard.core.settings import Settings
 from testyard.core.yard import Yard
+from testyard.deliveries import drain
 from testyard.installation import open_yard
 from testyard.notifications.webhooks import post_event
-from testyard.outbox.delivery import drain
 from testyard.outbox.events import Event, EventState, Key, publish
 from testyard.outbox.tables import outbox_events as events
 

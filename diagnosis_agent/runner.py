@@ -1,13 +1,12 @@
 """The agent's process: it does the job in a run folder and leaves an ending there."""
 
-import importlib
 import logging
 import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from types import ModuleType
 
 from diagnosis_agent import run_folder as files
 from diagnosis_agent.model import Model, ModelError
@@ -22,16 +21,14 @@ HEARTBEAT_SECONDS = 2
 
 
 def perform(job: Job, run: Run) -> Ending:
-    """Each profile is a module `diagnosis_agent.<profile>.profile` with `perform(job, run) -> Ending`."""
     try:
-        ending: Ending = _profile(job).perform(job, run)
+        return _profile(job)(job, run)
     except Ended as ended:
         return Ending(reason=ended.reason, summary=str(ended))
     except ModelError as error:
         return Ending(reason=Reason.NO_MODEL, summary=str(error))
     except AgentError as error:
         return Ending(reason=Reason.REFUSED, summary=str(error))
-    return ending
 
 
 def main(folder: RunFolder, bridge: int) -> None:
@@ -46,16 +43,23 @@ def main(folder: RunFolder, bridge: int) -> None:
     files.replace(folder.ending, ending)
 
 
-def _profile(job: Job) -> ModuleType:
-    return importlib.import_module(f"diagnosis_agent.{job.profile}.profile")
+def _profile(job: Job) -> Callable[[Job, Run], Ending]:
+    match job.profile:
+        case "diagnose":
+            from diagnosis_agent.diagnose.profile import perform
+        case "code":
+            from diagnosis_agent.code.profile import perform
+        case "codemap":
+            from diagnosis_agent.codemap.profile import perform
+    return perform
 
 
 def _without_a_model(job: Job, folder: RunFolder) -> Ending:
-    """A profile that can do part of its work with no model says so with a function of this name."""
-    ending = Ending(reason=Reason.NO_MODEL, summary="TESTYARD_MODEL names no model.")
-    if fallback := getattr(_profile(job), "without_a_model", None):
-        ending = fallback(job, folder)
-    return ending
+    if job.profile != "codemap":
+        return Ending(reason=Reason.NO_MODEL, summary="TESTYARD_MODEL names no model.")
+    from diagnosis_agent.codemap.profile import without_a_model
+
+    return without_a_model(job, folder)
 
 
 def _beat(run: Run, bridge: int) -> None:

@@ -3,14 +3,25 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from sqlalchemy.exc import OperationalError
 
+from testyard.access.idempotency import forget_old_keys
+from testyard.agent_tasks import duties as agent_tasks
+from testyard.bisection import duties as bisection
+from testyard.code_tasks import duties as code_tasks
 from testyard.core.duty import Duty
 from testyard.core.yard import Yard
-from testyard.features import feature_modules
+from testyard.deliveries import dispatch
+from testyard.machines import duties as machines
+from testyard.merge_requests import duties as merge_requests
+from testyard.outbox import duties as outbox
+from testyard.pipeline import duties as pipeline
+from testyard.pipeline.deadlines import warn_of_late_plans
+from testyard.selection.nightly import check_whole_runs
+from testyard.triage import duties as triage
 from testyard_base.errors import YardError
 
 log = logging.getLogger(__name__)
@@ -20,13 +31,24 @@ RETELL_SECONDS = 60
 # Above the longest time limit of anything that a duty waits for, which is git's.
 STUCK_SECONDS = 3600
 
-
-def all_duties() -> list[Duty]:
-    return [duty for module in feature_modules("duties") for duty in module.DUTIES]
+DUTIES = (
+    *agent_tasks.DUTIES,
+    *bisection.DUTIES,
+    *code_tasks.DUTIES,
+    *machines.DUTIES,
+    *merge_requests.DUTIES,
+    *outbox.DUTIES,
+    *pipeline.DUTIES,
+    *triage.DUTIES,
+    Duty("deliver events", 1, dispatch),
+    Duty("forget old idempotency keys", 3600, forget_old_keys),
+    Duty("measure selection", 30, check_whole_runs),
+    Duty("warn of late plans", 60, warn_of_late_plans),
+)
 
 
 @contextmanager
-def working(yard: Yard, duties: list[Duty] | None = None) -> Iterator[Callable[[], list[str]]]:
+def working(yard: Yard, duties: Sequence[Duty] = DUTIES) -> Iterator[Callable[[], list[str]]]:
     """Runs the duties while the block does, and gives a function that names those that are stuck.
 
     Work cut short at the end is picked up when its lease lapses.
@@ -35,7 +57,7 @@ def working(yard: Yard, duties: list[Duty] | None = None) -> Iterator[Callable[[
     began: dict[str, float] = {}  # of the duties that are running now
     threads = [
         threading.Thread(target=_repeat, args=(yard, duty, stop, began), name=duty.name, daemon=True)
-        for duty in (all_duties() if duties is None else duties)
+        for duty in duties
     ]
     for thread in threads:
         thread.start()

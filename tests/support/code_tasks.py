@@ -4,7 +4,7 @@ from tests.support.model_server import call
 from testyard.agent_tasks.local import run_here
 from testyard.agent_tasks.queries import get_task, list_traces
 from testyard.core.actor import SYSTEM
-from testyard.outbox.delivery import drain
+from testyard.deliveries import drain
 
 FILES = {
     "calc.py": "def add(a, b):\n    return a - b\n",

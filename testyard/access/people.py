@@ -8,8 +8,7 @@ from sqlalchemy import select
 from testyard.access.errors import NotSignedIn
 from testyard.access.hashing import hashed
 from testyard.access.tables import people
-from testyard.batches.airflow_actor import SERVICE_PREFIX
-from testyard.core.actor import SYSTEM, Actor, Role
+from testyard.core.actor import SERVICE_PREFIX, SYSTEM, Actor, Role
 from testyard.core.sections.access import OidcSettings
 from testyard.core.store.inserts import insert_if_new
 from testyard.core.store.schema import NAME_LENGTH

@@ -8,9 +8,8 @@ from sqlalchemy import ColumnElement, Connection, select, true
 
 from testyard.access.hashing import hashed
 from testyard.access.tables import tokens
-from testyard.batches.airflow_actor import AIRFLOW, SERVICE_PREFIX
 from testyard.core import audit
-from testyard.core.actor import Actor, Role
+from testyard.core.actor import AIRFLOW, SERVICE_PREFIX, Actor, Role
 from testyard.core.store import clock
 from testyard.core.store.inserts import insert_if_new
 from testyard.core.store.schema import NAME_LENGTH

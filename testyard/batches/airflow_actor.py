@@ -1,11 +1,8 @@
-"""Identities that are programs."""
+"""The identity of Airflow's runs."""
 
-from testyard.core.actor import Actor, Role
+from testyard.core.actor import AIRFLOW, SERVICE_PREFIX, Actor, Role
 from testyard.core.settings import Settings
 from testyard.suites.files import configured_suites
-
-SERVICE_PREFIX = "service:"
-AIRFLOW = "airflow"
 
 
 def airflow_actor(settings: Settings) -> Actor:

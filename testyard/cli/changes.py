@@ -213,7 +213,7 @@ def _follow(bisection: Bisection) -> Bisection:
                 note(f"{run.commit:.10} {run.result} (batch {run.batch_id})")
             told = len(bisection.runs)
     if not session.is_remote():
-        from testyard.outbox.delivery import drain
+        from testyard.deliveries import drain
 
         drain(session.local_yard())
     return bisection

@@ -14,7 +14,7 @@ from testyard.cli import session
 from testyard.cli.output import note
 from testyard.code_tasks.changes import get_change
 from testyard.code_tasks.stages import UNDER_WAY, Stage
-from testyard.outbox.delivery import drain
+from testyard.deliveries import drain
 from testyard_base.errors import Conflict
 
 POLL_SECONDS = 0.2

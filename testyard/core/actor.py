@@ -10,6 +10,8 @@ from sqlalchemy import ColumnElement, true
 from testyard_base.errors import Forbidden
 
 EVERY_PROJECT = "*"
+SERVICE_PREFIX = "service:"  # of the names of programs
+AIRFLOW = "airflow"
 
 
 class Role(StrEnum):

@@ -112,3 +112,12 @@ class Section(BaseModel):
             is_choice = isinstance(value, str) and _folded(value) in _choices(known[key].annotation)
             matched[key] = _folded(value) if is_choice else value
         return {key: value for key, value in matched.items() if value is not None}
+
+
+def _check_secret(reference: str) -> str:
+    if not reference.startswith(("env:", "file:")):
+        raise ValueError("a secret is named, never written out; use env:VARIABLE or file:PATH")
+    return reference
+
+
+SecretReference = Annotated[str, AfterValidator(_check_secret)]

@@ -4,23 +4,9 @@ import os
 import secrets
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import TYPE_CHECKING, Annotated
 
-from pydantic import AfterValidator
-
+from testyard.core.settings import Settings
 from testyard_base.errors import BadInput
-
-if TYPE_CHECKING:
-    from testyard.core.settings import Settings
-
-
-def _check(reference: str) -> str:
-    if not reference.startswith(("env:", "file:")):
-        raise ValueError("a secret is named, never written out; use env:VARIABLE or file:PATH")
-    return reference
-
-
-SecretReference = Annotated[str, AfterValidator(_check)]
 
 
 def reveal(settings: Settings, reference: str) -> str:

@@ -9,8 +9,7 @@ from platformdirs import user_data_path
 from pydantic import AfterValidator, ByteSize, Field
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
-from testyard.core.fields import Duration, Section, Strings
-from testyard.core.secrets import SecretReference
+from testyard.core.fields import Duration, SecretReference, Section, Strings
 from testyard.core.sections.access import AccessSettings
 from testyard.core.sections.agent import AgentSettings
 from testyard.core.sections.code import CodeSettings

@@ -1,4 +1,4 @@
-"""A way to deliver events. A feature lists its own as `CHANNELS` in its `channels.py`."""
+"""A way to deliver events. `testyard.deliveries` lists them by name."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,6 @@ class Channel:
     transaction and may be called again with the same events. Any exception is a failure, to be retried.
     """
 
-    name: str
     deliver: Callable[[Yard, str, Sequence[Event]], None]
     together: bool = False
 

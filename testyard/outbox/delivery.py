@@ -3,14 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
 
 from sqlalchemy.exc import DBAPIError
 
 from testyard.core.yard import Yard
-from testyard.features import feature_modules
+from testyard.forges.forge import ForgeError
 from testyard.outbox.channel import Channel, DeliveryFailed
 from testyard.outbox.claims import Claim, ClaimLost, claim_due
 from testyard.outbox.events import Event
@@ -26,10 +25,9 @@ EVENTS_TOGETHER = 10_000
 ACKNOWLEDGE_SECONDS = 1
 
 
-def dispatch(yard: Yard) -> list[threading.Thread]:
-    """Starts delivering what is due, and does not wait."""
+def start_deliveries(yard: Yard, channel_named: Callable[[str], Channel | None]) -> list[threading.Thread]:
     threads = [
-        threading.Thread(target=_serve, args=(claim,), name=f"outbox {claim.destination}", daemon=True)
+        threading.Thread(target=_serve, args=(claim, channel_named), name=claim.destination, daemon=True)
         for claim in claim_due(yard, DESTINATIONS_AT_A_TIME)
     ]
     for thread in threads:
@@ -37,19 +35,12 @@ def dispatch(yard: Yard) -> list[threading.Thread]:
     return threads
 
 
-def drain(yard: Yard) -> None:
-    """Returns when nothing is due but what rests after a failure or is in another consumer's hands."""
-    while threads := dispatch(yard):
-        for thread in threads:
-            thread.join()
-
-
-def _serve(claim: Claim) -> None:
+def _serve(claim: Claim, channel_named: Callable[[str], Channel | None]) -> None:
     name, _, address = claim.destination.partition(":")
     done = threading.Event()
     threading.Thread(target=_keep, args=(claim, done), daemon=True).start()
     try:
-        channel = _channels().get(name) or Channel(name, _unknown_channel)
+        channel = channel_named(name) or Channel(_unknown_channel)
         while due := claim.due_events(EVENTS_TOGETHER if channel.together else EVENTS_AT_A_TIME):
             messages = [due] if channel.together else [[event] for event in due]
             if not _deliver_some(claim, channel, address, messages):
@@ -90,15 +81,12 @@ def _deliver_some(claim: Claim, channel: Channel, address: str, messages: list[l
 
 
 def _explain(destination: str, error: Exception) -> DeliveryFailed:
+    if isinstance(error, ForgeError):
+        error = DeliveryFailed(str(error), retry_after=error.retry_after)
     expected = isinstance(error, DeliveryFailed | YardError)
     reason = Masker().mask(str(error) if expected else f"{type(error).__name__}: {error}")
     log.warning("delivery to %s failed: %s", destination, reason)
     return error if isinstance(error, DeliveryFailed) else DeliveryFailed(reason)
-
-
-@cache
-def _channels() -> dict[str, Channel]:
-    return {channel.name: channel for module in feature_modules("channels") for channel in module.CHANNELS}
 
 
 def _unknown_channel(yard: Yard, address: str, events: Sequence[Event]) -> None:

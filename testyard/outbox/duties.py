@@ -4,7 +4,6 @@ from sqlalchemy import select
 
 from testyard.core.duty import Duty
 from testyard.core.yard import Yard
-from testyard.outbox.delivery import dispatch
 from testyard.outbox.events import EventState
 from testyard.outbox.tables import outbox_claims, outbox_events
 
@@ -25,4 +24,4 @@ def forget_delivered(yard: Yard) -> None:
             conn.execute(outbox_events.delete().where(outbox_events.c.id.in_(expired)))
 
 
-DUTIES = [Duty("deliver events", 1, dispatch), Duty("forget delivered events", 600, forget_delivered)]
+DUTIES = [Duty("forget delivered events", 600, forget_delivered)]

@@ -81,6 +81,6 @@ class Foreground:
 
     def _deliver_news(self) -> None:
         if self.yard.settings.notifications.model_fields_set:
-            from testyard.outbox.delivery import drain
+            from testyard.deliveries import drain
 
             drain(self.yard)

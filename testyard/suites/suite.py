@@ -8,8 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, field_validator, model_validator
 
-from testyard.core.fields import Duration, GitAddress, Section, Strings, composed, matching
-from testyard.core.secrets import SecretReference
+from testyard.core.fields import Duration, GitAddress, SecretReference, Section, Strings, composed, matching
 from testyard.suites.runner_ids import check_pattern
 
 MAX_BATCHES = 1000

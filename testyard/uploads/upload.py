@@ -10,13 +10,12 @@ from pydantic import AfterValidator, BaseModel, Field, model_validator
 from sqlalchemy import select
 
 from failure_analysis.reports.reading import Reports, read_reports
-from testyard.batches.airflow_actor import SERVICE_PREFIX
 from testyard.batches.batch import Batch
 from testyard.batches.creation import digest
 from testyard.batches.states import AdvancedBy, Origin, Outcome, State, Step
 from testyard.batches.tables import artifacts, batches, submissions
 from testyard.core import audit
-from testyard.core.actor import Actor, Role
+from testyard.core.actor import SERVICE_PREFIX, Actor, Role
 from testyard.core.store import clock
 from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard

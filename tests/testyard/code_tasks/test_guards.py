@@ -16,7 +16,7 @@ from testyard.agent_tasks.local import run_here
 from testyard.code_tasks.changes import get_change
 from testyard.code_tasks.checks import Budget
 from testyard.core.actor import SYSTEM
-from testyard.outbox.delivery import drain
+from testyard.deliveries import drain
 from testyard_base.errors import BadInput
 
 pytestmark = pytest.mark.code_task

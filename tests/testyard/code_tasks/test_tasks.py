@@ -15,8 +15,8 @@ from testyard.code_tasks.changes import export_patch, get_change
 from testyard.code_tasks.checks import Budget
 from testyard.code_tasks.publishing import advance
 from testyard.core.actor import SYSTEM, Actor, Role
+from testyard.deliveries import drain
 from testyard.knowledge.references import find_knowledge, knowledge_folder
-from testyard.outbox.delivery import drain
 from testyard_base.errors import BadInput, Conflict, Forbidden
 
 pytestmark = pytest.mark.code_task

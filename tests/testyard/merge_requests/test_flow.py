@@ -12,9 +12,9 @@ from testyard.batches.states import Origin
 from testyard.batches.submit import Submission, submit
 from testyard.batches.tables import batches
 from testyard.core.actor import SYSTEM, Actor, Role
+from testyard.deliveries import drain
 from testyard.merge_requests.receiving import receive
 from testyard.merge_requests.review import approve_commit, list_merge_requests, retest_merge_request
-from testyard.outbox.delivery import drain
 from testyard.outbox.tables import outbox_events
 from testyard.selection.importing import ListedTest, import_tests
 from testyard.selection.tables import breakages

@@ -8,8 +8,8 @@ from requests.adapters import HTTPAdapter
 
 from tests.support.outbox import stored_events
 from tests.support.receivers import HttpReceiver
+from testyard.deliveries import drain
 from testyard.notifications.notices import Notice, alert
-from testyard.outbox.delivery import drain
 from testyard.outbox.events import Key
 
 TOKEN = "abcdef0123456789abcdef01"

@@ -6,8 +6,8 @@ import pytest
 from tests.support.outbox import let_time_pass, stored_events
 from tests.support.receivers import HttpReceiver, MailReceiver
 from testyard.core.sections.notifications import NotificationSettings
+from testyard.deliveries import drain
 from testyard.notifications.notices import Notice, add_to_digests, alert, announce, next_digest, owner_of
-from testyard.outbox.delivery import drain
 from testyard.outbox.events import Key
 from testyard_base.errors import BadInput
 

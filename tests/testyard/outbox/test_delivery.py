@@ -9,8 +9,8 @@ from tests.support.outbox import let_time_pass, stored_events
 from tests.support.receivers import HttpReceiver
 from tests.support.waiting import wait_for
 from testyard.core.actor import SYSTEM
+from testyard.deliveries import dispatch, drain
 from testyard.outbox.claims import ClaimLost, claim_due
-from testyard.outbox.delivery import dispatch, drain
 from testyard.outbox.duties import forget_delivered
 from testyard.outbox.events import Key, publish
 from testyard.outbox.review import list_events, replay_event

@@ -8,15 +8,15 @@ import pytest
 
 from tests.support.outbox import let_time_pass, stored_events
 from tests.support.receivers import HttpReceiver, MailReceiver
+from testyard.deliveries import drain
 from testyard.notifications.notices import Notice, alert
-from testyard.outbox.delivery import drain
 from testyard.outbox.events import Key
 
 # Dies just before the nth commit, or just after it, when the next transaction begins.
 CONSUMER = """
 import os, signal, sys
 from sqlalchemy import event
-from testyard.outbox.delivery import drain
+from testyard.deliveries import drain
 from testyard.installation import open_yard
 
 yard, when, nth = open_yard(), sys.argv[1], int(sys.argv[2])

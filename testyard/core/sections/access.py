@@ -5,8 +5,7 @@ from typing import Self
 from pydantic import Field, field_validator, model_validator
 
 from testyard.core.actor import Role
-from testyard.core.fields import Duration, Section, Strings
-from testyard.core.secrets import SecretReference
+from testyard.core.fields import Duration, SecretReference, Section, Strings
 
 
 class Grant(Section):

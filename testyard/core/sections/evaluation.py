@@ -4,8 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from testyard.core.fields import Duration, Section, Strings, as_list
-from testyard.core.secrets import SecretReference
+from testyard.core.fields import Duration, SecretReference, Section, Strings, as_list
 
 
 class Judge(Section):

@@ -6,8 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from testyard.core.fields import Section, Strings
-from testyard.core.secrets import SecretReference
+from testyard.core.fields import SecretReference, Section, Strings
 
 
 class ForgeSettings(Section):

@@ -6,8 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AnyHttpUrl, BeforeValidator, Field, model_validator
 
-from testyard.core.fields import Duration, Section, Strings, as_list
-from testyard.core.secrets import SecretReference
+from testyard.core.fields import Duration, SecretReference, Section, Strings, as_list
 
 _MAIL_ADDRESS = re.compile(r"[\w.+'-]{1,64}@[\w.-]{1,190}")
 

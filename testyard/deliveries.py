@@ -1,0 +1,47 @@
+"""Delivery through the outbox's channels. They are slow to import, so only an event loads them."""
+
+import threading
+from collections.abc import Sequence
+
+from testyard.core.yard import Yard
+from testyard.outbox.channel import Channel
+from testyard.outbox.delivery import start_deliveries
+from testyard.outbox.events import Event
+
+
+def dispatch(yard: Yard) -> list[threading.Thread]:
+    """Starts delivering what is due, and does not wait."""
+    return start_deliveries(yard, _channel)
+
+
+def drain(yard: Yard) -> None:
+    """Returns when nothing is due but what rests after a failure or is in another consumer's hands."""
+    while threads := dispatch(yard):
+        for thread in threads:
+            thread.join()
+
+
+def _channel(name: str) -> Channel | None:
+    from testyard.merge_requests import record
+    from testyard.notifications import messages, webhooks
+
+    return {
+        "alert": Channel(messages.send_alert),
+        "digest": Channel(messages.send_digest, together=True),
+        "webhook": Channel(webhooks.post_event),
+        "change": Channel(_publish_change, together=True),
+        record.CHANNEL: Channel(_follow_merge_request, together=True),
+    }.get(name)
+
+
+def _publish_change(yard: Yard, task_id: str, _events: Sequence[Event]) -> None:
+    from testyard.code_tasks.publishing import advance
+
+    advance(yard, int(task_id))
+
+
+def _follow_merge_request(yard: Yard, address: str, _events: Sequence[Event]) -> None:
+    from testyard.merge_requests.following import follow
+
+    forge, _, number = address.rpartition(":")
+    follow(yard, forge, int(number))
