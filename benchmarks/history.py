@@ -16,7 +16,7 @@ from benchmarks.stored_nights import SUITES, fill
 from benchmarks.timing import Clock, Timer, call_timer, cpu_clock, least, page_timer
 from tests.support.api import http_client, new_token, serving
 from tests.support.mysql import MySQL
-from testyard.api.table import BINDINGS
+from testyard.api.table import all_bindings
 from testyard.core.settings import Settings
 from testyard.core.yard import Yard
 from testyard.installation import open_yard
@@ -74,11 +74,11 @@ Filled = list[tuple[Yard, dict[str, object]]]
 def reads(filled: Filled, clock: Clock) -> Iterator[tuple[str, list[Timer]]]:
     plain = [
         binding.path
-        for binding in BINDINGS
+        for binding in all_bindings()
         if binding.method == "GET"
         and filled[0][1].keys() >= set(binding.in_path)
         and not any(field.is_required() for field in binding.model.model_fields.values())
-        and not binding.name.startswith("tasks.c")  # these are about a code task or a codemap
+        and not binding.use_case.__module__.startswith("testyard.code_tasks.c")  # changes and codemaps
     ]
     with ExitStack() as stack:
         clients = [http_client(stack.enter_context(serving(yard)), new_token(yard)) for yard, _ in filled]

@@ -9,12 +9,12 @@ from streamlit_app.components.markup import link, show
 from streamlit_app.components.parts import muted, refusals_shown, section, side_by_side
 from streamlit_app.components.task import started
 from streamlit_app.session import actor, call, yard
-from testyard.agent_tasks.actions import diagnose_again
 from testyard.batches.rerun import rerun_batch
 from testyard.batches.submit import Submitted
 from testyard.bisection.actions import start_bisection
 from testyard.code_tasks.start import propose_fix
 from testyard.core.paging import MAX_LIMIT
+from testyard.diagnoses.actions import diagnose_again
 from testyard.triage import verdicts
 from testyard.triage.clusters import Cluster, Seen
 from testyard.triage.curation import merge_clusters, split_cluster

@@ -8,7 +8,7 @@ from testyard.batches.files import get_file
 from testyard.batches.queries import get_submission
 from testyard.batches.submit import Submission
 from testyard.core.actor import SYSTEM
-from testyard.pipeline.foreground import Foreground
+from testyard.foreground import Foreground
 
 
 def run_suite(yard, path, **request):

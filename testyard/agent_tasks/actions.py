@@ -5,7 +5,7 @@ from sqlalchemy import Connection, select
 from diagnosis_agent.protocol import Ending, Reason
 from testyard.agent_tasks.access import directed_task
 from testyard.agent_tasks.attempt import Attempt, add_trace, load_attempt
-from testyard.agent_tasks.creation import Started, create_session, create_task
+from testyard.agent_tasks.creation import Started, create_session
 from testyard.agent_tasks.kinds import kind_named
 from testyard.agent_tasks.leases import end
 from testyard.agent_tasks.states import UNFINISHED, State, Visibility
@@ -15,11 +15,8 @@ from testyard.core.actor import Actor, Role
 from testyard.core.store import clock
 from testyard.core.store.schema import NAME_LENGTH
 from testyard.core.yard import Yard
-from testyard.diagnoses.snapshots import diagnosis_task
-from testyard.triage.clusters import load_cluster
 from testyard_base.errors import BadInput, Conflict
 
-HINT_BYTES = 1000  # the room that the first prompt has for it
 STEERING_CHARACTERS = 20_000  # for a whole session, since steering is never compacted
 
 
@@ -67,17 +64,6 @@ def follow_up(yard: Yard, actor: Actor, task_id: int, request: str, version: int
         conn.execute(tasks.update().where(tasks.c.id == task_id).values(version=task.version + 1))
         audit.record(conn, actor, "task.followed_up", f"task:{task_id}", task.project)
         return create_session(conn, actor, task_id, request.strip())
-
-
-def diagnose_again(yard: Yard, actor: Actor, cluster_id: int, hint: str = "") -> Started:
-    """A new diagnosis of a cluster in the latest batch that met it, outside the night's budget."""
-    with yard.store.write() as conn:
-        actor.require(Role.DEVELOPER, load_cluster(conn, cluster_id).project)
-        if not yard.settings.model:
-            raise BadInput("a diagnosis by the agent needs a model; set TESTYARD_MODEL where Testyard runs")
-        if len(hint.encode()) > HINT_BYTES:
-            raise BadInput(f"hint: the limit is {HINT_BYTES:,} bytes; steer the task to say more")
-        return create_task(conn, actor, diagnosis_task(yard, conn, cluster_id, hint=hint.strip()))
 
 
 def share_task(

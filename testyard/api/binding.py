@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass
 from functools import cached_property
-from importlib import import_module
 from typing import Annotated, Any, Literal, get_args, get_type_hints
 from urllib.parse import quote
 
@@ -22,15 +21,9 @@ class Binding:
 
     method: Literal["GET", "POST"]
     path: str
-    name: str  # of the use case, below `testyard`
+    use_case: Callable[..., Any]
     takes_key: bool = False  # its `key` argument makes it idempotent within its own transaction
     returns_secret: bool = False  # so its reply is never stored
-
-    @cached_property
-    def use_case(self) -> Callable[..., Any]:
-        module, _, name = self.name.rpartition(".")
-        function: Callable[..., Any] = getattr(import_module(f"testyard.{module}"), name)
-        return function
 
     @cached_property
     def types(self) -> dict[str, Any]:
@@ -92,12 +85,12 @@ class Binding:
         return arguments
 
 
-def get(path: str, name: str) -> Binding:
-    return Binding("GET", path, name)
+def get(path: str, use_case: Callable[..., Any]) -> Binding:
+    return Binding("GET", path, use_case)
 
 
-def post(path: str, name: str, **traits: bool) -> Binding:
-    return Binding("POST", path, name, **traits)
+def post(path: str, use_case: Callable[..., Any], **traits: bool) -> Binding:
+    return Binding("POST", path, use_case, **traits)
 
 
 def _fields_of(kind: type) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait
 
 from testyard.api.binding import PREFIX
 from testyard.api.statuses import ERRORS
-from testyard.api.table import BINDINGS
+from testyard.api.table import binding_of
 from testyard.batches.batch import Batch
 from testyard_base.errors import BadInput, YardError
 
@@ -40,9 +40,7 @@ class Client:
         self._http = httpx.Client(headers={"Authorization": f"Bearer {token}"}, timeout=TIMEOUT)
 
     def call(self, use_case: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        name = f"{use_case.__module__}.{use_case.__name__}".removeprefix("testyard.")
-        binding = next((each for each in BINDINGS if each.name == name), None)
-        if binding is None:
+        if (binding := binding_of(use_case)) is None:
             raise BadInput(f"{use_case.__name__} runs only on the server's own host; unset TESTYARD_SERVER")
         arguments = binding.signature.bind(*args, **kwargs).arguments
         path = binding.path_for(arguments)

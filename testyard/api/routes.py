@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from testyard.access.idempotency import caller_key, once
 from testyard.api.binding import PREFIX, Binding
 from testyard.api.dependencies import CurrentActor, CurrentYard
-from testyard.api.table import BINDINGS
+from testyard.api.table import all_bindings
 from testyard.core.actor import Actor
 from testyard.core.yard import Yard
 
@@ -23,7 +23,7 @@ IdempotencyKey = Annotated[
 
 def bound_routes() -> APIRouter:
     router = APIRouter(prefix=PREFIX)
-    for binding in BINDINGS:
+    for binding in all_bindings():
         router.add_api_route(
             binding.path,
             _endpoint(binding),

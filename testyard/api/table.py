@@ -1,124 +1,226 @@
-"""Every use case's method and path. They are given by name, so a remote command imports only its own."""
+"""Every use case's method and path, feature by feature.
 
-from testyard.api.binding import get, post
+A remote command imports only as far as its own route, so a feature's slowest modules come last.
+"""
 
-BINDINGS = [
-    # Batches
-    get("/suites", "batches.queries.list_configured"),
-    post("/plans/{plan}/runs", "batches.submit.submit_plan", takes_key=True),
-    post("/submissions", "batches.submit.submit", takes_key=True),
-    get("/submissions/{submission_id}", "batches.queries.get_submission"),
-    post("/submissions/{submission_id}/cancel", "batches.cancel.cancel_submission"),
-    get("/submissions/{submission_id}/causes", "triage.submission_causes.submission_causes"),
-    get("/batches", "batches.queries.list_batches"),
-    get("/batches/{batch_id}", "batches.queries.get_batch"),
-    get("/batches/{batch_id}/history", "batches.queries.batch_history"),
-    post("/batches/{batch_id}/cancel", "batches.cancel.cancel_batch"),
-    post("/batches/{batch_id}/rerun", "batches.rerun.rerun_batch", takes_key=True),
-    get("/batches/{batch_id}/output", "batches.live.live_output"),
-    get("/batches/{batch_id}/files", "batches.files.list_files"),
-    get("/batches/{batch_id}/file", "batches.files.get_file"),
-    get("/batches/{batch_id}/log", "batches.files.read_log"),
-    get("/batches/{batch_id}/log/matches", "batches.files.search_log"),
-    # Machines
-    get("/pools", "machines.overview.list_pools"),
-    get("/pools/{pool}/timeline", "machines.overview.machine_timeline"),
-    get("/queue", "batches.queue.list_queue"),
-    get("/machines", "machines.overview.list_machines"),
-    post("/machines/import", "machines.maintenance.import_machines"),
-    get("/machines/{name}", "machines.overview.get_machine"),
-    post("/machines/{name}/drain", "machines.maintenance.drain_machine"),
-    post("/machines/{name}/return", "machines.maintenance.return_machine"),
-    post("/machines/{name}/remove", "machines.maintenance.remove_machine"),
-    get("/holds", "machines.preserving.list_holds"),
-    get("/holds/{batch_id}", "machines.preserving.get_hold"),
-    post("/holds/{batch_id}", "machines.preserving.hold_batch"),
-    post("/holds/{batch_id}/extend", "machines.preserving.extend_hold"),
-    post("/holds/{batch_id}/release", "machines.preserving.release_hold"),
-    # Triage
-    get("/night", "triage.inbox.night_at_a_glance"),
-    get("/batches/{batch_id}/results", "triage.results.list_results"),
-    get("/batches/{batch_id}/clusters", "triage.details.list_batch_clusters"),
-    get("/clusters", "triage.inbox.list_clusters"),
-    get("/clusters/{cluster_id}", "triage.details.show_cluster"),
-    get("/clusters/{cluster_id}/summary", "triage.details.get_cluster"),
-    get("/clusters/{cluster_id}/sightings", "triage.details.list_sightings"),
-    get("/clusters/{cluster_id}/tests", "triage.details.list_cluster_tests"),
-    post("/clusters/{cluster_id}/claim", "triage.verdicts.claim_cluster"),
-    post("/clusters/{cluster_id}/unclaim", "triage.verdicts.unclaim_cluster"),
-    post("/clusters/{cluster_id}/verdict", "triage.verdicts.give_verdict"),
-    post("/clusters/{cluster_id}/ticket", "triage.verdicts.link_ticket"),
-    post("/clusters/{cluster_id}/merge", "triage.curation.merge_clusters"),
-    post("/clusters/{cluster_id}/split", "triage.curation.split_cluster"),
-    get("/verdicts", "triage.past_verdicts.search_verdicts"),
-    post("/verdicts", "triage.verdicts.give_verdicts"),
-    get("/known-issues", "triage.known_issues.list_known_issues"),
-    post("/known-issues", "triage.known_issues.save_known_issue"),
-    get("/known-issues/preview", "triage.known_issues.preview_known_issue"),
-    get("/known-issues/{issue_id}", "triage.known_issues.show_known_issue"),
-    post("/known-issues/{issue_id}/close", "triage.known_issues.close_known_issue"),
-    get("/tests", "triage.results.list_tests"),
-    get("/tests/{test_id}", "triage.results.show_test"),
-    get("/tests/{test_id}/runs", "triage.results.list_test_runs"),
-    post("/tests/{test_id}/quarantine", "triage.quarantine.quarantine_test"),
-    post("/tests/{test_id}/end-quarantine", "triage.quarantine.end_quarantine"),
-    # Changes
-    post("/selections", "selection.selecting.select_tests"),
-    post("/selections/run", "selection.selecting.submit_selection"),
-    get("/selections/checks", "selection.checks.list_selection_checks"),
-    post("/tests/import", "selection.importing.import_tests"),
-    get("/merge-requests", "merge_requests.review.list_merge_requests"),
-    get("/merge-requests/{request_id}", "merge_requests.review.show_merge_request"),
-    post("/merge-requests/{request_id}/approve", "merge_requests.review.approve_commit"),
-    post("/merge-requests/{request_id}/retest", "merge_requests.review.retest_merge_request"),
-    get("/bisections", "bisection.actions.list_bisections"),
-    post("/bisections", "bisection.actions.start_bisection"),
-    get("/bisections/{bisection_id}", "bisection.actions.get_bisection"),
-    post("/bisections/{bisection_id}/stop", "bisection.actions.stop_bisection"),
-    # Agent tasks
-    get("/tasks", "agent_tasks.queries.list_tasks"),
-    post("/tasks", "code_tasks.start.start_code_task"),
-    post("/clusters/{cluster_id}/fix", "code_tasks.start.propose_fix"),
-    post("/clusters/{cluster_id}/diagnose", "agent_tasks.actions.diagnose_again"),
-    get("/batches/{batch_id}/diagnoses", "diagnoses.requesting.list_diagnosis_links"),
-    get("/tasks/{task_id}", "agent_tasks.queries.get_task"),
-    get("/tasks/{task_id}/traces", "agent_tasks.queries.list_traces"),
-    post("/tasks/{task_id}/steer", "agent_tasks.actions.steer_task"),
-    post("/tasks/{task_id}/stop", "agent_tasks.actions.stop_task"),
-    post("/tasks/{task_id}/follow-up", "agent_tasks.actions.follow_up"),
-    post("/tasks/{task_id}/share", "agent_tasks.actions.share_task"),
-    get("/tasks/{task_id}/change", "code_tasks.changes.get_change"),
-    get("/tasks/{task_id}/patch", "code_tasks.changes.export_patch"),
-    post("/tasks/{task_id}/approve-secrets", "code_tasks.changes.approve_secrets"),
-    post("/codemaps", "code_tasks.codemaps.start_codemap"),
-    get("/codemaps/{task_id}", "code_tasks.codemaps.get_codemap"),
-    post("/codemaps/{task_id}/save", "code_tasks.codemaps.save_codemap"),
-    post("/knowledge", "knowledge.references.find_knowledge"),
-    get("/repositories", "code_tasks.start.list_repositories"),
-    # Insights
-    get("/insights/pass-rates", "insights.runs.pass_rates"),
-    get("/insights/waits", "insights.runs.queue_waits"),
-    get("/insights/utilisation", "insights.runs.utilisation"),
-    get("/insights/reviews", "insights.reviews.review_figures"),
-    get("/insights/selection", "insights.selection.recent_selection_checks"),
-    get("/insights/spend", "insights.agents.model_spend"),
-    get("/insights/code-tasks", "insights.agents.code_task_figures"),
-    # Evaluation
-    get("/evaluations", "evaluation.review.list_evaluations"),
-    get("/evaluations/{run_id}", "evaluation.review.get_evaluation"),
-    get("/evaluations/{run_id}/comparison", "evaluation.review.compare_evaluations"),
-    get("/evaluations/{run_id}/cases/{case_id}", "evaluation.review.get_trial"),
-    post("/evaluations/{run_id}/cases/{case_id}/scores", "evaluation.review.score_leaf"),
-    # The installation
-    get("/outbox", "outbox.review.list_events"),
-    post("/outbox/replay", "outbox.review.replay_destination"),
-    get("/outbox/{event_id}", "outbox.review.show_event"),
-    post("/outbox/{event_id}/replay", "outbox.review.replay_event"),
-    get("/audit", "monitoring.trail.list_entries"),
-    get("/audit/news", "monitoring.trail.read_news"),
-    get("/gauges", "monitoring.gauges.read_gauges"),
-    get("/me", "access.identity.who_am_i"),
-    get("/tokens", "access.tokens.list_tokens"),
-    post("/tokens", "access.tokens.create_token", returns_secret=True),
-    post("/tokens/{name}/revoke", "access.tokens.revoke_token"),
-]
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from testyard.api.binding import Binding, get, post
+
+
+def batches() -> Iterator[Binding]:
+    from testyard.batches import cancel, files, queries, queue
+
+    yield get("/suites", queries.list_configured)
+    yield get("/submissions/{submission_id}", queries.get_submission)
+    yield post("/submissions/{submission_id}/cancel", cancel.cancel_submission)
+    yield get("/batches", queries.list_batches)
+    yield get("/batches/{batch_id}", queries.get_batch)
+    yield get("/batches/{batch_id}/history", queries.batch_history)
+    yield post("/batches/{batch_id}/cancel", cancel.cancel_batch)
+    yield get("/batches/{batch_id}/files", files.list_files)
+    yield get("/batches/{batch_id}/file", files.get_file)
+    yield get("/batches/{batch_id}/log", files.read_log)
+    yield get("/batches/{batch_id}/log/matches", files.search_log)
+    yield get("/queue", queue.list_queue)
+
+    from testyard.batches import live, rerun, submit
+
+    yield post("/plans/{plan}/runs", submit.submit_plan, takes_key=True)
+    yield post("/submissions", submit.submit, takes_key=True)
+    yield post("/batches/{batch_id}/rerun", rerun.rerun_batch, takes_key=True)
+    yield get("/batches/{batch_id}/output", live.live_output)
+
+
+def triage() -> Iterator[Binding]:
+    from testyard.triage import details, inbox, past_verdicts, quarantine, results
+
+    yield get("/night", inbox.night_at_a_glance)
+    yield get("/batches/{batch_id}/results", results.list_results)
+    yield get("/batches/{batch_id}/clusters", details.list_batch_clusters)
+    yield get("/clusters", inbox.list_clusters)
+    yield get("/clusters/{cluster_id}", details.show_cluster)
+    yield get("/clusters/{cluster_id}/summary", details.get_cluster)
+    yield get("/clusters/{cluster_id}/sightings", details.list_sightings)
+    yield get("/clusters/{cluster_id}/tests", details.list_cluster_tests)
+    yield get("/verdicts", past_verdicts.search_verdicts)
+    yield get("/tests", results.list_tests)
+    yield get("/tests/{test_id}", results.show_test)
+    yield get("/tests/{test_id}/runs", results.list_test_runs)
+    yield post("/tests/{test_id}/quarantine", quarantine.quarantine_test)
+    yield post("/tests/{test_id}/end-quarantine", quarantine.end_quarantine)
+
+    from testyard.triage import curation, known_issues, submission_causes, verdicts
+
+    yield get("/submissions/{submission_id}/causes", submission_causes.submission_causes)
+    yield post("/clusters/{cluster_id}/claim", verdicts.claim_cluster)
+    yield post("/clusters/{cluster_id}/unclaim", verdicts.unclaim_cluster)
+    yield post("/clusters/{cluster_id}/verdict", verdicts.give_verdict)
+    yield post("/clusters/{cluster_id}/ticket", verdicts.link_ticket)
+    yield post("/clusters/{cluster_id}/merge", curation.merge_clusters)
+    yield post("/clusters/{cluster_id}/split", curation.split_cluster)
+    yield post("/verdicts", verdicts.give_verdicts)
+    yield get("/known-issues", known_issues.list_known_issues)
+    yield post("/known-issues", known_issues.save_known_issue)
+    yield get("/known-issues/preview", known_issues.preview_known_issue)
+    yield get("/known-issues/{issue_id}", known_issues.show_known_issue)
+    yield post("/known-issues/{issue_id}/close", known_issues.close_known_issue)
+
+
+def machines() -> Iterator[Binding]:
+    from testyard.machines import maintenance, overview, preserving
+
+    yield get("/pools", overview.list_pools)
+    yield get("/pools/{pool}/timeline", overview.machine_timeline)
+    yield get("/machines", overview.list_machines)
+    yield post("/machines/import", maintenance.import_machines)
+    yield get("/machines/{name}", overview.get_machine)
+    yield post("/machines/{name}/drain", maintenance.drain_machine)
+    yield post("/machines/{name}/return", maintenance.return_machine)
+    yield post("/machines/{name}/remove", maintenance.remove_machine)
+    yield get("/holds", preserving.list_holds)
+    yield get("/holds/{batch_id}", preserving.get_hold)
+    yield post("/holds/{batch_id}", preserving.hold_batch)
+    yield post("/holds/{batch_id}/extend", preserving.extend_hold)
+    yield post("/holds/{batch_id}/release", preserving.release_hold)
+
+
+def selection() -> Iterator[Binding]:
+    from testyard.selection import checks
+
+    yield get("/selections/checks", checks.list_selection_checks)
+
+    from testyard.selection import importing, selecting
+
+    yield post("/selections", selecting.select_tests)
+    yield post("/selections/run", selecting.submit_selection)
+    yield post("/tests/import", importing.import_tests)
+
+
+def merge_requests() -> Iterator[Binding]:
+    from testyard.merge_requests import review
+
+    yield get("/merge-requests", review.list_merge_requests)
+    yield get("/merge-requests/{request_id}", review.show_merge_request)
+    yield post("/merge-requests/{request_id}/approve", review.approve_commit)
+    yield post("/merge-requests/{request_id}/retest", review.retest_merge_request)
+
+
+def bisection() -> Iterator[Binding]:
+    from testyard.bisection import actions
+
+    yield get("/bisections", actions.list_bisections)
+    yield post("/bisections", actions.start_bisection)
+    yield get("/bisections/{bisection_id}", actions.get_bisection)
+    yield post("/bisections/{bisection_id}/stop", actions.stop_bisection)
+
+
+def agent_tasks() -> Iterator[Binding]:
+    from testyard.agent_tasks import actions, queries
+
+    yield get("/tasks", queries.list_tasks)
+    yield get("/tasks/{task_id}", queries.get_task)
+    yield get("/tasks/{task_id}/traces", queries.list_traces)
+    yield post("/tasks/{task_id}/steer", actions.steer_task)
+    yield post("/tasks/{task_id}/stop", actions.stop_task)
+    yield post("/tasks/{task_id}/follow-up", actions.follow_up)
+    yield post("/tasks/{task_id}/share", actions.share_task)
+
+
+def code_tasks() -> Iterator[Binding]:
+    from testyard.code_tasks import changes
+
+    yield get("/tasks/{task_id}/change", changes.get_change)
+    yield get("/tasks/{task_id}/patch", changes.export_patch)
+    yield post("/tasks/{task_id}/approve-secrets", changes.approve_secrets)
+
+    from testyard.code_tasks import codemaps, start
+
+    yield post("/tasks", start.start_code_task)
+    yield post("/clusters/{cluster_id}/fix", start.propose_fix)
+    yield post("/codemaps", codemaps.start_codemap)
+    yield get("/codemaps/{task_id}", codemaps.get_codemap)
+    yield post("/codemaps/{task_id}/save", codemaps.save_codemap)
+    yield get("/repositories", start.list_repositories)
+
+
+def diagnoses() -> Iterator[Binding]:
+    from testyard.diagnoses import actions, requesting
+
+    yield post("/clusters/{cluster_id}/diagnose", actions.diagnose_again)
+    yield get("/batches/{batch_id}/diagnoses", requesting.list_diagnosis_links)
+
+
+def knowledge() -> Iterator[Binding]:
+    from testyard.knowledge import references
+
+    yield post("/knowledge", references.find_knowledge)
+
+
+def insights() -> Iterator[Binding]:
+    from testyard.insights import agents, reviews, selection
+
+    yield get("/insights/reviews", reviews.review_figures)
+    yield get("/insights/selection", selection.recent_selection_checks)
+    yield get("/insights/spend", agents.model_spend)
+    yield get("/insights/code-tasks", agents.code_task_figures)
+
+    from testyard.insights import runs
+
+    yield get("/insights/pass-rates", runs.pass_rates)
+    yield get("/insights/waits", runs.queue_waits)
+    yield get("/insights/utilisation", runs.utilisation)
+
+
+def evaluation() -> Iterator[Binding]:
+    from testyard.evaluation import review
+
+    yield get("/evaluations", review.list_evaluations)
+    yield get("/evaluations/{run_id}", review.get_evaluation)
+    yield get("/evaluations/{run_id}/comparison", review.compare_evaluations)
+    yield get("/evaluations/{run_id}/cases/{case_id}", review.get_trial)
+    yield post("/evaluations/{run_id}/cases/{case_id}/scores", review.score_leaf)
+
+
+def outbox() -> Iterator[Binding]:
+    from testyard.outbox import review
+
+    yield get("/outbox", review.list_events)
+    yield post("/outbox/replay", review.replay_destination)
+    yield get("/outbox/{event_id}", review.show_event)
+    yield post("/outbox/{event_id}/replay", review.replay_event)
+
+
+def monitoring() -> Iterator[Binding]:
+    from testyard.monitoring import gauges, trail
+
+    yield get("/audit", trail.list_entries)
+    yield get("/audit/news", trail.read_news)
+    yield get("/gauges", gauges.read_gauges)
+
+
+def access() -> Iterator[Binding]:
+    from testyard.access import identity, tokens
+
+    yield get("/me", identity.who_am_i)
+    yield get("/tokens", tokens.list_tokens)
+    yield post("/tokens", tokens.create_token, returns_secret=True)
+    yield post("/tokens/{name}/revoke", tokens.revoke_token)
+
+
+# Each is named after its package.
+FEATURES = (
+    batches, triage, machines, selection, merge_requests, bisection, agent_tasks, code_tasks,
+    diagnoses, knowledge, insights, evaluation, outbox, monitoring, access,
+)  # fmt: skip
+
+
+def all_bindings() -> list[Binding]:
+    return [binding for feature in FEATURES for binding in feature()]
+
+
+def binding_of(use_case: Callable[..., Any]) -> Binding | None:
+    package = use_case.__module__.split(".")[1]
+    routes = (binding for feature in FEATURES if feature.__name__ == package for binding in feature())
+    return next((binding for binding in routes if binding.use_case is use_case), None)

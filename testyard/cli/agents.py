@@ -17,7 +17,7 @@ def rediagnose(
     as_json: AsJson = False,
 ) -> None:
     """Have the agent diagnose a failure cluster again."""
-    from testyard.agent_tasks.actions import diagnose_again
+    from testyard.diagnoses.actions import diagnose_again
 
     started = session.call(diagnose_again, cluster_id, hint)
     if as_json:

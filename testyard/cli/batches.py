@@ -39,7 +39,7 @@ def run(
 
     from testyard.batches.submit import Submission
     from testyard.cli.narration import Narrator
-    from testyard.pipeline.foreground import Foreground
+    from testyard.foreground import Foreground
     from testyard.suites.files import configured_suites
 
     actor, yard = session.local_user(), session.local_yard()

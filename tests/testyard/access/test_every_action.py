@@ -20,7 +20,7 @@ from tests.support.furnished import MARK, TEST, furnish
 from tests.support.oidc import Provider
 from testyard.access.sign_in import actor_from_token
 from testyard.api.client import Client
-from testyard.api.table import BINDINGS
+from testyard.api.table import all_bindings
 from testyard.core.actor import Role
 from testyard.core.settings import Settings
 from testyard.installation import open_yard
@@ -31,6 +31,7 @@ from testyard.triage.verdicts import give_verdicts
 from testyard_base.errors import BadInput, Conflict, Forbidden, NotFound
 
 # Each may do all that those before it may, in project `db`. The outsider maintains another project.
+BINDINGS = all_bindings()
 PEOPLE = ["roleless", "outsider", "viewer", "developer", "maintainer", "administrator"]
 GRANTS = [
     *({"users": role.value, "role": role.value, "projects": "db"} for role in Role),

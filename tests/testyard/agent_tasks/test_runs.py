@@ -16,13 +16,14 @@ from tests.support.git_project import GitProject
 from tests.support.model_server import HANG, ModelServer, call, said, status
 from tests.support.nights import crashed, night, passed
 from tests.support.waiting import wait_for
-from testyard.agent_tasks.actions import diagnose_again, steer_task, stop_task
+from testyard.agent_tasks.actions import steer_task, stop_task
 from testyard.agent_tasks.duties import DUTIES
 from testyard.agent_tasks.leases import claim_attempt, held_attempt
 from testyard.agent_tasks.local import run_here
 from testyard.agent_tasks.queries import list_traces
 from testyard.agent_tasks.supervision import supervising
 from testyard.core.actor import SYSTEM
+from testyard.diagnoses.actions import diagnose_again
 from testyard.triage.clusters import Source, load_cluster
 from testyard.triage.diagnoses import record_decision
 from testyard.triage.tables import diagnoses

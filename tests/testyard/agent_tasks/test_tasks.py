@@ -2,12 +2,13 @@ import pytest
 
 from tests.support.diagnoses import queue_diagnosis, session_of
 from tests.support.nights import DEVELOPER, crashed, night
-from testyard.agent_tasks.actions import diagnose_again, follow_up, share_task, steer_task, stop_task
+from testyard.agent_tasks.actions import follow_up, share_task, steer_task, stop_task
 from testyard.agent_tasks.attempt import load_attempt
 from testyard.agent_tasks.leases import claim_attempt
 from testyard.agent_tasks.queries import get_task, list_tasks, list_traces
 from testyard.agent_tasks.states import Visibility
 from testyard.core.actor import Actor, Role
+from testyard.diagnoses.actions import diagnose_again
 from testyard_base.errors import BadInput, Conflict, Forbidden, NotFound
 
 COLLEAGUE = Actor("colleague", {"db": Role.DEVELOPER})

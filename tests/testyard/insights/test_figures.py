@@ -8,11 +8,11 @@ import pytest
 from failure_analysis.diagnosis import Verdict
 from machine_pool.tables import events
 from tests.support.nights import add_batch, crashed, night, overflowed, passed
-from testyard.agent_tasks.actions import diagnose_again
 from testyard.agent_tasks.creation import NewTask, create_task
 from testyard.agent_tasks.tables import attempts, sessions
 from testyard.code_tasks.tables import changes, patches
 from testyard.core.actor import SYSTEM, Actor, Role
+from testyard.diagnoses.actions import diagnose_again
 from testyard.insights import period
 from testyard.insights.agents import CodeTaskFigures, Spend, code_task_figures, model_spend
 from testyard.insights.exports import to_csv

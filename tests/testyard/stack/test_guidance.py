@@ -8,8 +8,8 @@ from tests.support.yards import run_suite
 from testyard.batches.submit import Submission, submit
 from testyard.cli import narration
 from testyard.core.actor import SYSTEM
+from testyard.foreground import Foreground
 from testyard.machines.maintenance import drain_machine
-from testyard.pipeline.foreground import Foreground
 
 
 def narrator(yard, monkeypatch):

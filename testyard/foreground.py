@@ -19,7 +19,6 @@ from testyard.git.repositories import uncommitted_files
 from testyard.machines import reserving
 from testyard.pipeline.advance import Advancer, advance
 from testyard.suites.files import load_suite
-from testyard.worker import working
 
 # A quick run is over before the worker's duties, which are slow to import, would have had anything to do.
 WORKER_AFTER_SECONDS = 3
@@ -51,6 +50,8 @@ class Foreground:
                 if self.interrupted:
                     cancel_submission(self.yard, self._actor, self.submission_id, "interrupted")
                 if not has_worker and time.monotonic() > began + WORKER_AFTER_SECONDS:
+                    from testyard.worker import working
+
                     beside.enter_context(working(self.yard))
                     has_worker = True
                 if Step.ADMIT in self._steps.values():
