@@ -18,7 +18,8 @@ from itertools import count
 from pathlib import Path
 
 from diagnosis_agent.locate.ranking import locate
-from testyard_base.tree_search import DEFAULT_CAPS, ripgrep, search
+from testyard_base.ripgrep import PROGRAM
+from testyard_base.tree_search import DEFAULT_CAPS, search
 
 TREE_BYTES = 1_000_000_000
 PATTERNS = {
@@ -60,7 +61,7 @@ def compare(tree: Path) -> None:
     for name, pattern in PATTERNS.items():
         # Bare ripgrep's output goes to a file: it stops early when that is /dev/null.
         with tempfile.TemporaryFile() as sink:
-            command = [ripgrep()[0], "--no-config", "--line-number", pattern, "."]
+            command = [PROGRAM, "--no-config", "--line-number", pattern, "."]
             bare = partial(subprocess.run, command, cwd=tree, stdout=sink)
             rounds = [(timed(bare), timed(partial(search, tree, pattern))) for _ in range(ROUNDS)]
         (their_clock, their_cpu), (clock, cpu) = (

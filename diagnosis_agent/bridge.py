@@ -14,7 +14,7 @@ from tenacity import Retrying, retry_if_exception_type, wait_exponential
 from diagnosis_agent import run_folder as files
 from diagnosis_agent.protocol import Context, Ending, Job, Orders, Reason, Request, Trace, Update
 from diagnosis_agent.run_folder import RunFolder, Tail
-from testyard_base.errors import AgentError
+from testyard_base.errors import YardError
 
 GRACE_SECONDS = 20  # for an agent to save its work after a stop or its deadline
 OUTAGE_SECONDS = 120  # past the deadline, for the control plane to come back
@@ -58,7 +58,7 @@ class Bridge:
         ending: Ending | None
         try:
             self._patiently(lambda: self._link.fetch(self._folder))
-        except AgentError as error:
+        except YardError as error:
             ending = Ending(reason=Reason.REFUSED, summary=str(error))
         else:
             ending = self._run_agent(model)

@@ -19,7 +19,7 @@ from diagnosis_agent.protocol import Ending, Reason, TraceKind
 from diagnosis_agent.run import Ended, Run
 from diagnosis_agent.tools import Finish, Profile, Progress, Refusal, Tool, clip
 from diagnosis_agent.usage import BYTES_PER_TOKEN, estimate_tokens
-from testyard_base.errors import AgentError
+from testyard_base.errors import YardError
 
 log = logging.getLogger(__name__)
 
@@ -138,7 +138,7 @@ class _Loop:
         except Refusal as refusal:
             return f"Refused: {refusal}", True
         except Exception as error:
-            if not isinstance(error, AgentError | OSError):
+            if not isinstance(error, YardError | OSError):
                 log.exception("The tool %s has a fault", tool.name)
             return f"Error: {error}", True
 

@@ -15,7 +15,7 @@ from diagnosis_agent.bridge import Bridge, Revoked, Unreachable
 from diagnosis_agent.model_settings import model_environment
 from diagnosis_agent.protocol import Orders, Update
 from diagnosis_agent.run_folder import RunFolder
-from testyard_base.errors import AgentError
+from testyard_base.errors import AgentError, YardError
 
 URL_VARIABLE = "TESTYARD_ATTEMPT_URL"
 TOKEN_VARIABLE = "TESTYARD_ATTEMPT_TOKEN"
@@ -68,7 +68,7 @@ def main() -> int | str:
     except Unreachable as error:
         print(error, file=sys.stderr)
         return os.EX_TEMPFAIL
-    except (Revoked, AgentError) as error:
+    except (Revoked, YardError) as error:
         return str(error)
     return 0 if stored else 128 + signal.SIGKILL
 

@@ -13,7 +13,7 @@ from diagnosis_agent.model import Model, ModelError
 from diagnosis_agent.protocol import Ending, Job, Reason
 from diagnosis_agent.run import Ended, Run
 from diagnosis_agent.run_folder import RunFolder
-from testyard_base.errors import AgentError
+from testyard_base.errors import YardError
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def perform(job: Job, run: Run) -> Ending:
         return Ending(reason=ended.reason, summary=str(ended))
     except ModelError as error:
         return Ending(reason=Reason.NO_MODEL, summary=str(error))
-    except AgentError as error:
+    except YardError as error:
         return Ending(reason=Reason.REFUSED, summary=str(error))
 
 

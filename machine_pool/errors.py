@@ -1,7 +1,9 @@
 """What can go wrong in a pool. Every message is written for the person who has to mend it."""
 
+from testyard_base.errors import YardError
 
-class PoolError(Exception):
+
+class PoolError(YardError):
     """A request that the pool cannot carry out."""
 
 

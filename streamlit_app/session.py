@@ -7,15 +7,12 @@ from typing import Concatenate
 
 import streamlit as st
 
-from machine_pool.errors import PoolError
 from testyard.access.errors import NotSignedIn
 from testyard.access.sign_in import actor_from_claims, actor_from_token
 from testyard.core.actor import Actor, Role
 from testyard.core.yard import Yard
 from testyard.installation import open_yard
-from testyard_base.errors import AgentError, BadInput, YardError
-
-REFUSALS = (YardError, PoolError, AgentError)
+from testyard_base.errors import BadInput
 
 
 @cache

@@ -2,11 +2,11 @@
 
 
 class YardError(Exception):
-    pass
+    """The root of them all, which each interface shows as a message. Any other exception is a bug."""
 
 
 class BadInput(YardError):
-    pass
+    """A file, argument or pattern cannot be used, so trying again will not help."""
 
 
 class NotFound(YardError):
@@ -21,5 +21,5 @@ class Forbidden(YardError):
     pass
 
 
-class AgentError(Exception):
-    """Something that the user can put right. The message names the cause."""
+class AgentError(YardError):
+    """An agent cannot go on, for a reason such as its model, its sandbox or its workspace."""

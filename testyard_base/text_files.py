@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
-from testyard_base.errors import AgentError
+from testyard_base.errors import BadInput
 from testyard_base.gzipped import MAGIC, GzipBomb, log_bytes
 
 UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -30,12 +30,12 @@ def open_log(path: Path) -> Iterator[IO[bytes]]:
             try:
                 file = stack.enter_context(path.open("rb"))
             except OSError as error:
-                raise AgentError(f"{path}: {error.strerror}") from error
+                raise BadInput(f"{path}: {error.strerror}") from error
             yield log_bytes(file)
     except GzipBomb as error:
-        raise AgentError(f"{path}: {error}") from error
+        raise BadInput(f"{path}: {error}") from error
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise AgentError(f"{path}: the gzip data is truncated or damaged ({error})") from error
+        raise BadInput(f"{path}: the gzip data is truncated or damaged ({error})") from error
 
 
 def create_like(source: Path, target: Path) -> IO[bytes]:

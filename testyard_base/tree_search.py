@@ -1,22 +1,15 @@
 """Search a tree with ripgrep and read files by line range. Both are capped, and say when they are cut."""
 
 import os
-import subprocess
-import tempfile
-import threading
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
-from failure_analysis.logs.searching import ripgrep as ripgrep_program
-from testyard_base.errors import AgentError
-
-
-class SearchError(AgentError):
-    """A path or a pattern cannot be used."""
+from testyard_base.errors import BadInput
+from testyard_base.ripgrep import Incomplete, ripgrep
 
 
 @dataclass(frozen=True)
@@ -57,16 +50,10 @@ def inside(root: Path, path: str) -> Path:
     try:
         target = (root / path).resolve()
     except (OSError, RuntimeError, ValueError) as error:
-        raise SearchError(f"{path!r} is not a usable path.") from error
+        raise BadInput(f"{path!r} is not a usable path.") from error
     if not target.is_relative_to(root.resolve()):
-        raise SearchError(f"{path} is outside the workspace.")
+        raise BadInput(f"{path} is outside the workspace.")
     return target
-
-
-def ripgrep(*arguments: str) -> list[str]:
-    """A ripgrep command whose result depends on the tree alone, not on its parents or the user's settings."""
-    ignores = ["--no-ignore-parent", "--no-ignore-global", "--no-require-git", "--hidden"]
-    return [ripgrep_program(), "--no-config", "--no-messages", "--null", *ignores, *arguments]
 
 
 def search(
@@ -83,50 +70,32 @@ def search(
     """Lines that match a regular expression. `binary` also searches files with NUL bytes, as logs can be."""
     target = inside(root, path)
     if not (target.is_dir() or target.is_file()):
-        raise SearchError(f"{path} does not exist.")
+        raise BadInput(f"{path} does not exist.")
     if "\0" in pattern:
-        raise SearchError(r"Write a NUL in a pattern as \x00.")
+        raise BadInput(r"Write a NUL in a pattern as \x00.")
     switches = {"--fixed-strings": literal, "--ignore-case": ignore_case, "--text": binary}
-    command = ripgrep(
-        *("--line-number", "--with-filename", "--max-columns-preview", f"--max-columns={caps.line_chars}"),
-        f"--max-count={caps.hits_per_file + 1}",
+    arguments = [
+        *("--null", "--line-number", "--with-filename", f"--max-count={caps.hits_per_file + 1}"),
+        *("--max-columns-preview", f"--max-columns={caps.line_chars}"),
         *(switch for switch, wanted in switches.items() if wanted),
         *(f"--glob={glob}" for glob in (*globs, "!.git")),
         *(f"--regexp={pattern}", "--", os.path.relpath(target, root.resolve())),
-    )
+    ]
     cuts: list[str] = []
-    with closing(_hits(command, root, caps.seconds, cuts)) as hits:
-        lines = _within_caps(hits, caps, cuts)
+    with closing(ripgrep(root, arguments, caps.seconds)) as rows:
+        lines = _within_caps(_hits(rows, cuts), caps, cuts)
     return Lines(sorted(lines, key=lambda line: (line.path, line.number)), list(dict.fromkeys(cuts)))
 
 
-def _hits(command: list[str], root: Path, seconds: float, cuts: list[str]) -> Generator[Line]:
-    """Stream ripgrep's hits, and end it as soon as the reader has had enough."""
-    with (
-        tempfile.TemporaryFile() as errors,
-        subprocess.Popen(
-            command, cwd=root, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
-        ) as process,
-    ):
-        timer = threading.Timer(seconds, process.kill)
-        timer.start()
-        try:
-            for row in process.stdout or ():
-                name, _, rest = row.decode(errors="replace").partition("\0")
-                number, _, text = rest.partition(":")
-                if number.isdigit():
-                    yield Line(name.removeprefix("./"), int(number), text.rstrip("\r\n"))
-            status = process.wait()
-        finally:
-            timer.cancel()
-            process.kill()
-        errors.seek(0)
-        if status < 0:
-            cuts.append(f"stopped after {seconds:g} s; search a smaller folder")
-        elif status > 1 and (complaint := errors.read(1000).decode(errors="replace").strip()):
-            raise SearchError(complaint.removeprefix("rg: "))
-        elif status > 1:
-            cuts.append("some files could not be read")
+def _hits(rows: Iterator[bytes], cuts: list[str]) -> Iterator[Line]:
+    try:
+        for row in rows:
+            name, _, rest = row.decode(errors="replace").partition("\0")
+            number, _, text = rest.partition(":")
+            if number.isdigit():
+                yield Line(name.removeprefix("./"), int(number), text.rstrip("\r\n"))
+    except Incomplete as error:
+        cuts.append(f"{error}; search a smaller folder")
 
 
 def _within_caps(hits: Iterator[Line], caps: Caps, cuts: list[str]) -> list[Line]:
@@ -157,7 +126,7 @@ def read_lines(
 ) -> Lines:
     """Lines `first` to `last` (1-based, inclusive), or to the end. Memory does not grow with the file."""
     if first < 1 or (last is not None and last < first):
-        raise SearchError(f"Lines {first} to {last} are no range: lines count from 1, first to last.")
+        raise BadInput(f"Lines {first} to {last} are no range: lines count from 1, first to last.")
     lines: list[Line] = []
     cuts: list[str] = []
     room = caps.total_chars - _NOTE_CHARS
@@ -171,7 +140,7 @@ def read_lines(
                 break
             lines.append(line)
     if not lines and not cuts and first > 1:
-        raise SearchError(f"{path} ends at line {count_lines(root, path)}.")
+        raise BadInput(f"{path} ends at line {count_lines(root, path)}.")
     return Lines(lines, list(dict.fromkeys(cuts)))
 
 
@@ -184,7 +153,7 @@ def regular_file(root: Path, path: str) -> Path:
     """The file at `path` under `root`. A pipe or a device is refused, as reading it might never end."""
     target = inside(root, path)
     if not target.is_file():
-        raise SearchError(f"{path} is not a file." if target.exists() else f"{path} does not exist.")
+        raise BadInput(f"{path} is not a file." if target.exists() else f"{path} does not exist.")
     return target
 
 

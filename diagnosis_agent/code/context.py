@@ -11,7 +11,8 @@ from diagnosis_agent.knowledge.picking import model_picker
 from diagnosis_agent.model import ModelError
 from diagnosis_agent.run import Run
 from diagnosis_agent.tools import clip
-from testyard_base.tree_search import SearchError, regular_file
+from testyard_base.errors import BadInput
+from testyard_base.tree_search import regular_file
 
 _SKILLS = ("skills/*/SKILL.md", ".*/skills/*/SKILL.md")
 _MAX_SKILLS = 50
@@ -25,9 +26,9 @@ def sections(**parts: str) -> str:
 
 def background(briefing: Briefing, tree: Path, run: Run) -> str:
     leads = guide = ""
-    with suppress(SearchError):
+    with suppress(BadInput):
         leads = likely_regions(tree, briefing.request)
-    with suppress(SearchError):
+    with suppress(BadInput):
         guide = clip(_start_of(tree, "AGENTS.md"), _GUIDE_BYTES)
     skills = "\n".join(list(_skills(tree))[:_MAX_SKILLS])
     return sections(knowledge=_knowledge(briefing, run), agents_md=guide, skills=skills, likely_regions=leads)
@@ -47,7 +48,7 @@ def _skills(tree: Path) -> Iterator[str]:
     """Only a line each: the model reads a skill when it needs it."""
     for file in sorted(file for pattern in _SKILLS for file in tree.glob(pattern)):
         path = file.relative_to(tree).as_posix()
-        with suppress(SearchError, ValueError):
+        with suppress(BadInput, ValueError):
             about, _ = split_front_matter(_start_of(tree, path))
             description = " ".join(str(about.get("description", "")).split())[:300]
             yield f"- {about.get('name', file.parent.name)} ({path}): {description}"

@@ -21,7 +21,7 @@ from diagnosis_agent.model import ModelError
 from diagnosis_agent.protocol import Ending, Job, Reason
 from diagnosis_agent.run import Ended, Run
 from diagnosis_agent.tools import NoArguments, Profile, Tool, clip
-from testyard_base.errors import AgentError
+from testyard_base.errors import YardError
 
 SYSTEM = """\
 You are a careful engineer with a repository at /sandbox/workspace. Make the smallest change that does
@@ -79,7 +79,7 @@ def _resumed(task: CodeInput, workspace: Workspace) -> CodeInput:
     try:
         workspace.apply(task.unfinished)
         note = "The last session's patch was not pushed. It is applied in your workspace."
-    except AgentError:
+    except YardError:
         patch = clip(task.unfinished.decode(errors="replace"), 10_000)
         note = f"The last session's patch no longer applies:\n{patch}"
     return task.model_copy(update={"memory": f"{task.memory}\n\n{note}"})
@@ -88,7 +88,7 @@ def _resumed(task: CodeInput, workspace: Workspace) -> CodeInput:
 def _with_work_so_far(ending: Ending, workspace: Workspace, proof: Proof) -> Ending:
     try:
         result = CodeResult(patch=workspace.patch().data, before=proof.before)
-    except AgentError as error:
+    except YardError as error:
         return Ending(reason=ending.reason, summary=f"{ending.summary}\n\nThe diff was not saved. {error}")
     return Ending(reason=ending.reason, summary=ending.summary, result=result.model_dump(mode="json"))
 

@@ -13,7 +13,7 @@ from failure_analysis.logs import reading
 from failure_analysis.logs.evidence import Excerpt, find_evidence
 from failure_analysis.logs.lines import Line, numbered
 from failure_analysis.logs.searching import search
-from testyard_base.errors import AgentError
+from testyard_base.errors import BadInput
 from testyard_base.masking import Masker
 
 MOST_MATCHES = 100
@@ -41,7 +41,7 @@ class Logs:
                 return self._compare(CompareLog(**arguments))
             case "check_citations":
                 return self.check(CheckCitations(**arguments).citations).model_dump()
-        raise AgentError(f"There is no question {name!r}.")
+        raise BadInput(f"There is no question {name!r}.")
 
     def evidence(self, focus: Sequence[str] = ()) -> str:
         """The first logs' best excerpts in turn, in a fixed number of bytes whatever the logs' size."""
@@ -63,19 +63,19 @@ class Logs:
         for citation in citations:
             try:
                 checked.true.append(self._verified(citation))
-            except AgentError as error:
+            except BadInput as error:
                 checked.faults.append(f"{citation.file[:200]}:{citation.first}-{citation.last}: {error}")
         return checked
 
     def _verified(self, citation: Citation) -> Citation:
         name = self._name(citation.file)
         if citation.last - citation.first >= WIDEST_CITATION:
-            raise AgentError(f"Cite the lines that matter, at most {WIDEST_CITATION} at a time.")
+            raise BadInput(f"Cite the lines that matter, at most {WIDEST_CITATION} at a time.")
         lines = reading.read_range(self.files[name], citation.first, citation.last)
         if not lines or lines[-1].number < citation.last:
-            raise AgentError(f"The file has only {reading.count_lines(self.files[name])} lines.")
+            raise BadInput(f"The file has only {reading.count_lines(self.files[name])} lines.")
         if not any(line.text.strip() for line in lines):
-            raise AgentError("Those lines are blank.")
+            raise BadInput("Those lines are blank.")
         return citation.model_copy(update={"file": name})
 
     def _search(self, question: SearchLogs) -> str:
@@ -129,7 +129,7 @@ class Logs:
             return asked
         if len(fitting) == 1:
             return fitting[0]
-        raise AgentError(f"There is no such file. The files are: {', '.join(islice(self.files, 40))}.")
+        raise BadInput(f"There is no such file. The files are: {', '.join(islice(self.files, 40))}.")
 
     def _shown(self, name: str, lines: Sequence[Line]) -> str:
         """Every line follows its number, so no line of a log can pass for a part of the prompt."""

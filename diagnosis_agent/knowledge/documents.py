@@ -11,8 +11,9 @@ from urllib.parse import unquote
 import charset_normalizer
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from testyard_base.bounded_yaml import load_yaml
-from testyard_base.tree_search import SearchError, regular_file
+from testyard_base.errors import BadInput
+from testyard_base.tree_search import regular_file
+from testyard_base.yaml_files import parse_yaml
 
 MAX_DOCUMENT_BYTES = 200_000
 _HOW_TO = {"how-to", "howto", "how_to", "how-tos", "runbook", "runbooks"}
@@ -94,7 +95,7 @@ def load_library(root: Path) -> Library:
         except ValidationError as error:
             first = error.errors()[0]
             problems.append(f"{path}: front matter {first['loc'][0]}: {first['msg']}")
-        except (SearchError, OSError, ValueError) as error:
+        except (BadInput, OSError, ValueError) as error:
             problems.append(f"{path}: {' '.join(str(error).split())}")
     return Library(documents, problems)
 
@@ -110,11 +111,11 @@ def _read(root: Path, path: str) -> Document:
 
 
 def split_front_matter(text: str) -> tuple[dict[str, Any], str]:
-    """Its fields, by their names in lower case, and the text below. Raises ValueError."""
+    """Its fields, by their names in lower case, and the text below. Raises BadInput."""
     text = re.sub("\r\n?", "\n", text).replace("\N{NO-BREAK SPACE}", " ").strip()
     if not text.startswith("---") or not _FENCE.match(text):
         return {}, text
     _, head, *body = _FENCE.split(text, maxsplit=2)
-    if not body or not isinstance(fields := load_yaml(head) or {}, dict):
-        raise ValueError("front matter should be lines of the form `key: value`, between two lines of ---")
+    if not body or not isinstance(fields := parse_yaml(head, "front matter") or {}, dict):
+        raise BadInput("front matter should be lines of the form `key: value`, between two lines of ---")
     return {str(name).lower(): value for name, value in fields.items() if value is not None}, body[0].strip()

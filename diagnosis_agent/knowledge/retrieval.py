@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from diagnosis_agent.knowledge.documents import Document, Library
 from testyard_base import bm25
-from testyard_base.errors import AgentError
+from testyard_base.errors import YardError
 
 Picker = Callable[[str, str], list[str]]
 """Given a question and a table of contents, the paths worth reading, best first."""
@@ -66,7 +66,7 @@ def retrieve(
         try:
             picks = pick(question, _listed(ranked))
             paths = list(dict.fromkeys(map(posixpath.normpath, picks)))
-        except AgentError as error:
+        except YardError as error:
             picker_error = str(error)
     chosen, left_out = [], []
     for document in _arranged([visible[path] for path in paths if path in visible], visible):

@@ -3,9 +3,9 @@
 import math
 import os
 import re
-import subprocess
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -13,11 +13,12 @@ from pathlib import Path
 from diagnosis_agent.locate.paths import mentioned, prior
 from diagnosis_agent.locate.question import Question
 from testyard_base.bm25 import word_tokens
-from testyard_base.tree_search import ripgrep
+from testyard_base.ripgrep import Incomplete, ripgrep
 
 READ_BYTES = 8_000_000
 MAX_FILE_BYTES = 2_000_000
 _BESIDE_THE_CODE = 40
+_SEARCH_SECONDS = 600
 _SAMPLE_FILES = 200
 _SAMPLE_BYTES = 20_000
 _RARE_SHARE, _COMMON_SHARE = 0.03, 0.3  # of the sample's files
@@ -117,7 +118,7 @@ def _read(root: Path, paths: Iterable[str], each: int = MAX_FILE_BYTES) -> list[
 
 
 def _run(root: Path, *arguments: str) -> bytes:
-    command = ripgrep(*_FILTERS, *arguments, "--", ".")
-    return subprocess.run(
-        command, cwd=root, stdin=subprocess.DEVNULL, capture_output=True, check=False
-    ).stdout
+    rows: list[bytes] = []
+    with suppress(Incomplete):
+        rows.extend(ripgrep(root, ["--null", *_FILTERS, *arguments, "--", "."], _SEARCH_SECONDS))
+    return b"".join(rows)

@@ -9,7 +9,7 @@ from diagnosis_agent.locate.candidates import candidates, list_files
 from diagnosis_agent.locate.paths import prior
 from diagnosis_agent.locate.question import parse_question
 from diagnosis_agent.locate.signals import Scores, Signals
-from testyard_base.tree_search import SearchError
+from testyard_base.errors import BadInput
 
 DEFAULT_LIMIT = 30
 _REGIONS_PER_FILE = 6
@@ -28,10 +28,10 @@ class Region:
 def locate(root: Path, question: str, limit: int = DEFAULT_LIMIT) -> list[Region]:
     """The regions under `root` that the question is most likely about, best first."""
     if not root.is_dir():
-        raise SearchError(f"{root} is not a folder.")
+        raise BadInput(f"{root} is not a folder.")
     parsed = parse_question(question)
     if not parsed.terms:
-        raise SearchError("The question has no word to search for.")
+        raise BadInput("The question has no word to search for.")
     paths = list_files(root)
     sources = candidates(root, paths, parsed)
     if not sources:

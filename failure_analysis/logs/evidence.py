@@ -11,7 +11,7 @@ from failure_analysis.logs.hangs import find_hang
 from failure_analysis.logs.lines import Line, clean
 from failure_analysis.logs.signatures import Sign
 from failure_analysis.logs.study import GAP, Study, study
-from testyard_base.errors import AgentError
+from testyard_base.errors import BadInput
 
 _FIRST_LOOK = 10  # the best lines come within so many of the top
 _NEGLIGIBLE = 0.0005
@@ -33,7 +33,7 @@ def find_evidence(
     `focus`, such as a test's name and its failure message, are preferred.
     """
     if lines < 1:
-        raise AgentError(f"Evidence needs at least one line, not {lines}")
+        raise BadInput(f"Evidence needs at least one line, not {lines}")
     found = study(path, baseline, focus)
     return excerpts(found, lines) if found else []
 

@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 from pathlib import Path
 
 from failure_analysis.logs.lines import Line, clean, split
-from testyard_base.errors import AgentError
+from testyard_base.errors import BadInput
 from testyard_base.text_files import blocks
 
 
@@ -31,7 +31,7 @@ def tail(path: Path, count: int) -> list[Line]:
 def read_range(path: Path, first: int, last: int) -> list[Line]:
     """Lines `first` to `last`, or as many of them as the log has."""
     if not 1 <= first <= last:
-        raise AgentError(f"{path.name}: {first}-{last} is not a range of lines; they are counted from 1")
+        raise BadInput(f"{path.name}: {first}-{last} is not a range of lines; they are counted from 1")
     return list(_lines(blocks(path), first, last))
 
 

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from streamlit_app.components.markup import h, show
 from streamlit_app.components.words import sentence
-from streamlit_app.session import REFUSALS
+from testyard_base.errors import YardError
 
 Style = Literal["primary", "secondary", "tertiary"]
 Done = str | Callable[[Any], object]
@@ -118,7 +118,7 @@ def _once(key: str, action: Callable[[], object], done: Done) -> Callable[[], No
         st.session_state["last_click"] = click
         try:
             result = action()
-        except (*REFUSALS, ValidationError) as refusal:
+        except (YardError, ValidationError) as refusal:
             st.session_state.update(
                 last_click=None, notice=("red", f"Nothing was changed. {_reason(refusal)}")
             )

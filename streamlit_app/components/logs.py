@@ -13,8 +13,9 @@ from streamlit_app.components.address_bar import search_box
 from streamlit_app.components.markup import address, h, inside, show
 from streamlit_app.components.parts import empty, muted, side_by_side
 from streamlit_app.components.words import capital, count, size
-from streamlit_app.session import REFUSALS, call, linked
+from streamlit_app.session import call, linked
 from testyard.batches.files import LogPage, read_log, search_log
+from testyard_base.errors import YardError
 
 PAGE = 200
 AROUND = 3
@@ -38,7 +39,7 @@ def cited(batch_id: int, citation: Citation, errors: Collection[str]) -> Markup:
     start = max(1, first - AROUND)
     try:
         lines = _read(batch_id, name, start, min(last + AROUND - start + 1, PAGE)).lines
-    except REFUSALS as refusal:
+    except YardError as refusal:
         return excerpt(muted(place), h("div.output", str(refusal)))
 
     def tone(line: Line) -> str:

@@ -9,7 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from streamlit_app.components.markup import h, inside, joined, show
 from streamlit_app.components.words import sentence, spoken
-from streamlit_app.session import REFUSALS
+from testyard_base.errors import YardError
 
 _STATES = {
     "red": "new returned failed errored build_failed timed_out quarantined dead rejected refused error",
@@ -139,5 +139,5 @@ def side_by_side(key: str | None = None, wrap: bool = True) -> DeltaGenerator:
 def refusals_shown() -> Iterator[None]:
     try:
         yield
-    except REFUSALS as refusal:
+    except YardError as refusal:
         callout("red", sentence(str(refusal)))

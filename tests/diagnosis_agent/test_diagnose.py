@@ -14,7 +14,7 @@ from diagnosis_agent.run_folder import RunFolder
 from failure_analysis.diagnosis import Diagnosis, Verdict
 from failure_analysis.rules import by_rules
 from tests.support.model_server import HANG, ModelServer, ToolCall, call, offered, said, status
-from testyard_base.errors import AgentError
+from testyard_base.errors import BadInput
 
 NAME = "node-1/test.log"
 LINES = [f"step {n} ok" for n in range(1, 41)] + ["OSError: [Errno 28] No space left on device", "exit 1"]
@@ -154,7 +154,7 @@ def test_logs_are_read_by_head_tail_and_range_and_compared(log, tmp_path):
     compared = ask("compare_with_last_pass", file=NAME)
     assert "No space left" in compared and "all passed" in compared
     for path in ("../passing.log", str(passing), "node-1/../../passing.log"):
-        with pytest.raises(AgentError, match="no such file"):
+        with pytest.raises(BadInput, match="no such file"):
             ask("read_log", file=path)
 
 

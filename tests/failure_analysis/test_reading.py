@@ -10,7 +10,7 @@ from failure_analysis.logs.reading import count_lines, head, read_range, tail
 from failure_analysis.logs.searching import search
 from failure_analysis.logs.timeline import merge, timeline
 from testyard_base import text_files
-from testyard_base.errors import AgentError
+from testyard_base.errors import BadInput
 
 TEXT = "".join(f"line {number} é\n" for number in range(1, 60_001))
 SAVED_AS = {
@@ -79,11 +79,11 @@ def test_a_line_reads_as_on_a_terminal(raw, shown):
 
 def test_bad_input_is_named(tmp_path):
     (tmp_path / "cut.gz").write_bytes(SAVED_AS["gzipped"][:5000])
-    with pytest.raises(AgentError, match=r"cut\.gz.*truncated"):
+    with pytest.raises(BadInput, match=r"cut\.gz.*truncated"):
         tail(tmp_path / "cut.gz", 1)
-    with pytest.raises(AgentError, match=r"gone\.log: No such file"):
+    with pytest.raises(BadInput, match=r"gone\.log: No such file"):
         search(tmp_path / "gone.log", "a")
-    with pytest.raises(AgentError, match="unclosed group"):
+    with pytest.raises(BadInput, match="unclosed group"):
         search(Path(__file__), "(", regex=True)
 
 

@@ -8,9 +8,9 @@ import typer
 from tests.support.manual import PAGES, blocks
 from testyard.cli.main import app
 from testyard.core.settings import Settings
-from testyard.core.yaml_files import parse_yaml
 from testyard.suites.plan import Plan
 from testyard.suites.suite import Role, Suite
+from testyard_base.yaml_files import parse_yaml
 
 COMMAND = typer.main.get_command(app)
 every_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)

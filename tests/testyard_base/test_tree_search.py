@@ -3,7 +3,8 @@ import os
 import pytest
 
 from testyard_base.bm25 import rank, tokenize
-from testyard_base.tree_search import Caps, SearchError, read_lines, search
+from testyard_base.errors import BadInput
+from testyard_base.tree_search import Caps, read_lines, search
 
 
 def test_identifiers_match_their_words():
@@ -50,7 +51,7 @@ def test_each_cap_holds_and_is_stated(tmp_path, caps, note):
 
 
 def test_a_bad_pattern_is_an_error_and_not_an_empty_result(tmp_path):
-    with pytest.raises(SearchError, match="unclosed group"):
+    with pytest.raises(BadInput, match="unclosed group"):
         search(tmp_path, "(")
 
 
@@ -61,9 +62,9 @@ def test_paths_cannot_leave_the_root(tmp_path):
     (root / "link").symlink_to(tmp_path / "secret")
     assert search(root, "needle").lines == []
     for path in ("link", "../secret", str(tmp_path / "secret")):
-        with pytest.raises(SearchError, match="outside"):
+        with pytest.raises(BadInput, match="outside"):
             read_lines(root, path)
-        with pytest.raises(SearchError, match="outside"):
+        with pytest.raises(BadInput, match="outside"):
             search(root, "needle", path=path)
 
 
@@ -72,11 +73,11 @@ def test_a_cut_read_says_where_to_go_on(tmp_path):
     assert read_lines(tmp_path, "long", 2, 3).render(paths=False) == "2: line\n3: line"
     part = read_lines(tmp_path, "long", caps=Caps(total_chars=1000))
     assert f"read on from line {part.lines[-1].number + 1}" in part.render()
-    with pytest.raises(SearchError, match="ends at line 1000"):
+    with pytest.raises(BadInput, match="ends at line 1000"):
         read_lines(tmp_path, "long", 1001)
 
 
 def test_a_pipe_is_not_read(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(SearchError, match="not a file"):
+    with pytest.raises(BadInput, match="not a file"):
         read_lines(tmp_path, "pipe")

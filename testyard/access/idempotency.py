@@ -7,13 +7,12 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from machine_pool.errors import PoolError
 from testyard.access.tables import keyed_requests
 from testyard.core.actor import Actor
 from testyard.core.store import clock
 from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard
-from testyard_base.errors import AgentError, BadInput, Conflict, YardError
+from testyard_base.errors import BadInput, Conflict, YardError
 
 KEPT_SECONDS = 7 * 86400
 
@@ -39,7 +38,7 @@ def once(
             )
     try:
         reply = perform()
-    except YardError, PoolError, AgentError:  # a refusal did nothing, whereas after a crash nobody knows
+    except YardError:  # a refusal did nothing, whereas after a crash nobody knows
         with yard.store.write() as conn:
             conn.execute(keyed_requests.delete().where(this))
         raise

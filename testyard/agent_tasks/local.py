@@ -14,9 +14,9 @@ from diagnosis_agent.model_settings import model_environment
 from diagnosis_agent.protocol import Ending, Orders, Reason, Update
 from diagnosis_agent.run_folder import RunFolder
 from testyard.agent_tasks.leases import Claim, LeaseLost, claim_attempt, exchange, give_up, held_attempt
-from testyard.agent_tasks.supervision import USERS_ERRORS, stage, supervising
+from testyard.agent_tasks.supervision import stage, supervising
 from testyard.core.yard import Yard
-from testyard_base.errors import AgentError
+from testyard_base.errors import AgentError, YardError
 
 log = logging.getLogger(__name__)
 
@@ -76,5 +76,5 @@ def _in_the_bridges_terms() -> Iterator[None]:
         raise Revoked(str(error)) from error
     except (OperationalError, OSError) as error:  # the store may come back, and the archive be emptied
         raise Unreachable(str(error)) from error
-    except USERS_ERRORS as error:
+    except YardError as error:
         raise AgentError(str(error)) from error

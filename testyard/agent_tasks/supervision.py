@@ -13,17 +13,15 @@ from diagnosis_agent import run_folder as files
 from diagnosis_agent.model_settings import explain
 from diagnosis_agent.protocol import Answer, Job
 from diagnosis_agent.run_folder import RunFolder
-from machine_pool.errors import PoolError
 from testyard.agent_tasks.attempt import Attempt, lock_attempt
 from testyard.agent_tasks.kinds import kind_named
 from testyard.agent_tasks.leases import Claim, is_held, renew
 from testyard.agent_tasks.tables import agent_requests
 from testyard.core.yard import Yard
-from testyard_base.errors import AgentError, YardError
+from testyard_base.errors import YardError
 
 log = logging.getLogger(__name__)
 
-USERS_ERRORS = (YardError, PoolError, AgentError)
 ANSWER_SECONDS = 0.1
 
 
@@ -85,7 +83,7 @@ def _answer(
         answer = Answer(value=kind_named(yard, attempt.kind).answer(yard, attempt, name, arguments))
     except ValidationError as error:
         answer = Answer(error=explain(error))
-    except USERS_ERRORS as error:
+    except YardError as error:
         answer = Answer(error=str(error))
     except Exception:
         log.exception("attempt %d: %s could not be answered", attempt.id, name)

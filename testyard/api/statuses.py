@@ -2,7 +2,7 @@
 
 from machine_pool.errors import PoolError, Unknown
 from testyard.access.errors import NotSignedIn, ProviderUnavailable
-from testyard_base.errors import AgentError, BadInput, Conflict, Forbidden, NotFound, YardError
+from testyard_base.errors import BadInput, Conflict, Forbidden, NotFound, YardError
 
 ERRORS: dict[int, type[YardError]] = {
     400: BadInput,
@@ -15,7 +15,6 @@ ERRORS: dict[int, type[YardError]] = {
 STATUSES: dict[type[Exception], int] = {
     **{error: status for status, error in ERRORS.items()},
     YardError: 400,
-    AgentError: 400,
     Unknown: 404,
     PoolError: 409,
     ProviderUnavailable: 503,

@@ -18,7 +18,6 @@ from testyard.core import audit
 from testyard.core.actor import EVERY_PROJECT, Actor, Role
 from testyard.core.secrets import reveal
 from testyard.core.store import clock
-from testyard.core.yaml_files import explained
 from testyard.core.yard import Yard
 from testyard.forges.approvals import is_approved
 from testyard.git import repositories
@@ -26,6 +25,7 @@ from testyard.suites.files import configured_plans, configured_suites, suite_for
 from testyard.suites.plan import Plan
 from testyard.suites.suite import Suite
 from testyard_base.errors import BadInput, Conflict, Forbidden
+from testyard_base.yaml_files import explained
 
 Pins = dict[tuple[str, str | None], str]  # commits by repository and branch
 

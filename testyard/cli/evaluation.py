@@ -89,9 +89,9 @@ def compare(
     """Compare two runs or baselines, case by case and offline. Exits 1 if a gate is passed."""
     from testyard.core.sections.evaluation import Gates
     from testyard.core.settings import load_settings
-    from testyard.core.yaml_files import explained
     from testyard.evaluation import comparing
     from testyard.evaluation.folders import find_summary
+    from testyard_base.yaml_files import explained
 
     settings = load_settings()
     given = {"quality": quality, "case": case, "cost": cost, "latency": latency}

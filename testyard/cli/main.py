@@ -9,8 +9,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from machine_pool.errors import PoolError
-from testyard_base.errors import AgentError, YardError
+from testyard_base.errors import YardError
 
 COMMAND_MODULES = (
     "stack", "batches", "triage", "evidence", "pool", "agents", "changes", "code", "evaluation", "access",
@@ -53,7 +52,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         app(prog_name="testyard")
-    except (YardError, PoolError, AgentError) as error:
+    except YardError as error:
         _refuse(str(error))
     except OverflowError as error:
         _refuse(f"a number is too large ({error})")

@@ -30,10 +30,10 @@ def upload(
     as_json: AsJson = False,
 ) -> None:
     """Store another CI's results, so that their failures are tracked across nights."""
-    from testyard.core.yaml_files import explained
     from testyard.triage.details import list_batch_clusters
     from testyard.uploads.files import reports_in, sent_file
     from testyard.uploads.upload import Upload, upload_results
+    from testyard_base.yaml_files import explained
 
     where = {"project": project, "branch": branch, "commit": commit, "configuration": configuration}
     with explained("upload"):

@@ -19,8 +19,8 @@ from testyard.core.sections.notifications import NotificationSettings
 from testyard.core.sections.pools import PoolSettings
 from testyard.core.sections.selection import SelectionSettings
 from testyard.core.sections.triage import TriageSettings
-from testyard.core.yaml_files import explained, read_yaml
 from testyard_base.errors import BadInput
+from testyard_base.yaml_files import explained, read_yaml
 
 CONFIG_NAME = "testyard.yaml"
 

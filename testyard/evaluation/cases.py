@@ -10,11 +10,11 @@ from pydantic import AfterValidator, Field, model_validator
 
 from failure_analysis.diagnosis import Diagnosis, Verdict
 from testyard.core.fields import Section
-from testyard.core.yaml_files import explained, read_yaml
 from testyard.evaluation.files import read_json
 from testyard.evaluation.regions import GroundTruth, InnerPath
 from testyard.evaluation.rubric import Rubric
 from testyard_base.errors import BadInput
+from testyard_base.yaml_files import explained, read_yaml
 
 SUFFIXES = (".json", ".yaml", ".yml")
 

@@ -18,7 +18,7 @@ from testyard.evaluation.records import Answer
 from testyard.evaluation.regions import Region, explain_regions, score_regions
 from testyard.evaluation.workspaces import Workspaces
 from testyard_base.errors import BadInput
-from testyard_base.tree_search import SearchError, count_lines
+from testyard_base.tree_search import count_lines
 
 LOCATED = 10  # as many places as a codemap made with no model has
 WORKSPACE_IN_AN_IMAGE = "/workspace"
@@ -39,7 +39,7 @@ class CodeLayer(Layer[CodeCase]):
             try:
                 if region.end > (length := count_lines(tree, region.path)):
                     problems.append(f"region {region} is past the end of its file, which has {length} lines")
-            except SearchError as error:
+            except BadInput as error:
                 problems.append(f"region {region} at commit {case.commit[:10]}: {error}")
         return problems
 

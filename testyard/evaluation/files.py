@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from testyard.core.yaml_files import explained
 from testyard_base.errors import BadInput
+from testyard_base.yaml_files import explained
 
 MAX_BYTES = 100_000_000
 

@@ -16,7 +16,7 @@ from testyard.core.sections.evaluation import Judge
 from testyard.core.settings import Settings
 from testyard.evaluation.records import Vote
 from testyard.evaluation.rubric import Leaf
-from testyard_base.errors import AgentError, BadInput
+from testyard_base.errors import BadInput, YardError
 
 SYSTEM = """\
 You grade an answer to a question about code against one requirement. Score 1 only if the answer itself
@@ -62,7 +62,7 @@ class Judging:
         try:
             ruling = self._model.ask(SYSTEM, json.dumps(prompt, ensure_ascii=False), Ruling, replies)
             outcome = {"status": "scored", **ruling.model_dump()}
-        except AgentError as error:
+        except YardError as error:
             outcome = {"status": "judge_error", "error": str(error)}
         voter = {"leaf": leaf.id, "judge": self._model.settings.name}
         return Vote.model_validate(voter | outcome | {"replies": replies, "usage": self._model.usage})

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from diagnosis_agent.usage import Usage
-from testyard.agent_tasks.supervision import USERS_ERRORS
 from testyard.core.actor import Actor, Role
 from testyard.core.yard import Yard
 from testyard.evaluation.agents import Agents, Interrupted
@@ -18,6 +17,7 @@ from testyard.evaluation.judges import Judging, judge_settings, leaf_scores
 from testyard.evaluation.planning import check_cases, check_same_agent, layers
 from testyard.evaluation.records import Answer, Result, Summary, Vote
 from testyard.evaluation.rubric import leaves, rubric_metrics
+from testyard_base.errors import YardError
 
 SUMMARY_SECONDS = 10
 
@@ -97,7 +97,7 @@ class Driver:
         except Exception as error:  # one case must not end the run
             self._go_on()  # Ctrl-C also reaches the programs that an answer starts
             trial.note(traceback.format_exc())
-            answer = Answer(error=str(error) if isinstance(error, USERS_ERRORS) else repr(error))
+            answer = Answer(error=str(error) if isinstance(error, YardError) else repr(error))
         write_json(trial.output, answer)
         return answer
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from machine_pool.inventory import Entry, Roll, read_csv
 from testyard.core.fields import Section, Strings
 from testyard.core.sections.pools import MachineEntry, listed
-from testyard.core.yaml_files import explained, read_yaml
 from testyard.machines.pools import entry_of
 from testyard_base.errors import BadInput
+from testyard_base.yaml_files import explained, read_yaml
 
 ERRORS_SHOWN = 20
 

@@ -19,7 +19,7 @@ from testyard.core.yard import Yard
 from testyard.pipeline.assignments import AssignedMachine, BatchMachines
 from testyard.pipeline.ending import Ending
 from testyard.pipeline.lease import Lease
-from testyard_base.errors import AgentError
+from testyard_base.errors import BadInput
 
 MAX_LOG_BYTES = 8_000_000_000
 MAX_REPORT_BYTES = 2_000_000_000
@@ -42,7 +42,7 @@ class _Shelf:
             masked = self.scratch / f"masked{source.suffix}"
             try:
                 self.lease.masker.copy(source, masked)
-            except AgentError:  # damaged gzip cannot be masked, and is no fault of the machine's
+            except BadInput:  # damaged gzip cannot be masked, and is no fault of the machine's
                 self._note(kind, name, None, source.stat().st_size, is_main)
                 return
             source = masked

@@ -17,7 +17,7 @@ from testyard.selection.ranker import Ranking, Weights, rank
 from testyard.selection.rules import Reach, Rules, matching
 from testyard.selection.signals import Catalogue
 from testyard.selection.words import folder_and_name, within
-from testyard_base.errors import AgentError
+from testyard_base.errors import YardError
 
 if TYPE_CHECKING:
     from diagnosis_agent.model import Model
@@ -61,7 +61,7 @@ class Funnel:
         if model and len(candidates) > 1 and len(changed) < most:
             try:
                 advice = self._advice(model, candidates, most)
-            except AgentError as error:
+            except YardError as error:
                 notes.append(f"The model failed, so the ranking stands: {error}")
         picked = self._fill(sorted(changed), dict.fromkeys([*advice, *candidates]), most, seconds)
         reasons = dict(zip(picked, self.ranking.reasons(picked), strict=True))

@@ -13,12 +13,12 @@ from tempfile import TemporaryFile
 
 from pydantic import BaseModel
 
-from testyard.core.yaml_files import explained
 from testyard.selection.change import Breakage, Candidate, Change
 from testyard.selection.ranker import Ranking, Weights, rank
 from testyard.selection.signals import Catalogue
 from testyard_base.errors import BadInput
 from testyard_base.gzipped import record_bytes
+from testyard_base.yaml_files import explained
 
 MAX_LINE = 64_000_000
 PERCENTS = (5, 10, 20)

@@ -11,8 +11,8 @@ from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from testyard.core.fields import Section, Strings
-from testyard.core.yaml_files import explained, parse_yaml
 from testyard.selection.diffs import RULES_FILE
+from testyard_base.yaml_files import explained, parse_yaml
 
 
 def _valid(patterns: list[str]) -> list[str]:

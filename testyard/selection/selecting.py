@@ -5,13 +5,13 @@ from testyard.batches.states import Origin
 from testyard.batches.submit import Submission, Submitted, submit
 from testyard.core.actor import Actor, Role
 from testyard.core.sections.selection import SelectionSettings
-from testyard.core.yaml_files import explained
 from testyard.core.yard import Yard
 from testyard.selection.choice import Selection
 from testyard.selection.diffs import Diff
 from testyard.suites.files import configured_suites, suite_for
 from testyard.suites.suite import Suite
 from testyard_base.errors import BadInput
+from testyard_base.yaml_files import explained
 
 
 def select_tests(

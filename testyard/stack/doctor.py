@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Literal
 
 from machine_pool import addresses, machines, tables
-from machine_pool.errors import PoolError
 from machine_pool.machines import Machine
 from machine_pool.pools import LOCAL, Pool
 from machine_pool.states import MachineState
@@ -24,7 +23,7 @@ from testyard.pipeline.dispatch import DAG_ID
 from testyard.suites.files import Shelf, configured_plans, configured_suites
 from testyard.suites.plan import Plan
 from testyard.suites.suite import Suite
-from testyard_base.errors import AgentError, BadInput, YardError
+from testyard_base.errors import BadInput, YardError
 
 Level = Literal["ok", "warning", "problem"]
 
@@ -40,7 +39,7 @@ def examine() -> Iterator[Finding]:
     try:
         yard = open_yard(load_settings())
         pools = all_pools(yard)
-    except (YardError, PoolError) as error:
+    except YardError as error:
         yield Finding("problem", "configuration", str(error))
         return
     settings = yard.settings
@@ -67,7 +66,7 @@ def examine() -> Iterator[Finding]:
 def _check(subject: str, look: Callable[[], str], failing: Level = "problem") -> Finding:
     try:
         return Finding("ok", subject, look())
-    except (YardError, PoolError, AgentError) as error:
+    except YardError as error:
         return Finding(failing, subject, str(error))
 
 
@@ -164,6 +163,6 @@ def _model(yard: Yard) -> str:
     assert model
     try:
         model.ask("Answer in JSON.", "What is 2 + 3?", Sum)
-    except AgentError as error:
+    except YardError as error:
         raise BadInput(f"{error}; check OPENAI_BASE_URL and OPENAI_API_KEY") from None
     return f"{yard.settings.model} answers"

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from testyard.core.actor import Actor, Role
 from testyard.core.settings import Settings
-from testyard.core.yaml_files import load_model
 from testyard.suites.plan import Plan
 from testyard.suites.suite import Suite
 from testyard_base.errors import BadInput
+from testyard_base.yaml_files import load_model
 
 
 @dataclass

@@ -10,7 +10,7 @@ from testyard.batches.states import Outcome
 from testyard.core.yard import Yard
 from testyard.triage.logs import batch_logs, local_paths
 from testyard.triage.runs import Run
-from testyard_base.errors import AgentError
+from testyard_base.errors import BadInput
 from testyard_base.masking import Masker
 
 _HEADINGS = {Outcome.FAILED: "Stopped", Outcome.INFRASTRUCTURE_ERROR: "Infrastructure"}
@@ -50,7 +50,7 @@ def _cause(yard: Yard, run: Run) -> str:
         paths = local_paths(yard, {"log": log.key, "passing": log.last_passing_key})
         try:
             line = cause_line(paths["log"], baseline=paths.get("passing")) if "log" in paths else None
-        except AgentError:  # An unreadable log must not keep the failure from being recorded.
+        except BadInput:  # An unreadable log must not keep the failure from being recorded.
             return ""
         return without_stamp(line.text).strip() if line else ""
     return ""

@@ -28,7 +28,7 @@ from testyard.triage.tables import (
     sightings,
     tests,
 )
-from testyard_base.errors import AgentError
+from testyard_base.errors import BadInput
 
 if TYPE_CHECKING:
     from failure_analysis.rules.by_rules import Facts
@@ -92,7 +92,7 @@ def _by_rules(paths: dict[str, Path], facts: Facts) -> Diagnosis:
 
     try:
         return diagnose(paths, facts)
-    except AgentError as error:
+    except BadInput as error:
         report = diagnose({}, facts)
         return report.model_copy(update={"missing_evidence": [*report.missing_evidence, str(error)]})
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from failure_analysis.reports.reading import is_report
-from testyard_base.errors import AgentError, BadInput
+from testyard_base.errors import BadInput
 from testyard_base.masking import Masker
 from testyard_base.text_files import chunks, is_gzipped
 
@@ -54,7 +54,7 @@ def masked_copies(files: list[SentFile], folder: Path) -> list[Path]:
                     f"{file.name}: unpacked, the files pass the limit of {MAX_UNPACKED_BYTES:,} bytes"
                 )
             Masker().copy(file.path, copy)
-        except AgentError as error:
+        except BadInput as error:
             raise BadInput(str(error).replace(str(file.path), file.name)) from None
         copies.append(copy)
     return copies

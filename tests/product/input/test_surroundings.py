@@ -15,13 +15,13 @@ from tests.support.suites import write_suite
 from tests.support.yards import archived, run_suite
 from testyard.core.sections.pools import PoolSettings
 from testyard.core.settings import find_config
-from testyard.core.yaml_files import load_model
 from testyard.evaluation.folders import find_summary
 from testyard.installation import open_yard
 from testyard.machines.inventory_files import read_inventory
 from testyard.suites.files import load_suite
 from testyard.suites.plan import Plan
 from testyard_base.errors import BadInput
+from testyard_base.yaml_files import load_model
 
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
 

@@ -4,9 +4,9 @@ from tests.support.suites import write_suite
 from testyard.code_tasks.codemaps import CodeQuestion, start_codemap
 from testyard.core.actor import SYSTEM
 from testyard.core.sections.code import CodeSettings
-from testyard.core.yaml_files import explained, load_model
 from testyard.suites.suite import Suite
 from testyard_base.errors import BadInput
+from testyard_base.yaml_files import explained, load_model
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,15 @@
-"""YAML that people wrote, read within limits of size and nesting."""
+"""Reads users' YAML within limits of size and nesting, with errors that name the file and the key."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from testyard_base.errors import BadInput
 
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 30
@@ -59,8 +66,8 @@ def _mapping(loader: _Loader, node: yaml.Node) -> dict[Any, Any]:
 _Loader.add_constructor("tag:yaml.org,2002:map", _mapping)
 
 
-def load_yaml(source: bytes | str) -> Any:
-    """The document's data, with every scalar as text or None. A ValueError says what is wrong."""
+def parse_yaml(source: bytes | str, name: object) -> Any:
+    """The document's data, with every scalar as text or None. `name` is what errors call it."""
     try:
         if len(source) > MAX_BYTES:
             raise ValueError(f"larger than the limit of {MAX_BYTES // 1_000_000} MB")
@@ -71,6 +78,44 @@ def load_yaml(source: bytes | str) -> Any:
         mend = "indent with spaces, not tabs, and quote text that holds ': ' or starts with a symbol"
         if "\N{NO-BREAK SPACE}" in (source if isinstance(source, str) else source.decode(errors="replace")):
             mend = "the file has no-break spaces, as from a web page; replace them with plain ones"
-        raise ValueError(f"line {line}: not valid YAML ({error.problem}); {mend}") from None
+        raise BadInput(f"{name}: line {line}: not valid YAML ({error.problem}); {mend}") from None
     except yaml.YAMLError as error:
-        raise ValueError(f"not text ({str(error).splitlines()[0]}); save it as UTF-8") from None
+        raise BadInput(f"{name}: not text ({str(error).splitlines()[0]}); save it as UTF-8") from None
+    except ValueError as error:
+        raise BadInput(f"{name}: {error}") from None
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            return parse_yaml(file.read(MAX_BYTES + 1), path)
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+
+
+def load_model[Model: BaseModel](path: Path, model: type[Model]) -> Model:
+    with explained(path):
+        return model.model_validate(read_yaml(path) or {})
+
+
+@contextmanager
+def explained(name: object) -> Iterator[None]:
+    """Turns a validation error into BadInput, a line per problem."""
+    try:
+        yield
+    except ValidationError as error:
+        raise BadInput("\n".join(f"{name}: {_explain(each)}" for each in error.errors()[:10])) from None
+
+
+def _explain(problem: ErrorDetails) -> str:
+    key = ".".join(str(part) for part in problem["loc"] if part != "[key]")
+    match problem["type"]:
+        case "missing":
+            text = "is missing; add it"
+        case "value_error":
+            text = str(problem["ctx"]["error"])
+        case "model_type" | "dict_type":
+            text = "should be lines of the form `key: value`"
+        case _:
+            text = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r:.60}"
+    return f"{key}: {text}" if key else text
