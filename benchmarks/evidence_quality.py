@@ -13,7 +13,7 @@ from benchmarks.labelled_logs import Case, read_cases
 from benchmarks.train_ranker import train
 from failure_analysis.logs.evidence import excerpts
 from failure_analysis.logs.ranker import Ranker
-from failure_analysis.logs.study import settle
+from failure_analysis.logs.scoring import settle
 
 LINES, FOLDS = 30, 5
 Ranges = list[tuple[int, int]]

@@ -13,9 +13,9 @@ import numpy as np
 
 from failure_analysis.logs import features
 from failure_analysis.logs.columns import Column
-from failure_analysis.logs.page import Page
-from failure_analysis.logs.sieve import sift
-from failure_analysis.logs.study import lay_out
+from failure_analysis.logs.layout import Page
+from failure_analysis.logs.prefilter import sift
+from failure_analysis.logs.scoring import lay_out
 
 
 @dataclass(frozen=True)

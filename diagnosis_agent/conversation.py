@@ -10,7 +10,7 @@ from diagnosis_agent import messages as wire
 from diagnosis_agent.messages import Message
 from diagnosis_agent.model import ModelError
 from diagnosis_agent.protocol import Reason
-from diagnosis_agent.run import Ended, Run
+from diagnosis_agent.run import AgentRun, Ended
 from diagnosis_agent.tools import Profile, clip
 from diagnosis_agent.usage import BYTES_PER_TOKEN, estimate_tokens
 
@@ -66,7 +66,7 @@ class History:
         steps = (clip(wire.spoken(message)["content"], 400) for turn in self._work() for message in turn)
         return clip("\n".join(filter(None, [self._summary, *steps])), limit)
 
-    def compact(self, run: Run, room: int) -> str:
+    def compact(self, run: AgentRun, room: int) -> str:
         """Shrinks the history to within `room` tokens or ends the run: it can never go round for ever."""
         before = size(self.messages())
         free = min(room, before) - size(chain(self._opening, *self._steering))
@@ -86,7 +86,7 @@ class History:
         """Steering is left out: it is kept word for word, and never summarised."""
         return [turn for turn in self._turns if not any(turn is steering for steering in self._steering)]
 
-    def _summarise(self, run: Run, work: list[list[Message]], room: int, limit: int) -> str:
+    def _summarise(self, run: AgentRun, work: list[list[Message]], room: int, limit: int) -> str:
         steps = [wire.spoken(message)["content"] for turn in work for message in turn]
         space = room * BYTES_PER_TOKEN // 2
         goal = clip(self._opening[1]["content"], space // 4)

@@ -11,13 +11,12 @@ from pydantic import ValidationError
 
 from diagnosis_agent import messages as wire
 from diagnosis_agent.conversation import History, size
-from diagnosis_agent.loop_detection import Repeats
 from diagnosis_agent.messages import Call, Reply
 from diagnosis_agent.model import ContextFull, ModelError
 from diagnosis_agent.model_settings import explain
 from diagnosis_agent.protocol import Ending, Reason, TraceKind
-from diagnosis_agent.run import Ended, Run
-from diagnosis_agent.tools import Finish, Profile, Progress, Refusal, Tool, clip
+from diagnosis_agent.run import AgentRun, Ended
+from diagnosis_agent.tools import Finish, LoopDetector, Profile, Progress, Refusal, Tool, clip
 from diagnosis_agent.usage import BYTES_PER_TOKEN, estimate_tokens
 from testyard_base.errors import YardError
 
@@ -27,7 +26,7 @@ MOST_CALLS_A_TURN = 16
 SHORT_OUTPUT_BYTES = 1024  # still shown once the run's output is spent, so that refusals can be read
 
 
-def run_loop(profile: Profile, run: Run) -> Ending:
+def run_loop(profile: Profile, run: AgentRun) -> Ending:
     """Works until a tool finishes or something ends the run, and says which."""
     loop = _Loop(profile, run)
     try:
@@ -39,9 +38,9 @@ def run_loop(profile: Profile, run: Run) -> Ending:
 
 
 class _Loop:
-    def __init__(self, profile: Profile, run: Run) -> None:
+    def __init__(self, profile: Profile, run: AgentRun) -> None:
         self.profile, self.run = profile, run
-        self.hooks = [*profile.hooks, Repeats()]
+        self.hooks = [*profile.hooks, LoopDetector()]
         self.history = History(profile)
         self.progress = Progress()
         declared = estimate_tokens(json.dumps(wire.declarations(profile.tools)))

@@ -27,7 +27,7 @@ class Ended(Exception):
         self.reason = reason
 
 
-class Run:
+class AgentRun:
     """Shared by every loop of the run, so that a supervisor and its workers spend one budget.
 
     It expects to have the process to itself: an aborted tool call kills the children started during it.

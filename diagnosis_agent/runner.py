@@ -11,7 +11,7 @@ from contextlib import suppress
 from diagnosis_agent import run_folder as files
 from diagnosis_agent.model import Model, ModelError
 from diagnosis_agent.protocol import Ending, Job, Reason
-from diagnosis_agent.run import Ended, Run
+from diagnosis_agent.run import AgentRun, Ended
 from diagnosis_agent.run_folder import RunFolder
 from testyard_base.errors import YardError
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 HEARTBEAT_SECONDS = 2
 
 
-def perform(job: Job, run: Run) -> Ending:
+def perform(job: Job, run: AgentRun) -> Ending:
     try:
         return _profile(job)(job, run)
     except Ended as ended:
@@ -36,14 +36,14 @@ def main(folder: RunFolder, bridge: int) -> None:
     if (model := Model.from_env()) is None:
         files.replace(folder.ending, _without_a_model(job, folder))
         return
-    run = Run(model, job.limits, folder)
+    run = AgentRun(model, job.limits, folder)
     threading.Thread(target=_beat, args=(run, bridge), daemon=True).start()
     ending = perform(job, run)
     run.report(ending.reason)
     files.replace(folder.ending, ending)
 
 
-def _profile(job: Job) -> Callable[[Job, Run], Ending]:
+def _profile(job: Job) -> Callable[[Job, AgentRun], Ending]:
     match job.profile:
         case "diagnose":
             from diagnosis_agent.diagnose.profile import perform
@@ -62,7 +62,7 @@ def _without_a_model(job: Job, folder: RunFolder) -> Ending:
     return without_a_model(job, folder)
 
 
-def _beat(run: Run, bridge: int) -> None:
+def _beat(run: AgentRun, bridge: int) -> None:
     """Without its bridge nobody hears the agent, so it must not go on spending."""
     while os.getppid() == bridge:
         with suppress(OSError):  # a full disk must not end the watch

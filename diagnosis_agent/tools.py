@@ -1,5 +1,6 @@
 """What a profile is made of: tools, and hooks around their calls."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -85,3 +86,23 @@ def clip(text: str, limit: int) -> str:
     keep = max(limit - 80, 0) // 2
     head, tail = data[:keep].decode(errors="ignore"), data[len(data) - keep :].decode(errors="ignore")
     return f"{head}\n[truncated: {len(data) - 2 * keep:,} of {len(data):,} bytes left out here]\n{tail}"
+
+
+class LoopDetector(Hook):
+    """Looping is the same call with the same output. Polling something live, or seeing it change, is not.
+
+    It only nudges: the limits end a run, so a wrong guess here costs a sentence.
+    """
+
+    def __init__(self) -> None:
+        self._seen: Counter[int] = Counter()
+
+    def after(self, tool: Tool[Any], arguments: BaseModel, output: str) -> str:
+        key = hash((tool.name, arguments.model_dump_json(), output))
+        self._seen[key] += 1
+        if tool.waits or self._seen[key] == 1:
+            return output
+        return (
+            f"{output}\n[You have made this call {self._seen[key]} times, with the same result. "
+            "Try other arguments or another tool, or conclude with what you have.]"
+        )

@@ -1,1 +1,1 @@
-"""Plumbing that every package shares: text, masking, YAML, CSV, searching and the sandbox."""
+"""Plumbing that every package shares: text, masking, YAML, CSV, git, searching and the sandbox."""

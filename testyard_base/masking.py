@@ -12,7 +12,7 @@ from testyard_base.secret_spellings import spellings
 from testyard_base.text_files import UTF16_MARKS, create_like, open_log
 
 if TYPE_CHECKING:
-    from testyard_base.scanning import Scanner
+    from testyard_base.pattern_scanner import Scanner
 
 MASK = b"***"
 _CHUNK = 1 << 20
@@ -144,7 +144,7 @@ _compiled = cache(re.compile)
 
 @lru_cache(maxsize=8)
 def _scanner(literals: tuple[bytes, ...]) -> Scanner:
-    from testyard_base.scanning import Scanner
+    from testyard_base.pattern_scanner import Scanner
 
     starts = (b"".join(b"\\x%02x" % byte for byte in literal[:32]) for literal in literals)
     return Scanner([*_CUES, *starts], once=False)

@@ -7,9 +7,9 @@ from pathlib import Path
 from diagnosis_agent.code.contract import Briefing
 from diagnosis_agent.code.reading import likely_regions
 from diagnosis_agent.knowledge.documents import split_front_matter
-from diagnosis_agent.knowledge.picking import model_picker
+from diagnosis_agent.knowledge.retrieval import model_picker
 from diagnosis_agent.model import ModelError
-from diagnosis_agent.run import Run
+from diagnosis_agent.run import AgentRun
 from diagnosis_agent.tools import clip
 from testyard_base.errors import BadInput
 from testyard_base.tree_search import regular_file
@@ -24,7 +24,7 @@ def sections(**parts: str) -> str:
     return "\n\n".join(f"<{name}>\n{text.strip()}\n</{name}>" for name, text in parts.items() if text.strip())
 
 
-def background(briefing: Briefing, tree: Path, run: Run) -> str:
+def background(briefing: Briefing, tree: Path, run: AgentRun) -> str:
     leads = guide = ""
     with suppress(BadInput):
         leads = likely_regions(tree, briefing.request)
@@ -34,7 +34,7 @@ def background(briefing: Briefing, tree: Path, run: Run) -> str:
     return sections(knowledge=_knowledge(briefing, run), agents_md=guide, skills=skills, likely_regions=leads)
 
 
-def _knowledge(briefing: Briefing, run: Run) -> str:
+def _knowledge(briefing: Briefing, run: AgentRun) -> str:
     """The model picks from the table of contents, and the control plane checks its picks and reads them."""
     if briefing.knowledge or not briefing.contents:
         return briefing.knowledge

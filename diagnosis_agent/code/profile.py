@@ -19,7 +19,7 @@ from diagnosis_agent.code.workspace import Workspace, unpack
 from diagnosis_agent.loop import run_loop
 from diagnosis_agent.model import ModelError
 from diagnosis_agent.protocol import Ending, Job, Reason
-from diagnosis_agent.run import Ended, Run
+from diagnosis_agent.run import AgentRun, Ended
 from diagnosis_agent.tools import NoArguments, Profile, Tool, clip
 from testyard_base.errors import YardError
 
@@ -43,11 +43,11 @@ PLANNER = (
 )
 
 
-class Plan(BaseModel):
+class PlannedSteps(BaseModel):
     steps: list[str]
 
 
-def perform(job: Job, run: Run) -> Ending:
+def perform(job: Job, run: AgentRun) -> Ending:
     task = CodeInput.model_validate_json(to_json(job.input))
     hidden = [*task.hidden, str(run.folder.root)]
     sandbox = Sandbox(Capability.NETWORK in task.capabilities, task.toolchain, hidden).usable()
@@ -64,7 +64,7 @@ def perform(job: Job, run: Run) -> Ending:
     return ending if ending.reason is Reason.FINISHED else _with_work_so_far(ending, workspace, proof)
 
 
-def _as_equipped(task: CodeInput, workspace: Workspace, run: Run) -> CodeInput:
+def _as_equipped(task: CodeInput, workspace: Workspace, run: AgentRun) -> CodeInput:
     """A browser that cannot start is not offered, and the owner is told before any token is spent."""
     if Capability.BROWSER not in task.capabilities or has_browser(workspace):
         return task
@@ -93,7 +93,7 @@ def _with_work_so_far(ending: Ending, workspace: Workspace, proof: Proof) -> End
     return Ending(reason=ending.reason, summary=ending.summary, result=result.model_dump(mode="json"))
 
 
-def _profile(task: CodeInput, workspace: Workspace, proof: Proof, run: Run) -> Profile:
+def _profile(task: CodeInput, workspace: Workspace, proof: Proof, run: AgentRun) -> Profile:
     check = f"$ {task.check}\n{clip(proof.before.render(), 6000)}" if proof.before else ""
     network = "granted" if Capability.NETWORK in task.capabilities else "none"
     setting = f"Branch: {task.branch}\nNetwork: {network}\nProtected paths: {' '.join(task.protected_paths)}"
@@ -115,15 +115,15 @@ def _profile(task: CodeInput, workspace: Workspace, proof: Proof, run: Run) -> P
     return Profile("code", SYSTEM, prompt, _tools(task, workspace, proof, run), rules)
 
 
-def _plan(prompt: str, run: Run) -> str:
+def _plan(prompt: str, run: AgentRun) -> str:
     run.report("planning")
     with suppress(ModelError):  # a plan helps, but the work can go on without one
-        steps = run.bounded(lambda: run.model.ask(PLANNER, prompt, Plan)).steps
+        steps = run.bounded(lambda: run.model.ask(PLANNER, prompt, PlannedSteps)).steps
         return clip("\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1)), 4000)
     return ""
 
 
-def _tools(task: CodeInput, workspace: Workspace, proof: Proof, run: Run) -> list[Tool[Any]]:
+def _tools(task: CodeInput, workspace: Workspace, proof: Proof, run: AgentRun) -> list[Tool[Any]]:
     def run_tests(_: NoArguments) -> str:
         ran = workspace.run(task.check or "", task.check_seconds)
         run.trace("test", f"The check {'passes' if ran.passed else 'fails'}", passed=ran.passed)

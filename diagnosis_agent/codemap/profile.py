@@ -1,6 +1,5 @@
 """One exploration of a repository. It runs none of the code, so it needs no sandbox."""
 
-import subprocess
 import time
 from itertools import pairwise
 from pathlib import Path
@@ -13,10 +12,11 @@ from diagnosis_agent.codemap.codemap import Link
 from diagnosis_agent.codemap.draft import Conclude, Draft, PutLocation, PutTrace, Remove
 from diagnosis_agent.loop import run_loop
 from diagnosis_agent.protocol import Ending, Job, Reason
-from diagnosis_agent.run import Run
+from diagnosis_agent.run import AgentRun
 from diagnosis_agent.run_folder import RunFolder
 from diagnosis_agent.tools import Finish, Hook, Profile, Progress, Tool
 from testyard_base.errors import AgentError
+from testyard_base.git import find_commit
 
 SYSTEM = """\
 You answer a question about a repository with a codemap: a few traces, each following one flow through the
@@ -39,7 +39,7 @@ class WrapUp(Hook):
         return None
 
 
-def perform(job: Job, run: Run) -> Ending:
+def perform(job: Job, run: AgentRun) -> Ending:
     briefing, started = Briefing.model_validate(job.input), time.monotonic()
     tree = _tree(briefing, run.folder)
     draft = Draft(tree, run.folder, briefing)
@@ -64,15 +64,13 @@ def without_a_model(job: Job, folder: RunFolder) -> Ending:
 def _tree(briefing: Briefing, folder: RunFolder) -> Path:
     if not briefing.workspace:
         return unpack(folder.inputs / CHECKOUT)
-    # Naming the git folder lets git read a checkout that another user owns, as an image's is.
-    ask = ["git", f"--git-dir={briefing.workspace}/.git", "rev-parse", "HEAD"]
-    head = subprocess.run(ask, capture_output=True, text=True).stdout.strip()
+    head = find_commit(Path(briefing.workspace), git_folder=".git")
     if head != briefing.commit:
         raise AgentError(f"{briefing.workspace} is at {head or 'no commit'}, and not at {briefing.commit}.")
     return Path(briefing.workspace)
 
 
-def _profile(briefing: Briefing, tree: Path, draft: Draft, run: Run) -> Profile:
+def _profile(briefing: Briefing, tree: Path, draft: Draft, run: AgentRun) -> Profile:
     def finish(call: Conclude) -> Finish:
         draft.conclude(call)
         return Finish({}, call.summary)

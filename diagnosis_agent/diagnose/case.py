@@ -40,7 +40,7 @@ class Case(BaseModel, frozen=True):
 
 
 class Ask(Protocol):
-    """Answers a question by name: `Run.request` under a bridge, `Logs.answer` with files at hand."""
+    """Answers a question by name: `AgentRun.request` under a bridge, `Logs.answer` with files at hand."""
 
     def __call__(self, name: str, /, **arguments: Any) -> Any: ...
 

@@ -6,12 +6,12 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from diagnosis_agent.diagnose.case import FINAL_TURNS, Ask, Case, Pace
-from diagnosis_agent.diagnose.convergence import Convergence
+from diagnosis_agent.diagnose.phases import Convergence
 from diagnosis_agent.diagnose.prompting import render
 from diagnosis_agent.diagnose.toolbox import SUBMIT, check_citations, investigating_tools, submit_tool
 from diagnosis_agent.loop import run_loop
 from diagnosis_agent.protocol import Ending, Reason
-from diagnosis_agent.run import Run
+from diagnosis_agent.run import AgentRun
 from diagnosis_agent.tools import Finish, Profile, Refusal, Tool
 from failure_analysis.diagnosis import Citation
 
@@ -33,7 +33,7 @@ class Findings(BaseModel):
     evidence: list[Citation] = []
 
 
-def fork_join(case: Case, run: Run, ask: Ask) -> Ending:
+def fork_join(case: Case, run: AgentRun, ask: Ask) -> Ending:
     """The workers divide the turns and calls that one agent has for investigating."""
     plan = _plan(case, run, ask)
     if "slices" not in plan.result:
@@ -51,7 +51,7 @@ def fork_join(case: Case, run: Run, ask: Ask) -> Ending:
     return run_loop(Profile("supervisor", render("system"), prompt, tools, [Convergence(pace, SUBMIT)]), run)
 
 
-def _plan(case: Case, run: Run, ask: Ask) -> Ending:
+def _plan(case: Case, run: AgentRun, ask: Ask) -> Ending:
     workers = min(case.workers, max(case.pace.converge_turns // 2, 1))  # a turn to look, and one to post
 
     def assign(given: Slices) -> Finish:
@@ -67,7 +67,7 @@ def _plan(case: Case, run: Run, ask: Ask) -> Ending:
     return run_loop(Profile("supervisor", render("system"), prompt, tools, turns=PLANNING_TURNS), run)
 
 
-def _work(case: Case, run: Run, ask: Ask, slices: list[Slice], number: int) -> dict[str, Any]:
+def _work(case: Case, run: AgentRun, ask: Ask, slices: list[Slice], number: int) -> dict[str, Any]:
     """One worker's entry on the blackboard, which only the supervisor reads."""
 
     def post(found: Findings) -> Finish:

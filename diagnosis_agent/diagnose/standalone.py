@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 
 from diagnosis_agent.diagnose.case import Case
 from diagnosis_agent.diagnose.logs import Logs
-from diagnosis_agent.diagnose.outcome import report_of
 from diagnosis_agent.diagnose.profile import investigate
+from diagnosis_agent.diagnose.report import report_of
 from diagnosis_agent.model import Model
-from diagnosis_agent.run import Run
+from diagnosis_agent.run import AgentRun
 from diagnosis_agent.run_folder import RunFolder
 from failure_analysis.diagnosis import Diagnosis
 from failure_analysis.rules import by_rules
@@ -35,5 +35,5 @@ def diagnose_with_model(
     )
     before = model.usage.tokens
     with TemporaryDirectory() as scratch:
-        ending = investigate(case, Run(model, case.pace.limits(), RunFolder(Path(scratch))), logs.answer)
+        ending = investigate(case, AgentRun(model, case.pace.limits(), RunFolder(Path(scratch))), logs.answer)
     return report_of(ending, case.rules, model.name if model.usage.tokens > before else None)

@@ -4,10 +4,17 @@ import posixpath
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
 
 from diagnosis_agent.knowledge.documents import Document, Library
+from diagnosis_agent.tools import clip
 from testyard_base import bm25
 from testyard_base.errors import YardError
+
+if TYPE_CHECKING:
+    from diagnosis_agent.model import Model
 
 Picker = Callable[[str, str], list[str]]
 """Given a question and a table of contents, the paths worth reading, best first."""
@@ -123,3 +130,20 @@ def _chosen(document: Document, stale_after_days: int) -> Chosen:
         about = document.about
         stale = f"May be stale: last updated on {about.updated}, owned by {about.owner or 'nobody'}."
     return Chosen(document.path, document.title, document.body, document.is_how_to, stale)
+
+
+SYSTEM = (
+    f"Choose up to {MAX_PICKS} documents that someone must read to deal with the question, the most useful "
+    "first, and at most one how-to. Copy their paths exactly. Choose none if none would help."
+)
+
+
+class Picks(BaseModel):
+    paths: list[str]
+
+
+def model_picker(model: Model) -> Picker:
+    def pick(question: str, contents: str) -> list[str]:
+        return model.ask(SYSTEM, f"Documents:\n{contents}\n\nQuestion:\n{clip(question, 6000)}", Picks).paths
+
+    return pick

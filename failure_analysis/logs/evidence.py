@@ -9,8 +9,8 @@ import numpy as np
 from failure_analysis.logs.columns import Column, above, below
 from failure_analysis.logs.hangs import find_hang
 from failure_analysis.logs.lines import Line, clean
+from failure_analysis.logs.scoring import GAP, Study, study
 from failure_analysis.logs.signatures import Sign
-from failure_analysis.logs.study import GAP, Study, study
 from testyard_base.errors import BadInput
 
 _FIRST_LOOK = 10  # the best lines come within so many of the top

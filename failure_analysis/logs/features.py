@@ -20,7 +20,7 @@ from failure_analysis.logs.columns import (
     since,
     until,
 )
-from failure_analysis.logs.page import Page
+from failure_analysis.logs.layout import Page
 
 Columns = Iterator[tuple[str, Column]]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
-from failure_analysis.logs.page import Page
+from failure_analysis.logs.layout import Page
 from failure_analysis.logs.signatures import Sign
 from failure_analysis.stacks.frames import deepest, function, own_frames, place
 from failure_analysis.stacks.tracebacks import Frame

@@ -3,7 +3,7 @@
 from enum import Enum
 from functools import cache
 
-from testyard_base.scanning import Scanner
+from testyard_base.pattern_scanner import Scanner
 
 
 class Sign(Enum):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from failure_analysis.diagnosis import Citation
 from failure_analysis.logs.evidence import excerpts
-from failure_analysis.logs.page import Page
+from failure_analysis.logs.layout import Page
+from failure_analysis.logs.scoring import Study, study
 from failure_analysis.logs.signatures import CRASHES, GRAVE, MACHINE_FAULTS, Sign
-from failure_analysis.logs.study import Study, study
 from failure_analysis.rules import findings
 from failure_analysis.rules.findings import CITED_LINES, NEARBY, Finding
 from failure_analysis.stacks.tracebacks import read_errors

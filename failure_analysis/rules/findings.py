@@ -10,9 +10,9 @@ from failure_analysis.diagnosis import Citation
 from failure_analysis.logs.columns import Column
 from failure_analysis.logs.evidence import headline
 from failure_analysis.logs.hangs import Thread, crashed_thread, find_hang
-from failure_analysis.logs.page import WIDTH, Page
+from failure_analysis.logs.layout import WIDTH, Page
+from failure_analysis.logs.scoring import GAP, Study
 from failure_analysis.logs.signatures import Sign
-from failure_analysis.logs.study import GAP, Study
 from failure_analysis.rules.hints import hinted, runs_a_checker
 from failure_analysis.stacks.frames import Trace, ends_trace, heading_at, own_frames, trace_at
 from failure_analysis.stacks.tracebacks import Error, read_errors

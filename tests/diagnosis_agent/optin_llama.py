@@ -16,7 +16,7 @@ from diagnosis_agent.diagnose.profile import investigate
 from diagnosis_agent.model import Model
 from diagnosis_agent.model_settings import ModelSettings
 from diagnosis_agent.protocol import Reason
-from diagnosis_agent.run import Run
+from diagnosis_agent.run import AgentRun
 from diagnosis_agent.run_folder import RunFolder
 from failure_analysis.diagnosis import Diagnosis
 from failure_analysis.rules import by_rules
@@ -65,7 +65,7 @@ def test_a_real_server_completes_a_diagnosis(base_url, tmp_path):
     model = Model(
         ModelSettings(name="local", base_url=base_url, context_tokens=CONTEXT, reply_tokens=500, timeout=600)
     )
-    run = Run(model, pace.limits(seconds=1200), RunFolder(tmp_path))
+    run = AgentRun(model, pace.limits(seconds=1200), RunFolder(tmp_path))
 
     ending = investigate(case, run, logs.answer)
 

@@ -9,7 +9,7 @@ from diagnosis_agent.diagnose.logs import Logs
 from diagnosis_agent.diagnose.profile import investigate
 from diagnosis_agent.diagnose.standalone import diagnose_with_model
 from diagnosis_agent.protocol import Reason
-from diagnosis_agent.run import Run
+from diagnosis_agent.run import AgentRun
 from diagnosis_agent.run_folder import RunFolder
 from failure_analysis.diagnosis import Diagnosis, Verdict
 from failure_analysis.rules import by_rules
@@ -135,7 +135,7 @@ def test_the_first_prompt_is_bounded_whatever_the_case_holds(tmp_path):
         probes=[long],
     )
     with ModelServer(submit(verdict="inconclusive")) as server:
-        investigate(case, Run(server.model(), case.pace.limits(), RunFolder(tmp_path)), logs.answer)
+        investigate(case, AgentRun(server.model(), case.pace.limits(), RunFolder(tmp_path)), logs.answer)
     assert len(json.dumps(server.requests[0])) / 3 < 6000
 
 
@@ -169,7 +169,7 @@ def forked(tmp_path, log, worker):
     logs = Logs({"db": log, "web": log})
     case = Case(logs=["db", "web"], evidence="", rules=by_rules.diagnose({}), workers=3)
     with ModelServer(step) as server:
-        run = Run(server.model(), case.pace.limits(), RunFolder(tmp_path))
+        run = AgentRun(server.model(), case.pace.limits(), RunFolder(tmp_path))
         return investigate(case, run, logs.answer), server.requests
 
 

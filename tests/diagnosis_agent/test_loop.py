@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from diagnosis_agent import run_folder as files
 from diagnosis_agent.loop import run_loop
 from diagnosis_agent.protocol import Control, Limits, Reason, Trace
-from diagnosis_agent.run import Run
+from diagnosis_agent.run import AgentRun
 from diagnosis_agent.run_folder import RunFolder, Tail
 from diagnosis_agent.tools import Finish, Hook, NoArguments, Profile, Refusal, Tool
 from tests.support.model_server import HANG, ModelServer, ToolCall, call, said, status
@@ -39,7 +39,7 @@ def play(folder):
         with ModelServer(*script) as server:
             profile = Profile("test", "Be brief.", prompt, [*TOOLS, *tools], hooks)
             return run_loop(
-                profile, Run(server.model(**model or {}), Limits(**limits), folder)
+                profile, AgentRun(server.model(**model or {}), Limits(**limits), folder)
             ), server.requests
 
     return run

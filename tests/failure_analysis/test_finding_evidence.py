@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import train_trees
 from failure_analysis.logs.evidence import cause_line, excerpts, find_evidence
-from failure_analysis.logs.study import Study, lay_out, settle
+from failure_analysis.logs.scoring import Study, lay_out, settle
 
 CAUSES = {
     "compiler": "src/ledger.c:212:9: error: 'balance' undeclared (first use in this function)",

@@ -17,13 +17,13 @@ from testyard.core.actor import SYSTEM
 from testyard.core.links import link
 from testyard.core.yard import Yard
 from testyard.git import repositories
-from testyard.git.repositories import GitError, git
 from testyard.machines.overview import list_pools
 from testyard.notifications.notices import Notice, alert
 from testyard.outbox.events import Key
 from testyard.suites.suite import Suite
 from testyard.triage.tables import clusters, failures
 from testyard_base.errors import BadInput
+from testyard_base.git import GitError, git
 from testyard_base.masking import Masker
 
 MAX_SUSPECTS = 50

@@ -51,8 +51,8 @@ def select(
     selection = session.call(select_tests, change, suite, max_tests, seconds)
     submitted = None
     if submit and selection.requests != []:
-        from testyard.selection.diffs import commit_of
         from testyard.selection.selecting import submit_selection
+        from testyard_base.git import commit_of
 
         tested = commit if diff else commit_of(repo, head)
         submitted = session.call(submit_selection, tested, selection.requests, suite)

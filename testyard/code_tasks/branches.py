@@ -8,8 +8,9 @@ from diagnosis_agent.code.patches import DIFF_OPTIONS, Patch
 from testyard.code_tasks.spec import CodeSpec
 from testyard.core.yard import Yard
 from testyard.forges.connect import git_credentials
-from testyard.git.repositories import GitError, git, mirror
+from testyard.git.repositories import mirror
 from testyard_base.errors import Conflict
+from testyard_base.git import GitError, git
 
 
 def tip(folder: Path, branch: str) -> str | None:

@@ -7,9 +7,9 @@ from diagnosis_agent.protocol import Limits
 from testyard.core.actor import EVERY_PROJECT, Actor, Role
 from testyard.core.fields import without_credentials
 from testyard.core.settings import Settings
-from testyard.git.repositories import GitError, git
 from testyard.suites.files import configured_suites
 from testyard_base.errors import BadInput, Forbidden
+from testyard_base.git import GitError, git
 
 _OUTPUT_BYTES = 16 << 20  # compaction, and not this, keeps a long session within the model's context
 _TOKENS_A_STEP = 100_000

@@ -20,8 +20,9 @@ from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.forges.connect import connect, forge_of
 from testyard.forges.forge import Forge, MergeRequest, RequestState
-from testyard.git.repositories import GitError, git, mirror
+from testyard.git.repositories import mirror
 from testyard_base.errors import YardError
+from testyard_base.git import GitError, git
 from testyard_base.markdown import defused, fenced
 from testyard_base.masking import Masker
 

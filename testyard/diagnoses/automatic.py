@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, select
 
-from diagnosis_agent.diagnose.outcome import standing
+from diagnosis_agent.diagnose.report import standing
 from testyard.agent_tasks.creation import create_task
 from testyard.agent_tasks.states import UNFINISHED
 from testyard.agent_tasks.tables import tasks

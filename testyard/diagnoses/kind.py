@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from diagnosis_agent.diagnose.case import Case, RunProbe, SearchVerdicts
 from diagnosis_agent.diagnose.logs import Logs
-from diagnosis_agent.diagnose.outcome import report_of
+from diagnosis_agent.diagnose.report import report_of
 from diagnosis_agent.protocol import Ending
 from testyard.agent_tasks.attempt import Attempt, load_attempt
 from testyard.agent_tasks.kinds import Kind
@@ -28,6 +28,7 @@ from testyard.triage.diagnoses import record_by_rules, record_diagnosis
 from testyard.triage.logs import local_paths
 from testyard.triage.past_verdicts import similar_verdicts
 from testyard_base.errors import Conflict
+from testyard_base.git import git
 from testyard_base.masking import Masker
 
 RUNBOOK_CHARACTERS = 12_000
@@ -138,9 +139,7 @@ class _Inquiry:
             return "None: the last good run was of this same commit."
         folder = repositories.mirror(self.yard, repository, having=commit)
         shape = (f"--max-count={MOST_COMMITS + 1}", "--format=%x00%h %as %an: %s", "--stat=120,90,12")
-        listed = repositories.git(
-            folder, "log", *shape, "--end-of-options", f"{good}..{commit}" if good else commit
-        )
+        listed = git(folder, "log", *shape, "--end-of-options", f"{good}..{commit}" if good else commit)
         commits = listed.encode(errors="replace").decode().split("\0")[1:]
         heading = "Since the last good run:\n" if good else "No good run is known. The latest commits:\n"
         cut = f"\n[truncated: only the latest {MOST_COMMITS}]" if len(commits) > MOST_COMMITS else ""

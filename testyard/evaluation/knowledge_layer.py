@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from diagnosis_agent.knowledge.documents import load_library
+from diagnosis_agent.knowledge.retrieval import model_picker
 from diagnosis_agent.usage import Usage
 from testyard.evaluation.agents import Agents
 from testyard.evaluation.cases import KnowledgeCase
@@ -33,7 +34,6 @@ class KnowledgeLayer(Layer[KnowledgeCase]):
 
         model, pick = None, None
         if self.config.model:
-            from diagnosis_agent.knowledge.picking import model_picker
             from diagnosis_agent.model import Model
 
             model = Model.from_env()

@@ -8,8 +8,8 @@ from testyard.core.locks import locked
 from testyard.core.yard import Yard
 from testyard.git import repositories
 from testyard.git.checkouts import checkout
-from testyard.git.repositories import GitError, git
 from testyard_base.errors import BadInput
+from testyard_base.git import GitError, find_commit, git
 
 KEPT_SECONDS = 7 * 86400
 
@@ -50,7 +50,7 @@ class Workspaces:
 
 def _is_at(folder: Path, commit: str) -> bool:
     try:
-        head = git(folder, "--git-dir=.git", "rev-parse", "HEAD")
+        head = find_commit(folder, git_folder=".git")
         return head == commit and not git(folder, "status", "--porcelain", "--ignored")
     except GitError:
         return False

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from testyard.core.fields import without_credentials
 from testyard.core.locks import locked
 from testyard.core.yard import Yard
-from testyard.git.repositories import GitError, git, mirror
+from testyard.git.repositories import mirror
+from testyard_base.git import GitError, git
 
 MOST_SUBMODULES = 200
 

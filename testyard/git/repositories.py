@@ -1,44 +1,18 @@
 """A bare mirror of each repository under test, kept in the home."""
 
 import hashlib
-import os
 import re
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
 from testyard.core.locks import locked
 from testyard.core.yard import Yard
 from testyard.forges.connect import git_credentials
-from testyard_base.errors import BadInput
-
-GIT_SECONDS = 1800
-
-
-class GitError(BadInput):
-    pass
+from testyard_base.git import GitError, find_commit, git
 
 
 class FetchFailed(GitError):
     """The repository could not be read at all. Its host may come back."""
-
-
-def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None, stdin: str | None = None) -> str:
-    """Runs git without prompts or hooks, and returns its output less the last newline."""
-    command = ["git", "-C", str(folder), "-c", f"core.hooksPath={os.devnull}", *arguments]
-    try:
-        done = subprocess.run(
-            command,
-            input=(stdin or "").encode(errors="surrogateescape"),
-            capture_output=True,
-            env={**os.environ, "GIT_TERMINAL_PROMPT": "0", **(env or {})},
-            timeout=GIT_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise GitError(f"git {arguments[0]}: {error}") from None
-    if done.returncode:
-        raise GitError(f"git {arguments[0]}: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout.decode(errors="surrogateescape").removesuffix("\n")
 
 
 def mirror(yard: Yard, url: str, *, having: str | None = None) -> Path:
@@ -50,13 +24,13 @@ def mirror(yard: Yard, url: str, *, having: str | None = None) -> Path:
             git(folder, "init", "--quiet", "--bare")
             git(folder, "config", "gc.pruneExpire", "never")  # pinned commits outlive their branches
             git(folder, "symbolic-ref", "HEAD", "refs/default")  # or HEAD would mean any branch named master
-        if having and _commit(folder, having):
+        if having and find_commit(folder, having):
             return folder
         fetch = ("fetch", "--quiet", "--force", "--prune", "--no-tags", "--update-shallow", "--", url)
         env = git_credentials(yard.settings, url)
         refs = ("refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*", "HEAD:refs/default")
         _from_host(folder, *fetch, *refs, env=env)
-        if having and not _commit(folder, having):
+        if having and not find_commit(folder, having):
             git(folder, *fetch, f"{having}:refs/pinned/{having}", env=env)  # a merge request's head, say
     return folder
 
@@ -67,7 +41,7 @@ def resolve(yard: Yard, url: str, revision: str | None) -> str:
     folder, name = mirror(yard, url, having=full_hash), revision or "refs/default"
     # git prefers a tag to the branch of the same name, and people who may not push to that branch can tag.
     may_be_branch = not (full_hash or re.match(r"refs/|HEAD($|[~^])", name))
-    found = (may_be_branch and _commit(folder, f"refs/heads/{name}")) or _commit(folder, name)
+    found = (may_be_branch and find_commit(folder, f"refs/heads/{name}")) or find_commit(folder, name)
     if not found:
         raise GitError(f"{url} has no branch, tag or commit {revision!r}")
     return found
@@ -93,7 +67,7 @@ def default_branch(yard: Yard, url: str) -> str | None:
 
 def uncommitted_files(url: str | None, commit: str | None, besides: Path) -> list[str]:
     """The edits that a test of `commit` leaves out, if `url` is a working tree that has it checked out."""
-    if not url or not (tree := Path(url)).joinpath(".git").exists() or _commit(tree, "HEAD") != commit:
+    if not url or not (tree := Path(url)).joinpath(".git").exists() or find_commit(tree, "HEAD") != commit:
         return []
     changed = git(tree, "diff", "--name-only", "-z", "HEAD", "--").split("\0")[:-1]
     return [name for name in changed if tree / name != besides.resolve()]
@@ -104,10 +78,3 @@ def _from_host(folder: Path, *arguments: str, env: Mapping[str, str]) -> str:
         return git(folder, *arguments, env=env)
     except GitError as error:
         raise FetchFailed(str(error)) from None
-
-
-def _commit(folder: Path, revision: str) -> str | None:
-    try:
-        return git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-    except GitError:
-        return None

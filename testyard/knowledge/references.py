@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from sqlalchemy import Connection, select
 
+from diagnosis_agent.knowledge.retrieval import model_picker
 from testyard.access.hashing import hashed
 from testyard.core.actor import Actor, Role
 from testyard.core.store import clock
@@ -92,7 +93,6 @@ def contents_for(yard: Yard, project: str, question: str) -> str:
 
 
 def _picker() -> Picker | None:
-    from diagnosis_agent.knowledge.picking import model_picker
     from diagnosis_agent.model import Model
 
     return model_picker(model) if (model := Model.from_env()) else None

@@ -11,8 +11,8 @@ from charset_normalizer import from_bytes
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchedFile, PatchSet
 
-from testyard.git.repositories import GitError, git
 from testyard_base.errors import BadInput
+from testyard_base.git import GitError, commit_of, git
 
 MAX_DIFF_BYTES = 200_000_000
 MAX_NAMES = 100
@@ -121,13 +121,6 @@ def with_checkout(diff: Diff, folder: Path) -> Diff:
         root = folder
     rules = root / RULES_FILE
     return replace(diff, rules=_text(rules.read_bytes())) if rules.is_file() else diff
-
-
-def commit_of(repository: Path, revision: str) -> str:
-    try:
-        return git(repository, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
-    except GitError as error:
-        raise BadInput(f"{repository}: cannot find revision {revision!r} ({error})") from None
 
 
 def _changed(repository: Path, old: str, new: str) -> list[ChangedFile]:

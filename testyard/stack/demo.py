@@ -14,11 +14,11 @@ from machine_pool.drivers.local import LocalShell
 from testyard.batches.tables import submissions
 from testyard.core.settings import CONFIG_NAME, default_home, load_settings
 from testyard.core.yard import Yard
-from testyard.git.repositories import git
 from testyard.installation import open_yard
 from testyard.stack.scaffold import Blanks
 from testyard.stack.services import Supervisor
 from testyard.stack.up import Stack, free_ports, only_stack
+from testyard_base.git import git
 
 EXAMPLE = Path(__file__).parents[1] / "example"
 PLAN = "nightly"

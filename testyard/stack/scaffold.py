@@ -7,8 +7,8 @@ from pathlib import Path
 from string import Template
 
 from testyard.core.settings import CONFIG_NAME
-from testyard.git.repositories import GitError, git
 from testyard_base.errors import BadInput
+from testyard_base.git import GitError, commit_of, git
 
 TEMPLATES = Path(__file__).with_name("templates")
 FILES = {CONFIG_NAME: "testyard.yaml", "suites/tests.yaml": "suite.yaml", "plans/nightly.yaml": "plan.yaml"}
@@ -63,7 +63,7 @@ def write_starter(folder: Path) -> list[Path]:
         raise BadInput(f"{', '.join(taken)}: already there, and init overwrites nothing; edit or move them")
     command, reports = guess_runner(folder)
     try:
-        git(folder, "rev-parse", "--verify", "HEAD")
+        commit_of(folder, "HEAD")
         root, inner = git(folder, "rev-parse", "--show-cdup"), git(folder, "rev-parse", "--show-prefix")
         source = f"repository: ../{root}   # each batch gets a checkout of the branch's tip: commit, then run"
         command, reports = f"cd {shlex.quote(inner)} && {command}" if inner else command, inner + reports

@@ -10,6 +10,7 @@ from testyard.forges.github import api_url
 from testyard.forges.webhooks import read_webhook
 from testyard.git import repositories
 from testyard_base.errors import BadInput, Forbidden
+from testyard_base.git import GitError, git
 
 pytestmark = pytest.mark.forge
 
@@ -150,10 +151,10 @@ def test_a_rate_limit_says_how_long_to_wait_instead_of_waiting(forge, forge_serv
 
 def test_git_signs_in_without_leaving_the_token_anywhere(yard, forge_server, project, home):
     url = forge_server.git_url
-    with pytest.raises(repositories.GitError):
-        repositories.git(home, "ls-remote", url)
+    with pytest.raises(GitError):
+        git(home, "ls-remote", url)
     mirror = repositories.mirror(yard, url)
-    repositories.git(mirror, "push", url, "main:refs/heads/fix", env=git_credentials(yard.settings, url))
+    git(mirror, "push", url, "main:refs/heads/fix", env=git_credentials(yard.settings, url))
     assert forge_server.git("rev-parse", "fix") == project.git("rev-parse", "main")
     assert not any(TOKEN.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
     assert git_credentials(yard.settings, url.replace("core", "other")) == {}

@@ -6,7 +6,7 @@ from tests.support.suites import GREEN, write_suite
 from tests.support.yards import run_suite
 from testyard.git import checkouts
 from testyard.git.checkouts import SubmoduleRefused, checkout
-from testyard.git.repositories import GitError, git
+from testyard_base.git import GitError, git
 
 
 def link(project, path, url, commit, more=""):

@@ -17,7 +17,7 @@ import numpy as np
 from failure_analysis.logs import signatures
 from failure_analysis.logs.lines import split
 from failure_analysis.logs.signatures import GRAVE, Sign
-from testyard_base.scanning import Scanner
+from testyard_base.pattern_scanner import Scanner
 from testyard_base.text_files import blocks, count_newlines
 
 WHOLE_BYTES, WHOLE_LINES = 5 << 20, 40_000

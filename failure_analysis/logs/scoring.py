@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from failure_analysis.logs import cues, features, sieve
+from failure_analysis.logs import features, line_traits, prefilter
 from failure_analysis.logs.columns import Column, shifted, since, until
-from failure_analysis.logs.page import Page, gist
+from failure_analysis.logs.layout import Page, gist
 from failure_analysis.logs.ranker import shipped
 
 GAP = 0  # the number of the blank line that stands for lines left out
@@ -35,7 +35,7 @@ def study(path: Path, baseline: Path | None = None, focus: Iterable[str] = ()) -
     mentions = _mentions(found.page, terms)
     sifted = _sifted(log, passing)
     unseen = not sifted.whole and not (mentions * found.page.alarm).any()
-    if unseen and (more := sieve.around(path, [term.encode(errors="replace") for term in terms])):
+    if unseen and (more := prefilter.around(path, [term.encode(errors="replace") for term in terms])):
         found = _ranked(replace(sifted, lines=more | sifted.lines), passing)
         mentions = _mentions(found.page, terms)
     return replace(found, scores=_toward(found, mentions)) if mentions.any() else found
@@ -80,14 +80,14 @@ class _Version(NamedTuple):
 def _usual(passing: _Version | None) -> tuple[frozenset[int], frozenset[str]]:
     if passing is None:
         return frozenset(), frozenset()
-    sifted = sieve.sift(passing.path)
-    templates = {cues.template(gist(raw)) for raw in sifted.lines.values()}
+    sifted = prefilter.sift(passing.path)
+    templates = {line_traits.template(gist(raw)) for raw in sifted.lines.values()}
     return sifted.kinds, frozenset(templates - {"", "Traceback (most recent call last):"})
 
 
 @lru_cache(maxsize=8)
-def _sifted(log: _Version, passing: _Version | None) -> sieve.Sifted:
-    return replace(sieve.sift(log.path, _usual(passing)[0]), kinds=frozenset())
+def _sifted(log: _Version, passing: _Version | None) -> prefilter.Sifted:
+    return replace(prefilter.sift(log.path, _usual(passing)[0]), kinds=frozenset())
 
 
 @lru_cache(maxsize=8)
@@ -96,7 +96,7 @@ def _studied(log: _Version, passing: _Version | None) -> Study | None:
     return _ranked(sifted, passing) if sifted.lines else None
 
 
-def _ranked(sifted: sieve.Sifted, passing: _Version | None) -> Study:
+def _ranked(sifted: prefilter.Sifted, passing: _Version | None) -> Study:
     numbers, page = lay_out(sifted.lines, _usual(passing)[1])
     rows = features.candidates(page)
     return settle(numbers, page, rows, shipped().scores(features.matrix(page, rows)), sifted.leads)
@@ -116,7 +116,7 @@ def _with_grave_lines(page: Page, scores: Column, leads: frozenset[int]) -> Colu
     grave = page.cue["grave"] & ~page.excused & ~page.in_passed_step & ~page.any_of("code diff")
     grave &= page.repeats <= 20
     if leads:
-        lone = np.array([sieve.kind(raw) in leads for raw in page.raws]) & ~page.excused
+        lone = np.array([prefilter.kind(raw) in leads for raw in page.raws]) & ~page.excused
         grave = lone if lone.any() and grave.sum() > 4 else grave | lone
     firsts = np.flatnonzero(grave)[np.unique(page.kind[grave], return_index=True)[1]]
     if not len(firsts):

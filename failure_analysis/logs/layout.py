@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from failure_analysis.logs import cues
+from failure_analysis.logs import line_traits
 from failure_analysis.logs.columns import Column, group_max, shifted
 from failure_analysis.logs.lines import clean, without_stamp
 from failure_analysis.logs.signatures import GRAVE, Sign, scanner, signs
@@ -33,12 +33,19 @@ class Page:
         self.texts = [gist(raw) for raw in raws]
         # Logs repeat themselves, so the costly work is done once for each kind of line.
         kinds: dict[str, int] = {}
-        self.kind = np.array([kinds.setdefault(cues.template(text), len(kinds)) for text in self.texts])
+        self.kind = np.array(
+            [kinds.setdefault(line_traits.template(text), len(kinds)) for text in self.texts]
+        )
         self.templates = list(kinds)
-        self.words = [cues.words(template) for template in kinds]
-        bits = [cues.cues(template.strip(), words) for template, words in zip(kinds, self.words, strict=True)]
+        self.words = [line_traits.words(template) for template in kinds]
+        bits = [
+            line_traits.cues(template.strip(), words)
+            for template, words in zip(kinds, self.words, strict=True)
+        ]
         spread = np.array(bits, np.uint64)[self.kind]
-        self.cue = {name: (spread >> np.uint64(bit) & 1).astype(bool) for bit, name in enumerate(cues.NAMES)}
+        self.cue = {
+            name: (spread >> np.uint64(bit) & 1).astype(bool) for bit, name in enumerate(line_traits.NAMES)
+        }
         self.cue["red"] = np.array([bool(_RED.search(raw, 0, 1000)) for raw in raws])
         self.cue["green"] = np.array([b"32m" in raw for raw in raws])
         self.usual = self.by_kind([template in usual for template in kinds])
