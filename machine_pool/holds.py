@@ -10,11 +10,12 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, func, select
 
-from machine_pool import admission, machines, pools, reservations, scheduling, tables
+from machine_pool import admission, machines, reservations, scheduling, tables
 from machine_pool.errors import Refused, Unknown
 from machine_pool.pools import HoldRules, Pool
 from machine_pool.reservations import Reservation, owned_by
 from machine_pool.states import Asker, HoldState, MachineState, ReservationState
+from testyard_base.sql import insert_if_new
 
 table = tables.holds
 
@@ -129,7 +130,7 @@ def _insert(
 ) -> bool:
     row = {"id": reservation.id, "pool": reservation.pool, "project": reservation.project, "cluster": cluster}
     asked = {"state": HoldState.PENDING, "asker": asker, "owner": owner, "reason": reason}
-    return bool(conn.execute(pools.insert_if_new(table), row | asked).rowcount)
+    return bool(conn.execute(insert_if_new(table), row | asked).rowcount)
 
 
 def begin(conn: Connection, now: float, pool: Pool, reservation: Reservation) -> Hold:

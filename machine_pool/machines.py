@@ -6,9 +6,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, RowMapping, case, select
 
 from machine_pool import tables
-from machine_pool.errors import Refused, Unknown
+from machine_pool.errors import Unknown
 from machine_pool.pools import Pool
 from machine_pool.states import MACHINE_MOVES, OUT_OF_SERVICE, Fault, Leaving, MachineState
+from testyard_base.sql import StateColumn
 
 table = tables.machines
 
@@ -75,12 +76,9 @@ def move(
     if not rows:
         return []
     names = [row.name for row in rows]
-    sources = [state for state, targets in MACHINE_MOVES.items() if to in targets]
-    update = table.update().where(table.c.name.in_(names), table.c.state.in_(sources))
-    if conn.execute(
-        update.values(state=to, since=now, version=table.c.version + 1, **values)
-    ).rowcount != len(rows):
-        raise Refused(f"{', '.join(names)} cannot become {to} now.")
+    update = table.update().where(table.c.name.in_(names))
+    update = update.values(since=now, version=table.c.version + 1, **values)
+    StateColumn(table.c.state, MACHINE_MOVES).move(conn, ", ".join(names), to, update, rows=len(rows))
     history = [
         {"pool": pool, "machine": name, "at": now, "state": to}
         | {"holder": values.get("holder", holder), "reason": values.get("reason", reason)}

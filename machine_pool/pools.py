@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from pathlib import Path
 
-from sqlalchemy import Connection, Insert, Table, select
+from sqlalchemy import Connection, Insert, select
 
 from machine_pool.admission import Quota
 from machine_pool.drivers.local import Sandbox
@@ -71,10 +71,6 @@ class Pool:
     reset: str | None = None
     acquire_timeout: float = 120
     clean_timeout: float = 300
-
-
-def insert_if_new(table: Table) -> Insert:
-    return table.insert().prefix_with("OR IGNORE", dialect="sqlite").prefix_with("IGNORE", dialect="mysql")
 
 
 def lock(conn: Connection, pool: str) -> None:

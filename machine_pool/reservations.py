@@ -8,13 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, or_, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, select
 
 from machine_pool import machines, pools, tables
 from machine_pool.admission import Need
-from machine_pool.errors import Refused, Unknown
+from machine_pool.errors import Unknown
 from machine_pool.pools import Pool
 from machine_pool.states import OWNED, RESERVATION_MOVES, Fault, MachineState, ReservationState
+from testyard_base.sql import StateColumn, insert_if_new
 
 table = tables.reservations
 
@@ -81,7 +82,7 @@ def request(
         "avoid": list(avoid),
         "first_wait": now if first_wait is None else first_wait,
     }
-    conn.execute(pools.insert_if_new(table), row)
+    conn.execute(insert_if_new(table), row)
 
 
 def find(conn: Connection, *where: ColumnElement[bool]) -> list[Reservation]:
@@ -120,11 +121,12 @@ def move(conn: Connection, id: int, to: ReservationState, **values: Any) -> None
 
 def move_each(conn: Connection, to: ReservationState, values: Mapping[int, Mapping[str, Any]]) -> None:
     """Move reservations, all or none, each with its own values for the same columns."""
-    sources = (table.c.state == state for state, targets in RESERVATION_MOVES.items() if to in targets)
-    update = table.update().where(table.c.id == bindparam("moved"), or_(*sources))
-    rows = [{"moved": id, "state": to, "promised_start": None, **each} for id, each in values.items()]
-    if conn.execute(update, rows).rowcount != len(rows):
-        raise Refused(f"The reservation of batch {', '.join(map(str, values))} cannot become {to} now.")
+    update = table.update().where(table.c.id == bindparam("moved"))
+    rows = [{"moved": id, "promised_start": None, **each} for id, each in values.items()]
+    subject = f"the reservation of batch {', '.join(map(str, values))}"
+    StateColumn(table.c.state, RESERVATION_MOVES).move(
+        conn, subject, to, update, rows=len(rows), parameters=rows
+    )
 
 
 def owned_by(id: int) -> ColumnElement[bool]:

@@ -13,7 +13,8 @@ from testyard.agent_tasks.local import run_claimed
 from testyard.agent_tasks.manifest import manifest, pod_name
 from testyard.agent_tasks.pods import Pods, why_it_ended
 from testyard.agent_tasks.states import State
-from testyard.agent_tasks.supervision import repeating, supervising
+from testyard.agent_tasks.supervision import supervising
+from testyard.core.concurrency import repeating
 from testyard.core.sections.agent import ClusterSettings
 from testyard.core.yard import Yard
 from testyard.installation import open_yard

@@ -8,7 +8,8 @@ from testyard.agent_tasks.attempt import lock_task
 from testyard.agent_tasks.states import Visibility
 from testyard.agent_tasks.tables import collaborators, tasks
 from testyard.core.actor import EVERY_PROJECT, SYSTEM, Actor, Role
-from testyard_base.errors import Conflict, Forbidden, NotFound
+from testyard.core.concurrency import check_version
+from testyard_base.errors import Forbidden, NotFound
 
 
 def visible_to(actor: Actor) -> ColumnElement[bool]:
@@ -44,6 +45,5 @@ def directed_task(conn: Connection, actor: Actor, task_id: int, version: int | N
     actor.require(Role.DEVELOPER, task.project)
     if not may_direct(actor, task):
         raise Forbidden(f"task {task_id} is {task.owner}'s; ask them to add {actor.name} as a collaborator")
-    if version not in (None, task.version):
-        raise Conflict(f"task {task_id} has changed since you looked at it; look again")
+    check_version(f"task {task_id}", version, task.version)
     return task

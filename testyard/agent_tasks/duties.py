@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from testyard.agent_tasks.states import State
 from testyard.agent_tasks.tables import attempts
+from testyard.core.airflow_api import airflow
 from testyard.core.duty import Duty
 from testyard.core.store import clock
 from testyard.core.yard import Yard
@@ -19,11 +20,10 @@ def start_attempts(yard: Yard) -> None:
     with yard.store.read() as conn:
         due = select(attempts.c.id).where(attempts.c.state == State.PENDING, attempts.c.due_at <= clock(conn))
         attempt_ids = list(conn.scalars(due.order_by(attempts.c.due_at).limit(200)))
-    if attempt_ids and yard.settings.airflow.url:
+    if attempt_ids and (client := airflow(yard)):
         from testyard.agent_tasks.dispatch import dispatch
 
-        for attempt_id in attempt_ids:
-            dispatch(yard, attempt_id)
+        dispatch(yard, client)
     elif attempt_ids:
         _start_children(yard, attempt_ids)
 

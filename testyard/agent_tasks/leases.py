@@ -15,16 +15,13 @@ from testyard.agent_tasks.states import MOVES, State
 from testyard.agent_tasks.tables import agent_requests, attempts, sessions
 from testyard.core import audit
 from testyard.core.actor import SYSTEM
+from testyard.core.concurrency import LeaseLost
 from testyard.core.store import clock
 from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard
-from testyard_base.errors import Conflict
+from testyard_base.sql import StateColumn
 
 log = logging.getLogger(__name__)
-
-
-class LeaseLost(Conflict):
-    """The token is wrong, its lease has lapsed, or the attempt has ended."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +48,10 @@ def claim_attempt(yard: Yard, attempt_id: int) -> Claim | None:
     with yard.store.write() as conn:
         lock_attempt(conn, attempt_id)
         attempt, now = load_attempt(conn, attempt_id), clock(conn)
-        lease = {"token_hash": claim.token_hash, "lease_until": now + yard.settings.agent.lease}
-        if not _move(conn, attempt, State.RUNNING, **lease, started_at=now):
+        if attempt.state is not State.PENDING:
             return None
+        lease = {"token_hash": claim.token_hash, "lease_until": now + yard.settings.agent.lease}
+        _move(conn, attempt, State.RUNNING, **lease, started_at=now)
         show_state(conn, attempt.task_id, attempt.session_id, State.RUNNING)
         add_trace(conn, attempt_id, "state", f"Attempt {attempt.number} started")
     return claim
@@ -126,8 +124,7 @@ def end(yard: Yard, conn: Connection, attempt: Attempt, ending: Ending) -> None:
         ending = Ending(reason=Reason.STOPPED, summary="Stopped on request.")
     outcomes = {Reason.FINISHED: State.SUCCEEDED, Reason.STOPPED: State.STOPPED}
     state, now, settings = outcomes.get(ending.reason, State.FAILED), clock(conn), yard.settings.agent
-    if not _move(conn, attempt, state, reason=ending.reason, ended_at=now, lease_until=None, tool=None):
-        raise Conflict(f"attempt {attempt.id} has already ended")
+    _move(conn, attempt, state, reason=ending.reason, ended_at=now, lease_until=None, tool=None)
     conn.execute(agent_requests.delete().where(agent_requests.c.attempt_id == attempt.id))
     why = f": {ending.reason}" if state is State.FAILED else ""
     add_trace(conn, attempt.id, "state", f"Attempt {attempt.number} {state}{why}", ending.summary)
@@ -141,14 +138,11 @@ def end(yard: Yard, conn: Connection, attempt: Attempt, ending: Ending) -> None:
     kind_named(yard, attempt.kind).finish(yard, conn, attempt, ending)
 
 
-def _move(conn: Connection, attempt: Attempt, state: State, **values: object) -> bool:
-    sources = [source for source, targets in MOVES.items() if state in targets]
-    guarded = attempts.update().where(attempts.c.id == attempt.id, attempts.c.state.in_(sources))
-    if conn.execute(guarded.values(state=state, **values)).rowcount != 1:
-        return False
+def _move(conn: Connection, attempt: Attempt, state: State, **values: object) -> None:
+    update = attempts.update().where(attempts.c.id == attempt.id).values(values)
+    StateColumn(attempts.c.state, MOVES).move(conn, f"attempt {attempt.id}", state, update)
     subject = f"task:{attempt.task_id}"
     audit.record(conn, SYSTEM, f"attempt.{state}", subject, attempt.project, attempt=attempt.id)
-    return True
 
 
 def _require(conn: Connection, claim: Claim) -> None:

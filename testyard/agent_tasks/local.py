@@ -13,8 +13,9 @@ from diagnosis_agent.bridge import Bridge, Revoked, Unreachable
 from diagnosis_agent.model_settings import model_environment
 from diagnosis_agent.protocol import Ending, Orders, Reason, Update
 from diagnosis_agent.run_folder import RunFolder
-from testyard.agent_tasks.leases import Claim, LeaseLost, claim_attempt, exchange, give_up, held_attempt
+from testyard.agent_tasks.leases import Claim, claim_attempt, exchange, give_up, held_attempt
 from testyard.agent_tasks.supervision import stage, supervising
+from testyard.core.concurrency import LeaseLost
 from testyard.core.yard import Yard
 from testyard_base.errors import AgentError, YardError
 

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,6 +17,7 @@ from testyard.agent_tasks.attempt import Attempt, lock_attempt
 from testyard.agent_tasks.kinds import kind_named
 from testyard.agent_tasks.leases import Claim, is_held, renew
 from testyard.agent_tasks.tables import agent_requests
+from testyard.core.concurrency import repeating
 from testyard.core.yard import Yard
 from testyard_base.errors import YardError
 
@@ -51,29 +52,6 @@ def supervising(yard: Yard, claim: Claim, attempt: Attempt) -> Iterator[None]:
         repeating(answer_new_requests, ANSWER_SECONDS),
     ):
         yield
-
-
-@contextmanager
-def repeating(action: Callable[[], object], seconds: float) -> Iterator[None]:
-    done = threading.Event()
-
-    def repeat() -> None:
-        pause = seconds
-        while not done.wait(pause):
-            try:
-                action()
-                pause = seconds
-            except Exception:  # the store may be back before the lease lapses
-                log.exception("a supervisor's step failed, and is tried again")
-                pause = 1
-
-    thread = threading.Thread(target=repeat, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def _answer(

@@ -13,10 +13,11 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from diagnosis_agent.protocol import Orders, Update
 from diagnosis_agent.run_folder import RunFolder
-from testyard.agent_tasks.leases import Claim, LeaseLost, exchange, held_attempt
+from testyard.agent_tasks.leases import Claim, exchange, held_attempt
 from testyard.agent_tasks.local import scratch
 from testyard.agent_tasks.supervision import stage
 from testyard.api.dependencies import CurrentYard
+from testyard.core.concurrency import LeaseLost
 from testyard.core.yard import Yard
 
 router = APIRouter(prefix="/api/v1/runner/attempts/{attempt_id}", tags=["runner"])

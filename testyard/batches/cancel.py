@@ -7,6 +7,7 @@ from testyard.batches.states import ENDED
 from testyard.batches.tables import batches, submissions
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
+from testyard.core.concurrency import check_version
 from testyard.core.yard import Yard
 from testyard_base.errors import Conflict, NotFound
 
@@ -23,8 +24,7 @@ def cancel_batch(
         actor.require(Role.DEVELOPER, batch.project)
         if batch.cancelled_by:
             return batch
-        if version not in (None, batch.version):
-            raise Conflict(f"batch {batch_id} has changed since you looked at it; look again")
+        check_version(f"batch {batch_id}", version, batch.version)
         if not ask_to_cancel(conn, actor, batch_id, reason):
             raise Conflict(f"batch {batch_id} has already ended")
         return load_batch(conn, batch_id)

@@ -9,11 +9,10 @@ from machine_pool.admission import Reason
 from machine_pool.states import ReservationState
 from testyard.batches.tables import batches
 from testyard.core.actor import Actor
-from testyard.core.paging import MAX_LIMIT
+from testyard.core.paging import check_limit
 from testyard.core.yard import Yard
 from testyard.machines import reserving
 from testyard.machines.overview import chosen_pools
-from testyard_base.errors import BadInput
 
 _queue = reservations.table.c
 
@@ -36,8 +35,7 @@ class Waiting:
 
 def list_queue(yard: Yard, actor: Actor, pool: str | None = None, limit: int = 200) -> list[Waiting]:
     """The batches that have waited longest: why, behind what, and until when."""
-    if not 1 <= limit <= MAX_LIMIT:
-        raise BadInput(f"limit: should be from 1 to {MAX_LIMIT}, not {limit}")
+    check_limit(limit)
     names = [each.name for each in chosen_pools(yard, pool)]
     query = (
         select(reservations.table, batches.c.title)

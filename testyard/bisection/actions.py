@@ -11,13 +11,14 @@ from testyard.bisection.record import Bisection, Progress, end, load_bisection
 from testyard.bisection.tables import bisections
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
+from testyard.core.concurrency import check_version
 from testyard.core.paging import Page, page
 from testyard.core.store import clock
 from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard
 from testyard.git import repositories
 from testyard.triage.tables import cluster_branches, clusters, failures, flaky_tests, tests
-from testyard_base.errors import BadInput, Conflict, NotFound
+from testyard_base.errors import BadInput, NotFound
 
 MAX_TESTS = 10  # a cluster's tests share a cause, so a few of them speak for all
 
@@ -89,8 +90,7 @@ def stop_bisection(yard: Yard, actor: Actor, bisection_id: int, version: int | N
     with yard.store.write() as conn:
         bisection = load_bisection(conn, bisection_id)
         actor.require(Role.DEVELOPER, bisection.project)
-        if version not in (None, bisection.version):
-            raise Conflict(f"bisection {bisection_id} has moved on since you looked at it; look again")
+        check_version(f"bisection {bisection_id}", version, bisection.version)
         end(conn, actor, bisection, Progress.STOPPED, f"Stopped by {actor.name}.")
         if bisection.submission_id:
             for batch in submission_result(conn, bisection.submission_id).batches:

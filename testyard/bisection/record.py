@@ -9,8 +9,9 @@ from sqlalchemy import Connection, RowMapping, select
 from testyard.bisection.tables import bisections
 from testyard.core import audit
 from testyard.core.actor import Actor
+from testyard.core.concurrency import update_version
 from testyard.core.store import clock
-from testyard_base.errors import Conflict, NotFound
+from testyard_base.errors import NotFound
 
 
 class Progress(StrEnum):
@@ -80,11 +81,8 @@ def load_bisection(conn: Connection, bisection_id: int) -> Bisection:
 
 
 def change(conn: Connection, bisection: Bisection, **values: object) -> None:
-    guarded = bisections.update().filter_by(
-        id=bisection.id, version=bisection.version, state=Progress.RUNNING
-    )
-    if not conn.execute(guarded.values(**values, version=bisection.version + 1)).rowcount:
-        raise Conflict(f"bisection {bisection.id} has ended or moved on; look again")
+    running = bisections.update().filter_by(id=bisection.id, state=Progress.RUNNING)
+    update_version(conn, f"bisection {bisection.id}", bisection.version, running.values(**values))
 
 
 def end(

@@ -14,9 +14,9 @@ from testyard.code_tasks.spec import CodeSpec
 from testyard.code_tasks.stages import Work
 from testyard.code_tasks.suite_proof import outcome_line
 from testyard.code_tasks.tables import changes
+from testyard.core.concurrency import polling_turns
 from testyard.core.links import link
 from testyard.core.settings import Settings
-from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.forges.connect import connect, forge_of
 from testyard.forges.forge import Forge, MergeRequest, RequestState
@@ -102,21 +102,11 @@ def refresh(yard: Yard, task_id: int, repository: str, number: int) -> RequestSt
 
 
 def refresh_open(yard: Yard) -> None:
-    with yard.store.read() as conn:
-        now = clock(conn)
-        due = (changes.c.pull_state == RequestState.OPEN, changes.c.looked_at < now - LOOK_EVERY_SECONDS)
-        query = (
-            select(*changes.c["task_id", "pull_number"], tasks.c.spec).join_from(changes, tasks).where(*due)
-        )
-        rows = conn.execute(query.order_by(changes.c.looked_at).limit(50)).all()
-    for row in rows:
-        with yard.store.write() as conn:
-            mine = conn.execute(
-                changes.update().where(changes.c.task_id == row.task_id, *due).values(looked_at=now)
-            )
+    query = select(*changes.c["task_id", "pull_number"], tasks.c.spec).join_from(changes, tasks)
+    is_open = query.where(changes.c.pull_state == RequestState.OPEN)
+    for row in polling_turns(yard.store, is_open, changes.c.looked_at, LOOK_EVERY_SECONDS):
         try:
-            if mine.rowcount:
-                refresh(yard, row.task_id, row.spec["repository"], row.pull_number)
+            refresh(yard, row.task_id, row.spec["repository"], row.pull_number)
         except YardError as error:
             log.warning("task %d's pull request could not be read: %s", row.task_id, error)
 

@@ -17,6 +17,8 @@ from testyard.code_tasks.tables import changes, patches
 from testyard.core import audit
 from testyard.core.actor import SYSTEM
 from testyard.outbox.events import Key, publish
+from testyard_base.errors import Conflict
+from testyard_base.sql import StateColumn
 
 
 class Stage(StrEnum):
@@ -80,8 +82,10 @@ def move(conn: Connection, work: Work, stage: Stage, news: str, detail: str = ""
         patches.c.stage == work.stage,
         patches.c.approved_by.is_not_distinct_from(work.patch.approved_by),
     )
-    update = patches.update().where(*unchanged).values({"stage": stage, "problem": "", **values})
-    if stage not in MOVES.get(work.stage, ()) or conn.execute(update).rowcount != 1:
+    update = patches.update().where(*unchanged).values({"problem": "", **values})
+    try:
+        StateColumn(patches.c.stage, MOVES).move(conn, "the patch", stage, update)
+    except Conflict:
         return False
     add_trace(conn, work.patch.attempt_id, "state", news, detail)
     audit.record(conn, SYSTEM, f"patch.{stage}", f"task:{work.task_id}", work.project)

@@ -9,6 +9,8 @@ from testyard.core.settings import Settings
 from testyard.core.yard import Yard
 from testyard_base.errors import YardError
 
+RUN_ENDED = ("success", "failed")
+
 
 class AirflowUnavailable(YardError):
     pass
@@ -25,6 +27,10 @@ class Airflow:
         """Starts the run, or returns False if one with this id exists, so a repeat is harmless."""
         body = {"dag_run_id": run_id, "logical_date": None, "conf": conf}
         return self._call("POST", f"dags/{quote(dag_id)}/dagRuns", body, tolerate=409) is not None
+
+    def ensure_run(self, dag_id: str, run_id: str, conf: dict[str, Any]) -> bool:
+        """Starts the run unless it exists. False if it has ended, so that its work needs another."""
+        return self.trigger(dag_id, run_id, conf) or self.run_state(dag_id, run_id) not in RUN_ENDED
 
     def run_state(self, dag_id: str, run_id: str) -> str | None:
         """`queued`, `running`, `success` or `failed`; None if there is no such run."""

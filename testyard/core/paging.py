@@ -17,6 +17,11 @@ class Page[Item]:
     next: int | None  # pass as `cursor` for the following page
 
 
+def check_limit(limit: int, most: int = MAX_LIMIT) -> None:
+    if not 1 <= limit <= most:
+        raise BadInput(f"limit: should be from 1 to {most}, not {limit}")
+
+
 def page[Item](
     conn: Connection,
     query: Select[*tuple[Any, ...]],
@@ -28,8 +33,7 @@ def page[Item](
     newest_first: bool = True,
 ) -> Page[Item]:
     """One page of `query`, which must select `key`."""
-    if not 1 <= limit <= MAX_LIMIT:
-        raise BadInput(f"limit: should be from 1 to {MAX_LIMIT}, not {limit}")
+    check_limit(limit)
     if cursor is not None:
         query = query.where(key < cursor if newest_first else key > cursor)
     # To join a nearly empty table, MySQL would hash it, lose the key's order, and sort every row.

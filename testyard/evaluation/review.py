@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from diagnosis_agent.tools import clip
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
-from testyard.core.paging import MAX_LIMIT, Page
+from testyard.core.paging import Page, check_limit
 from testyard.core.yard import Yard
 from testyard.evaluation.cases import Case, CodeCase
 from testyard.evaluation.comparing import Comparison, compare
@@ -44,8 +44,7 @@ class Trial:
 def list_evaluations(yard: Yard, actor: Actor, cursor: int | None = None, limit: int = 20) -> Page[Overview]:
     """Evaluation runs, the newest first."""
     actor.require_any()
-    if not 1 <= limit <= MAX_LIMIT:
-        raise BadInput(f"limit: should be from 1 to {MAX_LIMIT}, not {limit}")
+    check_limit(limit)
     seen = (run for run in runs(yard.settings, cursor) if actor.can(Role.VIEWER, run.config.project))
     found = list(islice(seen, limit + 1))
     overviews = [read_record(run.root / "summary.json", Overview) for run in found[:limit]]

@@ -11,6 +11,7 @@ from machine_pool.machines import Machine
 from machine_pool.states import OUT_OF_SERVICE, Leaving
 from testyard.core import audit
 from testyard.core.actor import EVERY_PROJECT, Actor, Role
+from testyard.core.concurrency import check_version
 from testyard.core.sections.pools import MAX_MACHINES
 from testyard.core.store import clock
 from testyard.core.yard import Yard
@@ -95,7 +96,6 @@ def _changing(
     with yard.store.write() as conn:
         pools.lock(conn, machines.get(conn, name).pool)
         machine = machines.get(conn, name)
-        if version not in (None, machine.version):
-            raise Conflict(f"{name} has changed since you looked, and is now {machine.state}; look again")
+        check_version(name, version, machine.version)
         yield conn, machine
         audit.record(conn, who, action, f"machine:{name}", None, **detail)

@@ -12,12 +12,13 @@ from machine_pool.pools import Pool
 from machine_pool.states import Asker, HoldState
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
+from testyard.core.concurrency import check_version
 from testyard.core.paging import Page, page
 from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.machines import notices
 from testyard.machines.pools import pool_named
-from testyard_base.errors import BadInput, Conflict, Forbidden
+from testyard_base.errors import BadInput, Forbidden
 
 MAX_REASON = 2000
 QUEUE_WEIGHED = 200
@@ -110,8 +111,8 @@ def _deciding(
         reservation = reservations.locked(conn, batch_id)
         who.require(Role.DEVELOPER, reservation.project)
         hold = holds.of(conn, batch_id)
-        if hold and version not in (None, hold.version):
-            raise Conflict(f"the hold of batch {batch_id} has changed since you looked; look again")
+        if hold:
+            check_version(f"the hold of batch {batch_id}", version, hold.version)
         another = hold and hold.state in holds.LIVE and hold.asker is Asker.PERSON and hold.owner != who.name
         if hold and another and not who.can(Role.MAINTAINER, hold.project):
             raise Forbidden(f"batch {batch_id} is held by {hold.owner}; ask them or a maintainer")

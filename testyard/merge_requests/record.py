@@ -10,10 +10,11 @@ from testyard.batches.cancel import ask_to_cancel
 from testyard.batches.queries import submission_result
 from testyard.core import audit
 from testyard.core.actor import Actor
+from testyard.core.concurrency import update_version
 from testyard.core.store import clock
 from testyard.forges.tables import merge_requests
 from testyard.outbox.events import Key, publish
-from testyard_base.errors import Conflict, NotFound
+from testyard_base.errors import NotFound
 
 CHANNEL = "merge-request"
 
@@ -75,10 +76,8 @@ def load_request(conn: Connection, **key: object) -> TrackedRequest:
 def move(
     conn: Connection, actor: Actor, request: TrackedRequest, stage: Stage, **values: object
 ) -> TrackedRequest:
-    guarded = merge_requests.update().filter_by(id=request.id, version=request.version)
-    changes = {**values, "stage": stage, "version": request.version + 1, "updated_at": clock(conn)}
-    if not conn.execute(guarded.values(changes)).rowcount:
-        raise Conflict(f"merge request {request.number} has changed since you looked at it; look again")
+    update = merge_requests.update().filter_by(id=request.id).values(stage=stage, updated_at=clock(conn))
+    update_version(conn, f"merge request {request.number}", request.version, update.values(**values))
     moved = load_request(conn, id=request.id)
     action = "approved" if "approved_commit" in values else stage
     audit.record(

@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, select
 
 from testyard.core.actor import Actor, Role
+from testyard.core.concurrency import check_version
 from testyard.core.paging import Page, page
 from testyard.core.yard import Yard
 from testyard.forges.tables import merge_requests
@@ -51,8 +52,7 @@ def retest_merge_request(
     """Selects and runs its tests afresh. A fork's commit still needs its approval."""
     with yard.store.write() as conn:
         request = _load(conn, actor, request_id, Role.DEVELOPER)
-        if version not in (None, request.version):
-            raise Conflict(f"merge request {request.number} has changed since you looked at it; look again")
+        check_version(f"merge request {request.number}", version, request.version)
         return _followed(conn, start_over(conn, actor, request, Stage.NEW, "Asked to test again"))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, func, or_, select
 
+from testyard.core.concurrency import LeaseLost
 from testyard.core.sections.notifications import NotificationSettings
 from testyard.core.store import clock
 from testyard.core.store.inserts import insert_if_new
@@ -20,10 +21,6 @@ LONGEST_REST = 300
 ERROR_LENGTH = 2000
 
 _PENDING = events.c.state == EventState.PENDING
-
-
-class ClaimLost(Exception):
-    """The lease lapsed, and another consumer has the destination now."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +84,7 @@ class Claim:
     def _set(self, conn: Connection, **values: object) -> None:
         mine = claims.update().where(claims.c.destination == self.destination, claims.c.token == self.token)
         if conn.execute(mine.values(values)).rowcount != 1:
-            raise ClaimLost(self.destination)
+            raise LeaseLost(f"another worker took over deliveries to {self.destination}")
 
 
 def claim_due(yard: Yard, limit: int) -> list[Claim]:

@@ -4,14 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
-from sqlalchemy.exc import DBAPIError
-
+from testyard.core.concurrency import LeaseLost, repeating
 from testyard.core.yard import Yard
 from testyard.forges.forge import ForgeError
 from testyard.outbox.channel import Channel, DeliveryFailed
-from testyard.outbox.claims import Claim, ClaimLost, claim_due
+from testyard.outbox.claims import Claim, claim_due
 from testyard.outbox.events import Event
 from testyard_base.errors import YardError
 from testyard_base.masking import Masker
@@ -37,28 +35,19 @@ def start_deliveries(yard: Yard, channel_named: Callable[[str], Channel | None])
 
 def _serve(claim: Claim, channel_named: Callable[[str], Channel | None]) -> None:
     name, _, address = claim.destination.partition(":")
-    done = threading.Event()
-    threading.Thread(target=_keep, args=(claim, done), daemon=True).start()
     try:
         channel = channel_named(name) or Channel(_unknown_channel)
-        while due := claim.due_events(EVENTS_TOGETHER if channel.together else EVENTS_AT_A_TIME):
-            messages = [due] if channel.together else [[event] for event in due]
-            if not _deliver_some(claim, channel, address, messages):
-                return
+        # One delivery, such as a push to a large repository, can outlast a lease.
+        with repeating(claim.renew, claim.yard.settings.notifications.lease / 3):
+            while due := claim.due_events(EVENTS_TOGETHER if channel.together else EVENTS_AT_A_TIME):
+                messages = [due] if channel.together else [[event] for event in due]
+                if not _deliver_some(claim, channel, address, messages):
+                    return
         claim.release()
-    except ClaimLost:
-        log.warning("another worker took over deliveries to %s", claim.destination)
+    except LeaseLost as error:
+        log.warning("%s", error)
     except Exception:
         log.exception("deliveries to %s stopped, and go on when the lease lapses", claim.destination)
-    finally:
-        done.set()
-
-
-def _keep(claim: Claim, done: threading.Event) -> None:
-    """One delivery, such as a push to a large repository, can outlast a lease."""
-    while not done.wait(claim.yard.settings.notifications.lease / 3):
-        with suppress(ClaimLost, DBAPIError):  # the next acknowledgement meets these too, and reports them
-            claim.renew()
 
 
 def _deliver_some(claim: Claim, channel: Channel, address: str, messages: list[list[Event]]) -> bool:

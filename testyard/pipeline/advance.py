@@ -12,10 +12,11 @@ from sqlalchemy.exc import TimeoutError as NoConnectionFree
 from testyard.batches.batch import Batch, load_batch
 from testyard.batches.states import State, Step
 from testyard.batches.tables import batches
+from testyard.core.concurrency import LeaseLost
 from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.pipeline import queueing, running, settle, step_errors, triage
-from testyard.pipeline.lease import Lease, LeaseLost, leased
+from testyard.pipeline.lease import Lease, leased
 
 log = logging.getLogger(__name__)
 

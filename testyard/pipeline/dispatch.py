@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, Row, select
 
 from testyard.batches.batch import load_batch
 from testyard.batches.cancel import ask_to_cancel
@@ -11,7 +11,8 @@ from testyard.batches.states import LIVE, UNFINISHED, AdvancedBy, Step
 from testyard.batches.submit import Submission, Submitted, order_for, place
 from testyard.batches.tables import batches
 from testyard.core.actor import Actor
-from testyard.core.airflow_api import Airflow
+from testyard.core.airflow_api import RUN_ENDED, Airflow
+from testyard.core.concurrency import polling_turns
 from testyard.core.store import clock
 from testyard.core.yard import Yard
 
@@ -29,12 +30,10 @@ def dispatch(yard: Yard, airflow: Airflow) -> None:
     )
     for row in _to_ask_about(yard, *unsent):
         run_id = f"batch_{row.id}_{row.generation}"
-        is_new = airflow.trigger(DAG_ID, run_id, {"batch_id": row.id})
-        if is_new or airflow.run_state(DAG_ID, run_id) not in ("success", "failed"):
+        if airflow.ensure_run(DAG_ID, run_id, {"batch_id": row.id}):
             adopt(yard, row.id, DAG_ID, run_id)
-            continue
-        # That run was another batch's: a restored store gives out ids again.
-        _want_another_run(yard, row)
+        else:  # that run was another batch's: a restored store gives out ids again
+            _want_another_run(yard, row)
 
 
 def adopt(yard: Yard, batch_id: int, dag_id: str, run_id: str) -> None:
@@ -67,27 +66,18 @@ def check_silent_runs(yard: Yard, airflow: Airflow) -> None:
     driven = (batches.c.step.in_(UNFINISHED), batches.c.driver == AdvancedBy.AIRFLOW)
     for row in _to_ask_about(yard, silent, *driven):
         state = airflow.run_state(row.dag_id, row.dag_run_id)
-        if state in ("success", "failed"):
+        if state in RUN_ENDED:
             run_ended(yard, row.id, row.dag_run_id)
         elif state is None:
             _want_another_run(yard, row)
 
 
-def _to_ask_about(yard: Yard, *conditions: ColumnElement[bool]) -> Iterator[Row[Any]]:
-    """Gives each batch to one worker in a while, or an Airflow that is slow would get ever more calls."""
-    with yard.store.read() as conn:
-        due = (*conditions, func.coalesce(batches.c.asked_at, 0) < clock(conn) - ASK_EVERY_SECONDS)
-        wanted = select(*batches.c["id", "generation", "dag_id", "dag_run_id"]).where(*due)
-        rows = conn.execute(wanted.order_by(batches.c.asked_at, batches.c.id).limit(200)).all()
-    for row in rows:
-        with yard.store.write() as conn:
-            turn = batches.update().where(batches.c.id == row.id, *due).values(asked_at=clock(conn))
-            is_ours = conn.execute(turn).rowcount
-        if is_ours:
-            yield row
+def _to_ask_about(yard: Yard, *conditions: ColumnElement[bool]) -> Iterator[Row[*tuple[Any, ...]]]:
+    wanted = select(*batches.c["id", "generation", "dag_id", "dag_run_id"]).where(*conditions)
+    return polling_turns(yard.store, wanted, batches.c.asked_at, ASK_EVERY_SECONDS)
 
 
-def _want_another_run(yard: Yard, row: Row[Any]) -> None:
+def _want_another_run(yard: Yard, row: Row[*tuple[Any, ...]]) -> None:
     same = batches.update().where(
         batches.c.id == row.id, batches.c.generation == row.generation, batches.c.dag_run_id == row.dag_run_id
     )

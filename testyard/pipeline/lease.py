@@ -1,7 +1,5 @@
 """The lease under which one process at a time moves a batch, and the guarded update that moves it."""
 
-import logging
-import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Update, or_, select
-from sqlalchemy.exc import DBAPIError
 
 from testyard.batches.batch import Batch
 from testyard.batches.secrets import secrets_of
@@ -17,18 +14,13 @@ from testyard.batches.states import ENDED, MOVES, State, Step
 from testyard.batches.tables import batches
 from testyard.core import audit
 from testyard.core.actor import SYSTEM
+from testyard.core.concurrency import LeaseLost, repeating
 from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.pipeline.ending import Ending
 from testyard.suites.suite import Role, Suite
-from testyard_base.errors import Conflict
 from testyard_base.masking import Masker
-
-log = logging.getLogger(__name__)
-
-
-class LeaseLost(Conflict):
-    pass
+from testyard_base.sql import StateColumn
 
 
 class Lease:
@@ -78,10 +70,11 @@ class Lease:
 
     def move(self, conn: Connection, step: Step, state: State | None = None, **values: Any) -> None:
         before = self.batch.state
-        if state not in (None, before):
-            assert state in MOVES[before], f"a batch cannot go from {before} to {state}"
-            values.update(state=state, finished_at=clock(conn) if state in ENDED else None)
-        self.change(conn, step=step, **values)
+        self._update(conn, step=step, **values)
+        if state and state is not before:
+            ended = _held(self._id, self._token).values(finished_at=clock(conn) if state in ENDED else None)
+            StateColumn(batches.c.state, MOVES).move(conn, f"batch {self._id}", state, ended)
+        self._read(conn)
         if self.batch.state is not before:
             action, subject = f"batch.{self.batch.state}", f"batch:{self._id}"
             told = {"outcome": self.batch.outcome, "reason": self.batch.reason}
@@ -114,12 +107,10 @@ def leased(yard: Yard, batch_id: int, patience: float = 0) -> Iterator[Lease | N
     if lease is None:
         yield None
         return
-    done = threading.Event()
-    threading.Thread(target=_renew, args=(lease, done), daemon=True).start()
     try:
-        yield lease
+        with repeating(lease.confirm, yard.settings.batches.lease / 3):
+            yield lease
     finally:
-        done.set()
         with yard.store.write() as conn:
             rested = _next_look(lease, clock(conn))
             conn.execute(_held(batch_id, token).values(lease_token=None, lease_until=rested))
@@ -138,14 +129,3 @@ def _next_look(lease: Lease, now: float) -> float:
 
 def _held(batch_id: int, token: str) -> Update:
     return batches.update().where(batches.c.id == batch_id, batches.c.lease_token == token)
-
-
-def _renew(lease: Lease, done: threading.Event) -> None:
-    while not done.wait(lease.yard.settings.batches.lease / 3):
-        try:
-            with lease.yard.store.write() as conn:
-                lease.guard(conn)
-        except LeaseLost:
-            return
-        except DBAPIError as error:
-            log.warning("could not renew the lease on batch %d: %s", lease.batch.id, error.orig)

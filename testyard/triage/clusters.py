@@ -11,6 +11,7 @@ from sqlalchemy.dialects import mysql, sqlite
 from failure_analysis.diagnosis import Verdict
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
+from testyard.core.concurrency import check_version
 from testyard.core.paging import MAX_LIMIT
 from testyard.core.store.bulk import chunks
 from testyard.triage.tables import cluster_branches, cluster_locks, clusters, diagnoses
@@ -140,8 +141,7 @@ def open_for_change(conn: Connection, actor: Actor, cluster_id: int, version: in
     actor.require(Role.DEVELOPER, cluster.project)
     if cluster.id != cluster_id:
         raise Conflict(f"cluster {cluster_id} has been merged into cluster {cluster.id}")
-    if cluster.version != version:
-        raise Conflict(f"cluster {cluster_id} has changed since you looked at it; look again")
+    check_version(f"cluster {cluster_id}", version, cluster.version)
     return cluster
 
 

@@ -9,10 +9,10 @@ from sqlalchemy import Connection, Engine, select
 
 from failure_analysis.diagnosis import Verdict
 from testyard.core.actor import Actor, Role
+from testyard.core.paging import check_limit
 from testyard.core.yard import Yard
 from testyard.triage.clusters import Source
 from testyard.triage.tables import clusters, diagnoses
-from testyard_base.errors import BadInput
 
 _SEARCHED = 10_000  # the latest
 
@@ -41,8 +41,7 @@ _shelves: WeakKeyDictionary[Engine, tuple[int, _Shelf]] = WeakKeyDictionary()
 def search_verdicts(yard: Yard, actor: Actor, query: str, limit: int = 10) -> list[PastVerdict]:
     """People's verdicts on clusters like the query, best first."""
     actor.require_any()
-    if not 1 <= limit <= 100:
-        raise BadInput(f"limit: should be from 1 to 100, not {limit}")
+    check_limit(limit, 100)
     with yard.store.read() as conn:
         return _search(conn, query, limit, lambda project: actor.can(Role.VIEWER, project))
 

@@ -4,6 +4,7 @@ from sqlalchemy import Connection, exists, select
 
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
+from testyard.core.concurrency import check_version
 from testyard.core.fields import format_duration
 from testyard.core.store import clock
 from testyard.core.yard import Yard
@@ -54,8 +55,7 @@ def lift(conn: Connection, test_id: int) -> None:
 def _open(conn: Connection, actor: Actor, test_id: int, version: int) -> CatalogueEntry:
     take_turn(conn, load_test(conn, actor, test_id, Role.DEVELOPER).project)
     test = load_test(conn, actor, test_id, Role.DEVELOPER)
-    if test.version != version:
-        raise Conflict(f"the quarantine of {test.name} has changed since you looked at it; look again")
+    check_version(f"the quarantine of {test.name}", version, test.version)
     return test
 
 

@@ -6,10 +6,11 @@ from diagnosis_agent.protocol import Context, Ending, Reason, Trace, Update
 from diagnosis_agent.usage import Usage
 from tests.support.diagnoses import queue_diagnosis, session_of
 from testyard.agent_tasks.actions import stop_task
-from testyard.agent_tasks.leases import Claim, LeaseLost, claim_attempt, exchange, give_up, reconcile, renew
+from testyard.agent_tasks.leases import Claim, claim_attempt, exchange, give_up, reconcile, renew
 from testyard.agent_tasks.queries import get_task, list_traces
 from testyard.agent_tasks.tables import attempts
 from testyard.core.actor import SYSTEM
+from testyard.core.concurrency import LeaseLost
 
 CRASHED = Ending(reason=Reason.CRASHED)
 

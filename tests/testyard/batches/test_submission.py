@@ -13,9 +13,10 @@ from testyard.batches.queries import get_batch, get_submission, list_batches
 from testyard.batches.states import Step
 from testyard.batches.submit import Submission, submit, submit_plan
 from testyard.core.actor import SYSTEM, Actor, Role
+from testyard.core.concurrency import LeaseLost
 from testyard.machines import reserving
 from testyard.pipeline.advance import advance, reaches
-from testyard.pipeline.lease import LeaseLost, leased
+from testyard.pipeline.lease import leased
 from testyard.worker import working
 from testyard_base.errors import BadInput, Conflict, Forbidden
 
@@ -164,7 +165,7 @@ def test_a_build_is_cancelled_with_the_last_batch_that_needs_it(yard, home):
 
 def test_a_holder_whose_lease_lapsed_can_write_nothing(make_yard, store_url, home, monkeypatch):
     yard = make_yard(store=store_url, batches={"lease": "100ms"})
-    monkeypatch.setattr("testyard.pipeline.lease._renew", lambda *_: None)  # as in a paused process
+    monkeypatch.setattr("testyard.pipeline.lease.Lease.confirm", lambda _: None)  # as in a paused process
     write_suite(home / "suites", command=GREEN)
     (batch_id,) = submit(yard, SYSTEM, Submission("suite")).batch_ids
 

@@ -24,6 +24,7 @@ from testyard.core.actor import SYSTEM
 from testyard.machines import duties, overview, preserving
 from testyard.machines.acquiring import roll_back_stalled
 from testyard.machines.pools import pool_named
+from testyard_base.errors import Conflict
 
 QUOTAS = {"small": 3, "large": 6}
 POOL = {
@@ -113,7 +114,7 @@ class PoolLife(RuleBasedStateMachine):
     @rule(which=WHICH, length=LENGTHS, action=st.sampled_from(["hold", "hold", "extend", "release"]))
     def decide(self, which, length, action):
         for each in self.pick(which, "waiting", "active", "held"):
-            with suppress(PoolError):
+            with suppress(PoolError, Conflict):
                 if action == "hold":
                     preserving.hold_batch(self.yard, SYSTEM, each.id, "looking", length)
                 elif action == "extend":

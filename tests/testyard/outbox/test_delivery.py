@@ -9,8 +9,9 @@ from tests.support.outbox import let_time_pass, stored_events
 from tests.support.receivers import HttpReceiver
 from tests.support.waiting import wait_for
 from testyard.core.actor import SYSTEM
+from testyard.core.concurrency import LeaseLost
 from testyard.deliveries import dispatch, drain
-from testyard.outbox.claims import ClaimLost, claim_due
+from testyard.outbox.claims import claim_due
 from testyard.outbox.duties import forget_delivered
 from testyard.outbox.events import Key, publish
 from testyard.outbox.review import list_events, replay_event
@@ -132,7 +133,7 @@ def test_a_consumer_that_lost_its_lease_writes_nothing(yard):
     assert claim_due(yard, 10) == []
     let_time_pass(yard)
     assert claim_due(yard, 10)
-    with pytest.raises(ClaimLost):
+    with pytest.raises(LeaseLost):
         paused.acknowledge(paused.due_events(10))
     assert stored_events(yard)[0].state == "pending"
 

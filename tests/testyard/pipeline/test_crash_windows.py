@@ -20,11 +20,12 @@ from testyard.batches.states import Step
 from testyard.batches.submit import Submission, submit
 from testyard.batches.tables import batches
 from testyard.core.actor import SYSTEM
+from testyard.core.concurrency import LeaseLost
 from testyard.diagnoses.probes import keep_text
 from testyard.machines.reserving import admit
 from testyard.pipeline import collect, duties, launch
 from testyard.pipeline.advance import STEPS, Advancer, advance
-from testyard.pipeline.lease import LeaseLost, leased
+from testyard.pipeline.lease import leased
 from testyard.pipeline.running import machines_of
 from testyard_base.errors import NotFound
 
