@@ -16,9 +16,9 @@ import zipfile
 from pathlib import Path
 from statistics import mean
 
-from diagnosis_agent.locate.paths import is_test
 from diagnosis_agent.locate.ranking import locate
 from testyard_base import bm25
+from testyard_base.paths_of_tests import belongs_to_tests
 
 Span = tuple[str, int, int]
 WINDOW = 50
@@ -33,7 +33,7 @@ def by_windows(root: Path, question: str) -> list[Span]:
     windows = {}
     for file in sorted(root.rglob("*.py")):
         path, lines = file.relative_to(root).as_posix(), file.read_text(errors="replace").split("\n")
-        for start in () if is_test(path) else range(0, len(lines), WINDOW):
+        for start in () if belongs_to_tests(path) else range(0, len(lines), WINDOW):
             windows[path, start + 1, start + WINDOW] = "\n".join([path, *lines[start : start + WINDOW]])
     spans = list(windows)
     return [spans[position] for position, _ in bm25.rank(question, list(windows.values()))]

@@ -17,9 +17,9 @@ from typing import IO, NamedTuple
 from machine_pool.drivers import files
 from machine_pool.drivers.files import Fetched
 from machine_pool.drivers.link import PATIENCE, Link, message, script
-from machine_pool.drivers.local import Sandbox
 from machine_pool.drivers.shell import Shell
 from machine_pool.errors import Failed, PoolError, Unreachable
+from testyard_base.sandbox import Sandbox
 
 TRANSFER_TIME = 1800.0
 FOREVER = 2**31 - 1
@@ -125,7 +125,10 @@ class MachineControl:
     def confine(self) -> None:
         """From now until cleaning, sandbox every command and copy: a planted link then leads nowhere."""
         if self._sandbox:
-            bwrap = shlex.join(self._sandbox.command([self.workdir, self.private], self._logs))
+            writable = {folder: folder for folder in (self.workdir, self.private)}
+            # Without --die-with-parent, servers outlive their job as they do outside; cleaning ends them.
+            command = self._sandbox.command(writable, {self._logs: self._logs})
+            bwrap = shlex.join([*command, "--setenv", "HOME", "/tmp", "--unsetenv", "TMPDIR"])
             self._link.ask("confine", send=message(sandbox=f'exec {bwrap} "$@"\n'))
 
     def launch(self, job: Job) -> bool:

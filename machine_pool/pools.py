@@ -8,8 +8,8 @@ from pathlib import Path
 from sqlalchemy import Connection, Insert, select
 
 from machine_pool.admission import Quota
-from machine_pool.drivers.local import Sandbox
 from machine_pool.tables import pools
+from testyard_base.sandbox import Sandbox
 
 LOCAL = "local"
 """The address of a machine that is a folder on this host."""

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-
+from testyard_base.decoding import decode
 from testyard_base.errors import BadInput
 
 MAX_BYTES = 64 * 2**20
@@ -123,10 +122,10 @@ def _read_text(path: Path) -> str:
         raise SheetError(f"{path}: {error.strerror}") from error
     if len(data) > MAX_BYTES:
         raise SheetError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
+    text, encoding = decode(data)
+    if not encoding:
         raise SheetError(f"{path}: not a text file; save it as CSV in UTF-8")
-    return str(text)
+    return text
 
 
 def _records(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:

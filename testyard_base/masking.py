@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from testyard_base.secret_spellings import spellings
-from testyard_base.text_files import UTF16_MARKS, create_like, open_log
+from testyard_base.text_files import as_utf8, create_like, is_utf16, open_log
 
 if TYPE_CHECKING:
     from testyard_base.pattern_scanner import Scanner
@@ -94,8 +94,8 @@ class Masker:
         """Mask a stream of any length, in constant memory."""
         start = source.read(2)
         chunks = chain([start], iter(partial(source.read, _CHUNK), b""))
-        if start in UTF16_MARKS:
-            masked = self._masked(text.encode() for text in codecs.iterdecode(chunks, "utf-16", "replace"))
+        if is_utf16(start):
+            masked = self._masked(as_utf8(chunks))
             target.writelines(codecs.iterencode(codecs.iterdecode(masked, "utf-8", "replace"), "utf-16"))
         else:
             target.writelines(self._masked(chunks))

@@ -3,16 +3,17 @@
 import codecs
 import gzip
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, cast
 
+from testyard_base.decoding import decode
 from testyard_base.errors import BadInput
 from testyard_base.gzipped import MAGIC, GzipBomb, log_bytes
 
-UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 BLOCK_BYTES = 256 << 10  # small enough to stay in the processor's cache between passes
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 
@@ -45,19 +46,21 @@ def create_like(source: Path, target: Path) -> IO[bytes]:
     return target.open("wb")
 
 
+def is_utf16(start: bytes) -> bool:
+    """Only a log's mark is asked about: a log is read as bytes, as any part of it may be no text at all."""
+    return decode(start[:2]).encoding == "utf_16"
+
+
+def as_utf8(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    return map(str.encode, codecs.iterdecode(pieces, "utf-16", "replace"))
+
+
 def chunks(path: Path) -> Iterator[bytes]:
     """The log's bytes, without a byte-order mark. UTF-16, which PowerShell writes, comes as UTF-8."""
     with open_log(path) as file:
-        start = file.read(BLOCK_BYTES)
-        if start.startswith(UTF16_MARKS):
-            decoder = codecs.getincrementaldecoder("utf-16")("replace")
-            while start:
-                yield decoder.decode(start).encode()
-                start = file.read(BLOCK_BYTES)
-        else:
-            yield start.removeprefix(codecs.BOM_UTF8)
-            while chunk := file.read(BLOCK_BYTES):
-                yield chunk
+        start = file.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+        pieces = chain([start], iter(partial(file.read, BLOCK_BYTES), b""))
+        yield from as_utf8(pieces) if is_utf16(start) else pieces
 
 
 def has_cr_lines(start: bytes) -> bool:
@@ -67,7 +70,7 @@ def has_cr_lines(start: bytes) -> bool:
 
 
 def _with_line_feeds(source: Iterator[bytes]) -> Iterator[bytes]:
-    start = next(source)
+    start = next(source, b"")
     if not has_cr_lines(start):
         yield from chain([start], source)
         return

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathspec import GitIgnoreSpec
 from unidiff.patch import PatchedFile, PatchSet
 
-from diagnosis_agent.locate.paths import is_test
+from testyard_base.paths_of_tests import belongs_to_tests
 
 DIFF_OPTIONS = ("--no-renames", "--no-ext-diff", "--no-textconv", "--no-color")
 
@@ -74,7 +74,7 @@ def _flags(path: str, file: PatchedFile) -> Iterator[str]:
     yield from (f"skips tests: {line[:160]}" for line in added if _SKIP.search(line) and line not in removed)
     if _TEST_SETUP.search(path):
         yield "changes how tests are run"
-    if not is_test(path):
+    if not belongs_to_tests(path):
         return
     if file.is_removed_file:
         yield "the test file is deleted"

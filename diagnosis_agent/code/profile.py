@@ -14,7 +14,7 @@ from diagnosis_agent.code.contract import CHECKOUT, Capability, CodeInput, CodeR
 from diagnosis_agent.code.editing import editing_tools
 from diagnosis_agent.code.proof import Done, Proof
 from diagnosis_agent.code.reading import reading_tools
-from diagnosis_agent.code.sandbox import Sandbox
+from diagnosis_agent.code.sandbox import CodeSandbox
 from diagnosis_agent.code.workspace import Workspace, unpack
 from diagnosis_agent.loop import run_loop
 from diagnosis_agent.model import ModelError
@@ -50,7 +50,7 @@ class PlannedSteps(BaseModel):
 def perform(job: Job, run: AgentRun) -> Ending:
     task = CodeInput.model_validate_json(to_json(job.input))
     hidden = [*task.hidden, str(run.folder.root)]
-    sandbox = Sandbox(Capability.NETWORK in task.capabilities, task.toolchain, hidden).usable()
+    sandbox = CodeSandbox(hidden, task.toolchain, network=Capability.NETWORK in task.capabilities).usable()
     checkout = run.folder.inputs / CHECKOUT
     proof = Proof(task, checkout, sandbox, run)
     proof.establish()

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from diagnosis_agent.code.contract import CodeInput, CodeResult, Ran
-from diagnosis_agent.code.sandbox import Sandbox
+from diagnosis_agent.code.sandbox import CodeSandbox
 from diagnosis_agent.code.workspace import Workspace, unpack
 from diagnosis_agent.run import AgentRun
 from diagnosis_agent.tools import Finish, Refusal
@@ -22,7 +22,7 @@ class Done(BaseModel):
 class Proof:
     """Each check runs on a fresh checkout, so that nothing outside the patch can make it pass."""
 
-    def __init__(self, task: CodeInput, checkout: Path, sandbox: Sandbox, run: AgentRun) -> None:
+    def __init__(self, task: CodeInput, checkout: Path, sandbox: CodeSandbox, run: AgentRun) -> None:
         self._task, self._checkout, self._sandbox, self._run = task, checkout, sandbox, run
         self.before = task.before
 

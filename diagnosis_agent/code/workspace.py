@@ -8,7 +8,7 @@ from tempfile import mkdtemp
 
 from diagnosis_agent.code.contract import MAX_PATCH_BYTES, Ran
 from diagnosis_agent.code.patches import DIFF_OPTIONS, Patch
-from diagnosis_agent.code.sandbox import HOME, WORKSPACE, Sandbox
+from diagnosis_agent.code.sandbox import HOME, WORKSPACE, CodeSandbox
 from testyard_base.errors import AgentError
 
 _GIT = f"git --git-dir=/record --work-tree={WORKSPACE}"
@@ -36,7 +36,7 @@ class Workspace:
     sandbox. Hooks and settings that it plants are therefore never read. Both share the objects, read-only.
     """
 
-    def __init__(self, tree: Path, sandbox: Sandbox) -> None:
+    def __init__(self, tree: Path, sandbox: CodeSandbox) -> None:
         self.tree = tree
         self._sandbox = sandbox
         self._objects, self._record, self._home = (tree.parent / n for n in ("objects", "record", "home"))

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import charset_normalizer
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from testyard_base.decoding import decode
 from testyard_base.errors import BadInput
 from testyard_base.tree_search import regular_file
 from testyard_base.yaml_files import parse_yaml
@@ -104,9 +104,10 @@ def _read(root: Path, path: str) -> Document:
     file = regular_file(root, path)
     if file.stat().st_size > MAX_DOCUMENT_BYTES:
         raise ValueError(f"larger than {MAX_DOCUMENT_BYTES} bytes; split it")
-    if (text := charset_normalizer.from_path(file).best()) is None:
+    text, encoding = decode(file.read_bytes())
+    if not encoding:
         raise ValueError("not text; save it as UTF-8")
-    fields, body = split_front_matter(str(text))
+    fields, body = split_front_matter(text)
     return Document(path, FrontMatter.model_validate(fields), body)
 
 

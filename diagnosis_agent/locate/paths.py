@@ -6,11 +6,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from diagnosis_agent.locate.question import Question
+from testyard_base.paths_of_tests import belongs_to_tests
 
-_TEST = re.compile(
-    r"(^|/)(tests?|testing|spec|__tests__|testdata|fixtures)/|(^|/)(test_|conftest\.)|[_.-](test|spec)s?\.\w+$"
-    r"|[a-z]Tests?\.\w+$"
-)
 _ASIDE = re.compile(
     r"(^|/)(docs?|examples?|samples?|(\w+_)?bench(marks?)?|_?vendor\w*|third_?party|locales?"
     r"|[^/]+\.(dist|egg)-info|\.\w+)/|\.(min\.\w+|pb\.\w+|pyi|d\.ts)$",
@@ -23,13 +20,10 @@ _NOT_CODE = re.compile(
 _MAX_NAMESAKES = 3
 
 
-def is_test(path: str) -> bool:
-    return _TEST.search(path) is not None
-
-
 def prior(path: str) -> float:
     """Tests, manuals and data repeat a question's words, but the answer is seldom in them."""
-    return (0.5 if is_test(path) or _ASIDE.search(path) else 1) * (0.5 if _NOT_CODE.search(path) else 1)
+    aside = belongs_to_tests(path) or _ASIDE.search(path)
+    return (0.5 if aside else 1) * (0.5 if _NOT_CODE.search(path) else 1)
 
 
 def mentioned(question: Question, paths: list[str]) -> Iterator[tuple[str, int | None, float]]:

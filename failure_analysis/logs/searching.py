@@ -37,11 +37,8 @@ def search(
     if not regex:  # a no-break space is shown as a plain one
         pattern = "[ \N{NO-BREAK SPACE}]".join(map(re.escape, pattern.split(" ")))
     with _searchable(path) as source:
-        arguments += ["--pre=zcat"] * is_gzipped(source) + [
-            f"--regexp={pattern}",
-            "--",
-            str(source.absolute()),
-        ]
+        arguments += ["--pre=zcat"] * is_gzipped(source)
+        arguments += [f"--regexp={pattern}", "--", str(source.absolute())]
         try:
             output = b"".join(ripgrep(source.parent, arguments, timeout))
         except BadInput as error:
@@ -53,7 +50,7 @@ def search(
 @contextmanager
 def _searchable(path: Path) -> Iterator[Path]:
     """The log or, as ripgrep ends lines at line feeds only, a copy that has them."""
-    if not has_cr_lines(next(chunks(path))):
+    if not has_cr_lines(next(chunks(path), b"")):
         yield path
         return
     with NamedTemporaryFile() as copy:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from testyard_base.paths_of_tests import is_test_code
+
 _WIDTH = 400
 _COLOUR = re.compile(r"(?:\x1b|#x1B|\ufffd)\[[0-9;]*[A-Za-z]")
 _KIND = re.compile(
@@ -47,10 +49,6 @@ _GO_LIBRARY = re.compile(  # by function, since Go may be installed anywhere
     r"(runtime|internal|bufio|bytes|container|context|crypto|database|encoding|fmt|io|maps|math|net|os|regexp"
     r"|slices|sort|strconv|strings|sync|text|time)[./]"
 )
-_TEST_FILE = re.compile(
-    r"(^|[/\\])(tests?|__tests__|specs?|testing)[/\\]|(^|[/\\_.])(conf)?(tests?|spec)[_.][^/\\]*$"
-    r"|(Tests?|TestCase|IT|Spec|Suite)\.\w+$|(^|/)Test[A-Z]\w*\.\w+$|\.t$"
-)
 
 
 class Frame(NamedTuple):
@@ -65,7 +63,7 @@ class Frame(NamedTuple):
 
     @property
     def in_test(self) -> bool:
-        return _in_test(self.path)
+        return is_test_code(self.path)
 
     @property
     def file(self) -> str:
@@ -89,11 +87,6 @@ def _in_library(path: str, function: str) -> bool:
     if path.endswith(".go") and _GO_LIBRARY.match(function):
         return True
     return bool(_LIBRARY.search(path) or ("." in function and _LIBRARY.search(function.rpartition("/")[2])))
-
-
-@lru_cache(maxsize=8192)
-def _in_test(path: str) -> bool:
-    return bool(_TEST_FILE.search(path))
 
 
 def uncoloured(text: str) -> str:

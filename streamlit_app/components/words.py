@@ -8,6 +8,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components.markup import h
+from testyard.core.fields import format_duration
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -28,18 +29,7 @@ def sentence(text: str) -> str:
 
 
 def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return "—"
-    if seconds < 0.9995:
-        return f"{seconds * 1000:.0f} ms"
-    if seconds < 60:
-        return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
-    hours, minutes = divmod(round(seconds / 60), 60)
-    if hours >= 48:
-        return f"{hours / 24:.0f} days"
-    if hours >= 10 or (hours and not minutes):
-        return f"{seconds / 3600:.0f} h"
-    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+    return "—" if seconds is None else format_duration(seconds)
 
 
 def percent(part: float, whole: float) -> str:

@@ -27,7 +27,7 @@ def seconds(duration: str, option: str) -> float:
 
 
 def text_or_file(text: str | None, file: Path | None, what: str) -> str:
-    import charset_normalizer
+    from testyard_base.decoding import decode
 
     if (text is None) == (file is None):
         raise BadInput(f"give the {what} either as an argument or with --{what}-file")
@@ -40,14 +40,12 @@ def text_or_file(text: str | None, file: Path | None, what: str) -> str:
         raise BadInput(f"{file}: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise BadInput(f"{file}: larger than the limit of {MAX_BYTES // 1_000_000} MB for a {what}")
-    decoded = charset_normalizer.from_bytes(
-        data, threshold=1
-    ).best()  # logs and code look messy, and are text
-    if decoded is None or "\0" in str(decoded):
+    text, encoding = decode(data)
+    if not encoding or "\0" in text:
         raise BadInput(f"{file}: not text; save the {what} as UTF-8")
-    if not any(map(str.isalnum, str(decoded))):
+    if not any(map(str.isalnum, text)):
         raise BadInput(f"{file}: holds no {what}")
-    return str(decoded)
+    return text
 
 
 def repository(named: str) -> str:

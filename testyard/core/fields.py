@@ -32,9 +32,9 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """The two largest units: `45s`, `10m`, `1h 30m`, `2d 4h`."""
-    if 0 < seconds < 1:
-        return f"{seconds:.2g}s"
+    """The two largest units: `12ms`, `2.5s`, `10m`, `1h 30m`, `2d 4h`."""
+    if 0 < seconds < 10:
+        return f"{seconds * 1000:.0f}ms" if seconds < 0.1 else f"{seconds:.2g}s"
     minutes, second = divmod(round(max(seconds, 0)), 60)
     hours, minute = divmod(minutes, 60)
     day, hour = divmod(hours, 24)

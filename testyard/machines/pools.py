@@ -11,7 +11,6 @@ from sqlalchemy import Connection, select
 
 from machine_pool import inventory, machines, pools, tables
 from machine_pool.admission import Quota
-from machine_pool.drivers.local import Sandbox
 from machine_pool.errors import Refused
 from machine_pool.inventory import Entry, Roll
 from machine_pool.pools import LOCAL, HealthRules, HoldRules, Pool, Provider, SshOptions
@@ -22,6 +21,7 @@ from testyard.core.settings import Settings
 from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard_base.errors import BadInput
+from testyard_base.sandbox import Sandbox
 
 LOCAL_MACHINES = 4
 PROVIDER_TIMEOUT = 600

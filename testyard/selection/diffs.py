@@ -7,10 +7,10 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from charset_normalizer import from_bytes
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchedFile, PatchSet
 
+from testyard_base.decoding import decode
 from testyard_base.errors import BadInput
 from testyard_base.git import GitError, commit_of, git
 
@@ -56,7 +56,7 @@ def parse_diff(data: bytes, name: object) -> Diff:
     """A unified diff, as from `git diff`, `git format-patch` or `diff -ru`."""
     if len(data) > MAX_DIFF_BYTES:
         raise BadInput(f"{name}: larger than {MAX_DIFF_BYTES // 10**6} MB; name two revisions instead")
-    text = _COLOUR.sub("", _text(data))
+    text = _COLOUR.sub("", decode(data).text)
     text = text.replace("\r\n" if "\n" in text else "\r", "\n")  # elsewhere a lone CR is part of a line
     try:
         patch = PatchSet(io.StringIO(text, newline="\n"), metadata_only=True)
@@ -75,10 +75,6 @@ def _names(file: PatchedFile) -> ChangedFile:
         for name in (file.source_file, file.target_file)
     )
     return ChangedFile(None if file.is_added_file else old, new)
-
-
-def _text(data: bytes) -> str:
-    return str(from_bytes(data, cp_isolation=["utf_8", "utf_16", "latin_1"], threshold=1).best() or "")
 
 
 def _unquoted(name: str) -> str:
@@ -120,7 +116,7 @@ def with_checkout(diff: Diff, folder: Path) -> Diff:
     except BadInput:
         root = folder
     rules = root / RULES_FILE
-    return replace(diff, rules=_text(rules.read_bytes())) if rules.is_file() else diff
+    return replace(diff, rules=decode(rules.read_bytes()).text) if rules.is_file() else diff
 
 
 def _changed(repository: Path, old: str, new: str) -> list[ChangedFile]:
@@ -154,6 +150,5 @@ def _mentions(repository: Path, commit: str, diff: Diff) -> list[str]:
 def _rules(repository: Path, commit: str) -> str | None:
     if not git(repository, "ls-tree", "--full-tree", commit, "--", RULES_FILE):
         return None
-    return _text(
-        git(repository, "cat-file", "blob", f"{commit}:{RULES_FILE}").encode(errors="surrogateescape")
-    )
+    rules = git(repository, "cat-file", "blob", f"{commit}:{RULES_FILE}")
+    return decode(rules.encode(errors="surrogateescape")).text

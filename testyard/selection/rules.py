@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from testyard.core.fields import Section, Strings
 from testyard.selection.diffs import RULES_FILE
+from testyard_base.paths_of_tests import RUNNABLE_TESTS
 from testyard_base.yaml_files import explained, parse_yaml
 
 
@@ -42,10 +43,7 @@ class Rules(Section):
         str, Annotated[Module, BeforeValidator(lambda v: v if isinstance(v, dict) else {"paths": v})]
     ] = {}
     ignore: Patterns = []
-    test_files: Patterns = [
-        "test_*.py", "*_test.py", "*_test.go", "*Test.java", "*Tests.java", "*Suite.scala", "*.test.[jt]s",
-        "*.spec.[jt]s", "*_spec.rb", "*.t",
-    ]  # fmt: skip
+    test_files: Patterns = list(RUNNABLE_TESTS)
 
     @model_validator(mode="after")
     def _known_modules(self) -> Self:

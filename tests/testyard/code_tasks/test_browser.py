@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from diagnosis_agent.code.browser import Browse, browse, has_browser
-from diagnosis_agent.code.sandbox import Sandbox
+from diagnosis_agent.code.sandbox import CodeSandbox
 from diagnosis_agent.code.workspace import Workspace
 from tests.support.code_tasks import carry_out, shell
 from tests.support.model_server import offered
@@ -24,7 +24,7 @@ def test_a_page_is_seen_in_a_sandbox_that_shows_no_process(project):
     if not (SHELL.exists() and shutil.which("bwrap")):
         pytest.skip("needs chromium-headless-shell and bubblewrap")
     project.commit({"index.html": "<p id=a></p><script>a.innerText = 6 * 7; console.error('oops')</script>"})
-    workspace = Workspace(project.folder, Sandbox(proc=False))
+    workspace = Workspace(project.folder, CodeSandbox(proc=False))
     assert has_browser(workspace)
     serve = "python3 -m http.server -b 127.0.0.1 8000"
     page = browse(workspace, Browse(url="http://127.0.0.1:8000/", serve=serve))

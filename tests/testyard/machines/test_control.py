@@ -11,10 +11,10 @@ import pytest
 
 from machine_pool import addresses
 from machine_pool.control import Job, JobState, check_removable
-from machine_pool.drivers.local import Sandbox
 from machine_pool.errors import Fenced, NoSandbox, PoolError, Unreachable
 from machine_pool.pools import LOCAL, Pool, SshOptions
 from tests.support.waiting import wait_for
+from testyard_base.sandbox import Sandbox
 
 
 def reach(pool, name, address):
@@ -284,7 +284,7 @@ def test_sandboxed_code_reaches_nothing_in_the_home_even_through_a_link(local_at
 def test_untrusted_code_is_refused_without_a_sandbox(local_at, monkeypatch):
     control = local_at(1)
     control.claim()
-    monkeypatch.setattr("shutil.which", lambda name: None)
+    monkeypatch.setattr("shutil.which", lambda name: f"/absent/{name}")
     with pytest.raises(NoSandbox, match="bubblewrap"):
         control.launch(Job("test", "true", sandboxed=True))
     assert control.status("test").state is JobState.ABSENT
