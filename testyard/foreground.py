@@ -7,12 +7,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from sqlalchemy import or_, select
-
 from testyard.batches.cancel import cancel_submission
-from testyard.batches.states import UNFINISHED, AdvancedBy, Step
+from testyard.batches.queries import steps_due
+from testyard.batches.states import AdvancedBy, Step
 from testyard.batches.submit import Submission, check_secrets, place, prepare
-from testyard.batches.tables import batches
 from testyard.core.actor import Actor
 from testyard.core.yard import Yard
 from testyard.git.repositories import uncommitted_files
@@ -68,13 +66,8 @@ class Foreground:
             self._moved.set()
 
     def _look(self, on_change: Callable[[], object]) -> bool:
-        mine = batches.c.submission_id == self.submission_id
-        builds = select(batches.c.build_id).where(mine).scalar_subquery()
-        due = select(batches.c.id, batches.c.step).where(or_(mine, batches.c.id.in_(builds)))
         with self.yard.store.read() as conn:
-            steps = {
-                row.id: Step(row.step) for row in conn.execute(due.where(batches.c.step.in_(UNFINISHED)))
-            }
+            steps = steps_due(conn, self.submission_id)
         if steps != self._steps or time.monotonic() > self._reported_at + REPORT_EVERY_SECONDS:
             self._steps, self._reported_at = steps, time.monotonic()
             on_change()

@@ -33,6 +33,10 @@ def seen_task(conn: Connection, actor: Actor, task_id: int) -> Row[*tuple[Any, .
     return task
 
 
+def seen_among(conn: Connection, actor: Actor, task_ids: set[int]) -> set[int]:
+    return set(conn.scalars(select(tasks.c.id).where(tasks.c.id.in_(task_ids), visible_to(actor))))
+
+
 def may_direct(actor: Actor, task: Row[*tuple[Any, ...]]) -> bool:
     """An automatic run has no person for an owner, so it is open to the project's developers."""
     return actor.can(Role.DEVELOPER, task.project) and bool(task.insider or task.owner == SYSTEM.name)

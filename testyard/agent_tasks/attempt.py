@@ -67,6 +67,22 @@ def load_attempt(conn: Connection, attempt_id: int) -> Attempt:
     return Attempt(**{**row, **typed}, earlier=[EarlierSession(*session) for session in earlier])
 
 
+def answering_model(conn: Connection, attempt_id: int) -> str | None:
+    """None if no model has answered."""
+    query = select(attempts.c.model).where(attempts.c.id == attempt_id, attempts.c.output_tokens > 0)
+    return conn.execute(query).scalar()
+
+
+def postpone(conn: Connection, attempt_id: int, seconds: float) -> None:
+    conn.execute(attempts.update().filter_by(id=attempt_id).values(due_at=clock(conn) + seconds))
+
+
+def is_undispatched(conn: Connection, attempt_id: int, seconds: float) -> bool:
+    """Whether it has been due for this long, and no worker has handed it on."""
+    query = select(attempts.c.id).filter_by(id=attempt_id, dispatched_at=None)
+    return bool(conn.scalar(query.where(attempts.c.due_at < clock(conn) - seconds)))
+
+
 def lock_task(conn: Connection, task_id: int) -> None:
     """One lock order rules out deadlocks, and makes a task's trace ids commit in order."""
     conn.execute(select(tasks.c.id).where(tasks.c.id == task_id).with_for_update())

@@ -114,9 +114,9 @@ def get_task(yard: Yard, actor: Actor, task_id: int) -> TaskDetail:
     """A task with its sessions, their attempts, and what they cost."""
     with yard.store.read() as conn:
         seen = seen_task(conn, actor, task_id)
-        task = _task(conn.execute(_select(tasks, Task).where(tasks.c.id == task_id)).mappings().one())
+        task = load_task(conn, task_id)
         names = list(conn.scalars(select(collaborators.c.name).where(collaborators.c.task_id == task_id)))
-        held = _sessions(conn, task_id)
+        held = sessions_of(conn, task_id)
     usage = sum((attempt.usage for session in held for attempt in session.attempts), Usage())
     return TaskDetail(task, held, names, usage, may_direct(actor, seen))
 
@@ -129,6 +129,18 @@ def list_traces(
         seen_task(conn, actor, task_id)
         query = _select(traces, Trace).where(traces.c.task_id == task_id)
         return page(conn, query, traces.c.id, lambda row: Trace(**row), cursor, limit, newest_first=False)
+
+
+def load_task(conn: Connection, task_id: int) -> Task:
+    return _task(conn.execute(_select(tasks, Task).where(tasks.c.id == task_id)).mappings().one())
+
+
+def task_spec(conn: Connection, task_id: int) -> Any:
+    return conn.execute(select(tasks.c.spec).where(tasks.c.id == task_id)).scalar_one()
+
+
+def session_result(conn: Connection, session_id: int) -> Any:
+    return conn.scalar(select(sessions.c.result).where(sessions.c.id == session_id))
 
 
 def _select(table: Table, shape: type[Any]) -> Select[*tuple[Any, ...]]:
@@ -148,7 +160,7 @@ def _attempt(row: RowMapping) -> AttemptStatus:
     return AttemptStatus(**_pick(row, AttemptStatus, state=State(row["state"]), usage=usage))
 
 
-def _sessions(conn: Connection, task_id: int) -> list[Session]:
+def sessions_of(conn: Connection, task_id: int) -> list[Session]:
     tried = conn.execute(select(attempts).where(attempts.c.task_id == task_id).order_by(attempts.c.id))
     by_session: dict[int, list[AttemptStatus]] = {}
     for row in tried.mappings():

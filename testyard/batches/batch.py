@@ -1,12 +1,13 @@
 """A batch as people and programs see it."""
 
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Any, Self
 
-from sqlalchemy import Connection, RowMapping, select
+from sqlalchemy import Connection, RowMapping, Subquery, select
 
 from testyard.batches.states import ENDED, Origin, Outcome, State, Step
-from testyard.batches.tables import batches
+from testyard.batches.tables import batches, test_lists
 from testyard_base.errors import NotFound
 
 
@@ -65,6 +66,17 @@ class Batch:
         return (self.outcome if self.state is State.DONE and self.outcome else self.state).replace("_", " ")
 
 
+@dataclass(frozen=True)
+class Setup:
+    """How a batch was told to run, which people are not shown."""
+
+    spec: dict[str, Any] | None  # the suite as it was at submission; None for uploaded results
+    configuration: str
+    gets_secrets: bool
+    advanced_by: str
+    requested: list[str] | None  # the runner's ids; None for the whole suite
+
+
 select_batches = select(*(batches.c[field.name] for field in fields(Batch)))
 
 
@@ -73,3 +85,15 @@ def load_batch(conn: Connection, batch_id: int) -> Batch:
     if row is None:
         raise NotFound(f"there is no batch {batch_id}")
     return Batch.of(row)
+
+
+def load_setup(conn: Connection, batch_id: int) -> Setup:
+    columns = *batches.c["spec", "configuration", "gets_secrets"], batches.c.driver.label("advanced_by")
+    query = select(*columns, test_lists.c.requested).outerjoin(test_lists).where(batches.c.id == batch_id)
+    return Setup(**conn.execute(query).mappings().one())
+
+
+@cache
+def batch_view() -> Subquery:
+    """The fields of `Batch`, read-only, for a feature that must filter or page its own rows by them."""
+    return select_batches.subquery("batch_view")

@@ -1,4 +1,4 @@
-"""Writes new batches: the shards of a matrix cell, the build that they wait for, and retries."""
+"""Writes new batches: the shards of a matrix cell, the build that they wait for, retries and uploads."""
 
 import hashlib
 import json
@@ -7,9 +7,10 @@ from typing import Any
 
 from sqlalchemy import Connection, RowMapping, select
 
-from testyard.batches.states import AdvancedBy, Outcome, State, Step
-from testyard.batches.tables import batches, test_lists
+from testyard.batches.states import AdvancedBy, Origin, Outcome, State, Step
+from testyard.batches.tables import batches, submissions, test_lists
 from testyard.core.store import clock
+from testyard.core.store.inserts import insert_if_new
 from testyard.suites.suite import Suite
 
 _INHERITED = (
@@ -54,6 +55,20 @@ def add_retry(conn: Connection, failed: RowMapping, avoid: list[str]) -> int:
     retry = conn.execute(batches.insert(), row).lastrowid
     conn.execute(batches.update().where(batches.c.build_id == failed["id"]).values(build_id=retry))
     return retry
+
+
+def add_upload(conn: Connection, by: str, key: str | None, row: dict[str, Any]) -> int:
+    """It is born ended and without results, so that a crash leaves nothing stuck and no false pass."""
+    now = clock(conn)
+    common = {"project": row["project"], "origin": Origin.UPLOAD, "submitted_by": by, "submitted_at": now}
+    added = conn.execute(insert_if_new(submissions), {**common, "key": key})
+    if not added.rowcount:
+        earlier = select(batches.c.id).join(submissions).where(submissions.c.key == key)
+        return int(conn.execute(earlier).scalar_one())
+    row = {**row, **common, "submission_id": added.lastrowid}
+    row.update(state=State.DONE, step=Step.FINISHED, driver=AdvancedBy.CALLER, finished_at=now)
+    row.update(outcome=Outcome.NO_RESULTS, reason="the upload has not finished")
+    return conn.execute(batches.insert(), row).lastrowid
 
 
 def _describe(suite: Suite, cell: dict[str, str]) -> dict[str, Any]:

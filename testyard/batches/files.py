@@ -1,15 +1,18 @@
 """A batch's files: archived ones, and the output of jobs that are still running."""
 
+import secrets
+from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from tempfile import NamedTemporaryFile
 
-from sqlalchemy import RowMapping, select
+from sqlalchemy import Connection, RowMapping, select
 
 from failure_analysis.logs.lines import Line
 from failure_analysis.logs.reading import count_lines, read_range
 from failure_analysis.logs.searching import Matches, search
 from testyard.batches.queries import get_batch
-from testyard.batches.tables import artifacts
+from testyard.batches.tables import artifacts, batches
 from testyard.core.actor import Actor
 from testyard.core.paging import Page, page
 from testyard.core.yard import Yard
@@ -58,13 +61,12 @@ def get_file(yard: Yard, actor: Actor, batch_id: int, name: str) -> File:
     """A file that is in the archive."""
     get_batch(yard, actor, batch_id)
     with yard.store.read() as conn:
-        query = select(artifacts).where(artifacts.c.batch_id == batch_id, artifacts.c.name == name)
-        row = conn.execute(query).mappings().first()
-    if row is None:
+        file = next(iter(files_of(conn, batch_id, name=name)), None)
+    if file is None:
         raise NotFound(f"batch {batch_id} has no file {name}")
-    if row["key"] is None:
-        raise NotFound(f"{name} ({row['size']:,} bytes) was not copied; see max_artifact_size in the suite")
-    return _file(row)
+    if file.key is None:
+        raise NotFound(f"{name} ({file.size:,} bytes) was not copied; see max_artifact_size in the suite")
+    return file
 
 
 def read_log(yard: Yard, actor: Actor, batch_id: int, name: str, first: int = 1, count: int = 200) -> LogPage:
@@ -82,6 +84,43 @@ def search_log(
 ) -> Matches:
     """The first lines of an archived log that hold the pattern, in any letter case."""
     return search(_path(yard, get_file(yard, actor, batch_id, name)), pattern, regex=regex)
+
+
+def files_of(conn: Connection, batch_id: int, **fields: object) -> list[File]:
+    """Those with these fields. The deciding job's log comes first."""
+    query = select(artifacts).filter_by(batch_id=batch_id, **fields)
+    return list(map(_file, conn.execute(query.order_by(artifacts.c.is_main.desc(), "id")).mappings()))
+
+
+def machines_of(conn: Connection, batch_ids: Collection[int]) -> list[tuple[int, str]]:
+    """Each batch with each machine that it left files on."""
+    query = select(artifacts.c.batch_id, artifacts.c.machine).where(artifacts.c.batch_id.in_(batch_ids))
+    return [(batch_id, machine) for batch_id, machine in conn.execute(query.distinct())]
+
+
+def replace_files(conn: Connection, batch_id: int, rows: list[dict[str, object]]) -> None:
+    conn.execute(artifacts.delete().where(artifacts.c.batch_id == batch_id))
+    conn.execute(artifacts.insert().values(batch_id=batch_id), rows)
+
+
+def is_kept(yard: Yard, batch_id: int, name: str) -> bool:
+    with yard.store.read() as conn:
+        return bool(files_of(conn, batch_id, name=name))
+
+
+def keep_text(yard: Yard, batch_id: int, name: str, text: str, **columns: str) -> None:
+    """Adds a file to a batch's archive. Of two with one name the first stands, since it may be cited."""
+    path = PurePosixPath(name)
+    key = f"batches/{batch_id}/{path.with_stem(f'{path.stem}.{secrets.token_hex(4)}')}"
+    with NamedTemporaryFile() as file:
+        file.write(text.encode(errors="replace"))
+        file.flush()
+        size = yard.archive.put(key, Path(file.name))
+    with yard.store.write() as conn:
+        conn.execute(select(batches.c.id).where(batches.c.id == batch_id).with_for_update())
+        if not files_of(conn, batch_id, name=name):
+            row = {"batch_id": batch_id, "name": name, "key": key, "size": size, **columns}
+            conn.execute(artifacts.insert(), row)
 
 
 def _path(yard: Yard, file: File) -> Path:

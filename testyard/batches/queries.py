@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, RowMapping, select
+from sqlalchemy import ColumnElement, Connection, Exists, RowMapping, exists, func, select
 
 from testyard.batches.batch import Batch, load_batch, select_batches
-from testyard.batches.states import Origin, Outcome, State
+from testyard.batches.states import ENDED, UNFINISHED, Origin, Outcome, State, Step
 from testyard.batches.tables import batches, submissions, test_lists
 from testyard.core import audit
 from testyard.core.actor import EVERY_PROJECT, Actor, Role
 from testyard.core.paging import Page, page
+from testyard.core.store.bulk import where_in
 from testyard.core.yard import Yard
 from testyard.suites.files import configured_plans, configured_suites
 from testyard_base.errors import NotFound
@@ -133,10 +134,30 @@ def submission_result(conn: Connection, submission_id: int) -> SubmissionResult:
     row = conn.execute(select(submissions).where(submissions.c.id == submission_id)).mappings().first()
     if row is None:
         raise NotFound(f"there is no submission {submission_id}")
-    counting = select_batches.where(
-        batches.c.submission_id == submission_id, ~batches.c.is_build, batches.c.retried_by.is_(None)
-    )
-    return _sum_up(row, [Batch.of(each) for each in conn.execute(counting.order_by(batches.c.id)).mappings()])
+    return _sum_up(row, counting_batches(conn, submission_id))
+
+
+def counting_batches(conn: Connection, submission_id: int, **fields: object) -> list[Batch]:
+    """Those with these fields, less builds and batches that a retry has replaced."""
+    query = select_batches.filter_by(submission_id=submission_id, retried_by=None, **fields)
+    return [Batch.of(row) for row in conn.execute(query.where(~batches.c.is_build).order_by("id")).mappings()]
+
+
+def is_under_way(submission_id: ColumnElement[int]) -> Exists:
+    mine = batches.c.submission_id == submission_id
+    return exists().where(mine, ~batches.c.is_build, batches.c.state.not_in(ENDED))
+
+
+def steps_due(conn: Connection, submission_id: int) -> dict[int, Step]:
+    """For each unfinished batch of a submission, and each build that they need."""
+    mine = batches.c.submission_id == submission_id
+    builds = select(batches.c.build_id).where(mine).scalar_subquery()
+    due = select(batches.c.id, batches.c.step).where(mine | batches.c.id.in_(builds))
+    return {row.id: Step(row.step) for row in conn.execute(due.where(batches.c.step.in_(UNFINISHED)))}
+
+
+def first_submission_of(conn: Connection, plan: str) -> int | None:
+    return conn.execute(select(func.min(submissions.c.id)).where(submissions.c.plan == plan)).scalar()
 
 
 def _sum_up(row: RowMapping, members: list[Batch]) -> SubmissionResult:
@@ -158,4 +179,10 @@ def _sum_up(row: RowMapping, members: list[Batch]) -> SubmissionResult:
 
 def requested_in(conn: Connection, list_id: int | None) -> list[str] | None:
     """The runner's ids in a test list. None for the whole suite."""
-    return conn.scalar(select(test_lists.c.requested).where(test_lists.c.id == list_id))
+    return conn.execute(select(test_lists.c.requested).where(test_lists.c.id == list_id)).scalar()
+
+
+def specs_of(conn: Connection, batch_ids: set[int]) -> dict[int, dict[str, Any] | None]:
+    """Each batch's suite as it was at submission. None for uploaded results."""
+    rows = where_in(conn, select(batches.c.id, batches.c.spec), batches.c.id, batch_ids)
+    return {row.id: row.spec for row in rows}

@@ -1,8 +1,6 @@
 """Starting, stopping and looking at bisections."""
 
-from typing import Any
-
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, select
 
 from testyard.batches.batch import load_batch
 from testyard.batches.cancel import ask_to_cancel
@@ -17,8 +15,9 @@ from testyard.core.store import clock
 from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard
 from testyard.git import repositories
-from testyard.triage.tables import cluster_branches, clusters, failures, flaky_tests, tests
-from testyard_base.errors import BadInput, NotFound
+from testyard.triage.clusters import load_cluster, merged_into
+from testyard.triage.onsets import best_onset, steadiest_tests
+from testyard_base.errors import BadInput
 
 MAX_TESTS = 10  # a cluster's tests share a cause, so a few of them speak for all
 
@@ -29,11 +28,8 @@ def start_bisection(
     """Looks for the commit that began a cluster. If one is under way, that one is returned."""
     actor.require_any(Role.DEVELOPER)
     with yard.store.read() as conn:
-        project = conn.scalar(select(clusters.c.project).filter_by(id=cluster_id))
-        if project is None:
-            raise NotFound(f"there is no cluster {cluster_id}")
-        actor.require(Role.DEVELOPER, project)
-        onset = _onset(conn, cluster_id, branch)
+        actor.require(Role.DEVELOPER, load_cluster(conn, cluster_id).project)
+        onset = best_onset(conn, cluster_id, branch)
         batch = load_batch(conn, onset.first_bad_batch_id)
     if not (batch.repository and batch.commit):
         raise BadInput(f"cluster {cluster_id}: its suite names no repository, so there is nothing to bisect")
@@ -48,35 +44,15 @@ def start_bisection(
         return begin(conn, actor, cluster_id, batch.id, last_good)
 
 
-def _onset(conn: Connection, cluster_id: int, branch: str | None) -> Row[Any]:
-    onsets = select(cluster_branches).filter_by(
-        cluster_id=cluster_id, **({"branch": branch} if branch else {})
-    )
-    best = onsets.order_by(
-        cluster_branches.c.fixed_commit.is_not(None),
-        cluster_branches.c.last_good_commit.is_(None),
-        cluster_branches.c.first_bad_batch_id,
-    )
-    if onset := conn.execute(best).first():
-        return onset
-    raise BadInput(f"cluster {cluster_id} has not been seen on {branch or 'any branch'}")
-
-
 def begin(conn: Connection, actor: Actor, cluster_id: int, batch_id: int, good: str) -> Bisection:
     latest = select(bisections).filter_by(cluster_id=cluster_id).order_by(bisections.c.number.desc())
     earlier = conn.execute(latest.limit(1)).first()
     if earlier and earlier.state == Progress.RUNNING:
         return load_bisection(conn, earlier.id)
     batch = load_batch(conn, batch_id)
-    steadiest = (
-        select(tests.c.runner_id)
-        .join(failures, failures.c.test_id == tests.c.id)
-        .where(failures.c.batch_id == batch_id, failures.c.cluster_id == cluster_id)
-        .order_by(tests.c.id.in_(select(flaky_tests.c.test_id)), tests.c.duration, tests.c.id)
-    )
     key = {"cluster_id": cluster_id, "number": earlier.number + 1 if earlier else 1}
     row = {"project": batch.project, "batch_id": batch_id, "good": good, "bad": batch.commit, **key}
-    row.update(tests=list(dict.fromkeys(conn.scalars(steadiest.limit(MAX_TESTS)))), state=Progress.RUNNING)
+    row.update(tests=steadiest_tests(conn, cluster_id, batch_id, MAX_TESTS), state=Progress.RUNNING)
     if conn.execute(
         insert_if_new(bisections), {**row, "started_by": actor.name, "started_at": clock(conn)}
     ).rowcount:
@@ -113,6 +89,6 @@ def list_bisections(
     query = select(bisections).where(actor.sees(bisections.c.project))
     with yard.store.read() as conn:
         if cluster_id is not None:
-            merged = conn.scalars(select(clusters.c.id).filter_by(merged_into=cluster_id))
+            merged = merged_into(conn, cluster_id)
             query = query.where(bisections.c.cluster_id.in_([cluster_id, *merged]))
         return page(conn, query, bisections.c.id, Bisection.of, cursor, limit)

@@ -4,14 +4,14 @@ import logging
 
 from sqlalchemy import exists, select
 
-from testyard.batches.tables import batches
+from testyard.batches.queries import specs_of
 from testyard.bisection.actions import begin
 from testyard.bisection.record import Bisection, Progress
 from testyard.bisection.tables import bisections
 from testyard.core.actor import SYSTEM
 from testyard.core.duty import Duty
 from testyard.core.yard import Yard
-from testyard.triage.tables import cluster_branches, clusters
+from testyard.triage.onsets import open_onsets
 from testyard_base.errors import Conflict, YardError
 
 log = logging.getLogger(__name__)
@@ -21,28 +21,17 @@ AT_A_TIME = 3  # of a project: a night of many new clusters must not fill the qu
 
 
 def start_asked_for(yard: Yard) -> None:
-    onset = cluster_branches.c
+    onset = open_onsets(yard.store.now() - LOOK_BACK).c
     tried = exists().where(
         bisections.c.cluster_id == onset.cluster_id, bisections.c.bad == onset.first_bad_commit
     )
-    due = (
-        select(
-            onset.cluster_id,
-            onset.first_bad_batch_id,
-            onset.last_good_commit,
-            batches.c.project,
-            batches.c.spec,
-        )
-        .join(batches, batches.c.id == onset.first_bad_batch_id)
-        .join(clusters, clusters.c.id == onset.cluster_id)
-        .where(batches.c.finished_at > yard.store.now() - LOOK_BACK)
-        .where(onset.last_good_commit != onset.first_bad_commit, onset.fixed_commit.is_(None), ~tried)
-        .where(clusters.c.merged_into.is_(None), ~clusters.c.excused)
-        .order_by(clusters.c.tests.desc())
-    )
+    due = select(onset.cluster_id, onset.first_bad_batch_id, onset.last_good_commit, onset.project)
     with yard.store.read() as conn:
-        found = [row for row in conn.execute(due) if row.spec and row.spec.get("bisect")]
-    for cluster_id, batch_id, good, project, _ in found:
+        found = conn.execute(due.where(~tried).order_by(onset.tests.desc())).all()
+        specs = specs_of(conn, {row.first_bad_batch_id for row in found})
+    for cluster_id, batch_id, good, project in found:
+        if not (specs[batch_id] or {}).get("bisect"):
+            continue
         with yard.store.write() as conn:
             running = select(bisections.c.id).filter_by(project=project, state=Progress.RUNNING)
             if len(conn.scalars(running).all()) < AT_A_TIME:

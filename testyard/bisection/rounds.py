@@ -2,15 +2,13 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection
 
-from testyard.batches.batch import Batch
+from testyard.batches.batch import Batch, Setup, load_batch, load_setup
 from testyard.batches.queries import submission_result
 from testyard.batches.states import Origin, Outcome, State
 from testyard.batches.submit import Submission, place, prepare
-from testyard.batches.tables import batches
 from testyard.bisection.record import Bisection, Progress, Result, Run, Suspect, change, end
 from testyard.bisection.search import Finding, decide
 from testyard.core.actor import SYSTEM
@@ -21,7 +19,8 @@ from testyard.machines.overview import list_pools
 from testyard.notifications.notices import Notice, alert
 from testyard.outbox.events import Key
 from testyard.suites.suite import Suite
-from testyard.triage.tables import clusters, failures
+from testyard.triage.clusters import load_cluster
+from testyard.triage.onsets import clusters_met
 from testyard_base.errors import BadInput
 from testyard_base.git import GitError, git
 from testyard_base.masking import Masker
@@ -38,11 +37,11 @@ def carry_on(yard: Yard, bisection: Bisection) -> None:
             return None
         members = latest.batches if latest else []
         runs = bisection.runs + [Run(b.commit or "", _result(conn, bisection, b), b.id) for b in members]
-        first_bad = conn.execute(select(batches).filter_by(id=bisection.batch_id)).one()
+        first_bad, setup = load_batch(conn, bisection.batch_id), load_setup(conn, bisection.batch_id)
     if cancelled := next((batch for batch in members if batch.state is State.CANCELLED), None):
         return _give_up(yard, bisection, Progress.STOPPED, f"Batch {cancelled.id} was cancelled.")
     try:
-        return _step(yard, bisection, first_bad, runs)
+        return _step(yard, bisection, first_bad, setup, runs)
     except BadInput as error:
         if isinstance(error, GitError) and yard.store.now() < bisection.started_at + FETCH_PATIENCE:
             raise
@@ -51,9 +50,7 @@ def carry_on(yard: Yard, bisection: Bisection) -> None:
 
 def _result(conn: Connection, bisection: Bisection, batch: Batch) -> Result:
     """Only the cluster's own failure counts as one."""
-    now_part_of = conn.scalar(select(clusters.c.merged_into).filter_by(id=bisection.cluster_id))
-    causes = set(conn.scalars(select(failures.c.cluster_id).filter_by(batch_id=batch.id).distinct()))
-    if causes & {bisection.cluster_id, now_part_of}:
+    if clusters_met(conn, batch.id) & {bisection.cluster_id, load_cluster(conn, bisection.cluster_id).id}:
         return Result.FAILED
     if batch.outcome is Outcome.BUILD_FAILED:
         return Result.UNBUILDABLE
@@ -61,13 +58,13 @@ def _result(conn: Connection, bisection: Bisection, batch: Batch) -> Result:
     return Result.PASSED if ran_out and (batch.counts or {}).get("passed") else Result.UNCLEAR
 
 
-def _step(yard: Yard, bisection: Bisection, first_bad: Row[Any], runs: list[Run]) -> None:
-    if not first_bad.spec:
+def _step(yard: Yard, bisection: Bisection, first_bad: Batch, setup: Setup, runs: list[Run]) -> None:
+    if not (setup.spec and first_bad.repository):
         raise BadInput("These results were uploaded, so there is no suite to run again.")
     repositories.mirror(yard, first_bad.repository, having=bisection.good)
     mirror = repositories.mirror(yard, first_bad.repository, having=bisection.bad)
     commits = _commits(mirror, bisection)
-    suite = Suite.model_validate(first_bad.spec)
+    suite = Suite.model_validate(setup.spec)
     suite = suite.model_copy(update={"shards": 1, "reruns": 0, "preserve": "never"})
     places = {commit: at for at, commit in enumerate(commits)}
     decision = decide(len(commits), [(places[run.commit], run.result) for run in runs], _width(yard, suite))
@@ -89,7 +86,8 @@ def _step(yard: Yard, bisection: Bisection, first_bad: Row[Any], runs: list[Run]
                 _tell(yard, conn, bisection, suspects[0], decision.reason)
         return
     orders = [
-        prepare(yard, suite, _asking(yard, bisection, first_bad, commits[at]), suite.name) for at in decision
+        prepare(yard, suite, _asking(yard, bisection, first_bad, setup, commits[at]), suite.name)
+        for at in decision
     ]
     place(
         yard,
@@ -121,7 +119,7 @@ def _width(yard: Yard, suite: Suite) -> int:
     return max(1, min(idle // each, yard.settings.selection.bisection_width))
 
 
-def _asking(yard: Yard, bisection: Bisection, first_bad: Row[Any], commit: str) -> Submission:
+def _asking(yard: Yard, bisection: Bisection, first_bad: Batch, setup: Setup, commit: str) -> Submission:
     return Submission(
         first_bad.suite,
         first_bad.branch,
@@ -131,7 +129,7 @@ def _asking(yard: Yard, bisection: Bisection, first_bad: Row[Any], commit: str) 
         priority=yard.settings.selection.bisection_priority,
         origin=Origin.BISECTION,
         trusted=first_bad.trusted,
-        secrets=first_bad.gets_secrets,
+        secrets=setup.gets_secrets,
     )
 
 
@@ -142,7 +140,7 @@ def _suspect(mirror: Path, commit: str) -> Suspect:
 
 
 def _tell(yard: Yard, conn: Connection, bisection: Bisection, culprit: Suspect, proof: str) -> None:
-    title = conn.scalar(select(clusters.c.title).filter_by(id=bisection.cluster_id))
+    title = load_cluster(conn, bisection.cluster_id).title
     notice = Notice(
         bisection.project,
         f"Commit {culprit.commit:.12} by {culprit.author} broke tests",

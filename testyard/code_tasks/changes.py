@@ -4,14 +4,14 @@ from base64 import b64encode
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row, select
 
 from diagnosis_agent.code.contract import Capability, Ran
 from diagnosis_agent.protocol import Reason
 from testyard.agent_tasks.access import directed_task, seen_task
 from testyard.agent_tasks.creation import show_state
+from testyard.agent_tasks.queries import sessions_of, task_spec
 from testyard.agent_tasks.states import State
-from testyard.agent_tasks.tables import sessions, tasks
 from testyard.code_tasks.spec import CodeSpec
 from testyard.code_tasks.stages import Stage, latest_work, load_change, move, read_result, wake
 from testyard.code_tasks.tables import patches
@@ -58,14 +58,11 @@ def get_change(yard: Yard, actor: Actor, task_id: int) -> Change:
     """What a code task has produced, with its proof."""
     with yard.store.read() as conn:
         _require_code_task(conn, actor, task_id)
-        spec = CodeSpec(**conn.execute(select(tasks.c.spec).where(tasks.c.id == task_id)).scalar_one())
+        spec = CodeSpec(**task_spec(conn, task_id))
         change = load_change(conn, task_id)
-        query = (
-            select(patches, sessions.c.result)
-            .join_from(patches, sessions)
-            .where(patches.c.task_id == task_id)
-        )
-        made = [_session_patch(row) for row in conn.execute(query.order_by(patches.c.session_id))]
+        results = {session.id: session.result for session in sessions_of(conn, task_id)}
+        rows = conn.execute(select(patches).filter_by(task_id=task_id).order_by(patches.c.session_id))
+        made = [_session_patch(row, results[row.session_id]) for row in rows]
     shown = spec.model_dump(
         include={"repository", "target", "branch", "base", "check", "suite", "capabilities"}
     )
@@ -88,7 +85,7 @@ def approve_secrets(yard: Yard, actor: Actor, task_id: int, commit: str) -> None
     with yard.store.write() as conn:
         actor.require(Role.MAINTAINER, directed_task(conn, actor, task_id, None).project)
         work = latest_work(conn, task_id)
-        last = conn.scalar(select(func.max(sessions.c.id)).where(sessions.c.task_id == task_id))
+        last = sessions_of(conn, task_id)[-1].id
         if work is None or work.patch.session_id != last or not work.patch.suite_after:
             raise Conflict(f"task {task_id} has no patch that waits on a suite")
         if len(commit) < 7 or not work.patch.commit.startswith(commit):
@@ -111,8 +108,8 @@ def _require_code_task(conn: Connection, actor: Actor, task_id: int) -> None:
         raise NotFound(f"task {task_id} is a {kind}, and changes no code")
 
 
-def _session_patch(row: Row[*tuple[Any, ...]]) -> SessionPatch:
-    result = read_result(row.result)
+def _session_patch(row: Row[*tuple[Any, ...]], stored: Any) -> SessionPatch:
+    result = read_result(stored)
     copied = (
         "session_id",
         "problem",

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from diagnosis_agent.code.contract import Capability, CodeInput
 from diagnosis_agent.protocol import Ending, Reason
 from diagnosis_agent.tools import clip
 from testyard.agent_tasks.attempt import Attempt
-from testyard.agent_tasks.tables import sessions
+from testyard.agent_tasks.queries import sessions_of
 from testyard.code_tasks.branches import tip
 from testyard.code_tasks.briefing import RepositoryKind
 from testyard.code_tasks.pull_requests import feedback
@@ -88,13 +88,11 @@ class CodeKind(RepositoryKind):
 
 def _memory(conn: Connection, attempt: Attempt) -> str:
     """The first session holds the goal, and the last few hold the state of the work."""
-    earlier = (sessions.c.task_id == attempt.task_id, sessions.c.number < attempt.session_number)
-    kept = (sessions.c.number == 1) | (sessions.c.number >= attempt.session_number - _REMEMBERED_SESSIONS)
-    query = select(*sessions.c["number", "state", "request", "steering", "summary"]).where(*earlier, kept)
     return "\n\n".join(
         f"Session {row.number} ({row.state})\nAsked: {clip(' '.join([row.request, *row.steering]), 3000)}\n"
         f"Outcome: {clip(row.summary, 3000)}"
-        for row in conn.execute(query.order_by(sessions.c.number))
+        for row in sessions_of(conn, attempt.task_id)[: attempt.session_number - 1]
+        if row.number == 1 or row.number >= attempt.session_number - _REMEMBERED_SESSIONS
     )
 
 

@@ -3,13 +3,11 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from sqlalchemy import select
-
 from diagnosis_agent.codemap.codemap import Codemap
 from testyard.agent_tasks.access import directed_task, seen_task
 from testyard.agent_tasks.creation import NewTask, Started, create_task
+from testyard.agent_tasks.queries import sessions_of
 from testyard.agent_tasks.states import Visibility
-from testyard.agent_tasks.tables import sessions
 from testyard.code_tasks import checks
 from testyard.code_tasks.checks import Budget
 from testyard.code_tasks.spec import Source
@@ -55,9 +53,8 @@ def get_codemap(yard: Yard, actor: Actor, task_id: int) -> Codemap:
     """A task's latest map, which is not `complete` if a limit or a stop cut it short."""
     with yard.store.read() as conn:
         if seen_task(conn, actor, task_id).kind == "codemap":
-            results = select(sessions.c.result).where(sessions.c.task_id == task_id)
-            for result in conn.scalars(results.order_by(sessions.c.number.desc())).all():
-                if result and result["traces"]:
+            for session in reversed(sessions_of(conn, task_id)):
+                if (result := session.result) and result["traces"]:
                     return Codemap.model_validate(result)
     raise NotFound(f"task {task_id} has no codemap")
 

@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from diagnosis_agent.code.patches import Patch
 from diagnosis_agent.tools import clip
-from testyard.agent_tasks.tables import tasks
+from testyard.agent_tasks.queries import task_spec
 from testyard.batches.queries import submission_result
 from testyard.code_tasks.branches import difference
 from testyard.code_tasks.spec import CodeSpec
@@ -102,11 +102,12 @@ def refresh(yard: Yard, task_id: int, repository: str, number: int) -> RequestSt
 
 
 def refresh_open(yard: Yard) -> None:
-    query = select(*changes.c["task_id", "pull_number"], tasks.c.spec).join_from(changes, tasks)
-    is_open = query.where(changes.c.pull_state == RequestState.OPEN)
+    is_open = select(*changes.c["task_id", "pull_number"]).where(changes.c.pull_state == RequestState.OPEN)
     for row in polling_turns(yard.store, is_open, changes.c.looked_at, LOOK_EVERY_SECONDS):
+        with yard.store.read() as conn:
+            repository = task_spec(conn, row.task_id)["repository"]
         try:
-            refresh(yard, row.task_id, row.spec["repository"], row.pull_number)
+            refresh(yard, row.task_id, repository, row.pull_number)
         except YardError as error:
             log.warning("task %d's pull request could not be read: %s", row.task_id, error)
 

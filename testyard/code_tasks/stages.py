@@ -10,8 +10,8 @@ from sqlalchemy import Connection, Row, select
 from diagnosis_agent.code.contract import CodeResult
 from testyard.agent_tasks.attempt import add_trace, lock_task
 from testyard.agent_tasks.creation import show_state
+from testyard.agent_tasks.queries import load_task, session_result, task_spec
 from testyard.agent_tasks.states import State
-from testyard.agent_tasks.tables import sessions, tasks
 from testyard.code_tasks.spec import CodeSpec
 from testyard.code_tasks.tables import changes, patches
 from testyard.core import audit
@@ -69,8 +69,8 @@ def latest_work(conn: Connection, task_id: int) -> Work | None:
     latest = select(patches).where(patches.c.task_id == task_id).order_by(patches.c.session_id.desc())
     if (patch := conn.execute(latest.limit(1)).first()) is None:
         return None
-    project, spec = conn.execute(select(*tasks.c["project", "spec"]).where(tasks.c.id == task_id)).one()
-    result = read_result(conn.scalar(select(sessions.c.result).where(sessions.c.id == patch.session_id)))
+    project, spec = load_task(conn, task_id).project, task_spec(conn, task_id)
+    result = read_result(session_result(conn, patch.session_id))
     return Work(task_id, project, CodeSpec(**spec), load_change(conn, task_id), patch, result)
 
 

@@ -1,22 +1,36 @@
 """One automatic run for each cluster that needs one, however many batches meet it at once."""
 
+from typing import NamedTuple
+
 from sqlalchemy import Connection, select
 
 from diagnosis_agent.diagnose.report import standing
+from testyard.agent_tasks.automatic import latest_for, spent_since
 from testyard.agent_tasks.creation import create_task
-from testyard.agent_tasks.states import UNFINISHED
-from testyard.agent_tasks.tables import tasks
 from testyard.batches.batch import Batch
 from testyard.core.actor import SYSTEM
+from testyard.core.store import clock
 from testyard.core.yard import Yard
-from testyard.diagnoses.budget import budget_left
 from testyard.diagnoses.snapshots import diagnosis_task
 from testyard.diagnoses.tables import diagnosis_links
 from testyard.triage.clusters import Cluster, Source, load_cluster, take_turn
 from testyard.triage.diagnoses import record_by_rules, standing_diagnosis
 from testyard.triage.history import BatchCluster, batch_clusters
 
+NIGHT_SECONDS = 24 * 3600
 OVER_BUDGET = "the night's budget for the agent is spent"
+
+
+class Budget(NamedTuple):
+    runs: int
+    tokens: int
+
+
+def budget_left(yard: Yard, conn: Connection) -> Budget:
+    """A night is any 24 hours, so no time zone can double its budget."""
+    runs, tokens = spent_since(conn, clock(conn) - NIGHT_SECONDS)
+    settings = yard.settings.agent.diagnosis
+    return Budget(settings.nightly_runs - runs, settings.nightly_tokens - tokens)
 
 
 def start_runs(yard: Yard, batch: Batch) -> None:
@@ -38,14 +52,12 @@ def _link(
     yard: Yard, conn: Connection, batch_id: int, cluster: BatchCluster, *, affordable: bool
 ) -> tuple[int | None, str]:
     """The cluster's run, if any, and why this batch did not start it."""
-    automatic = (tasks.c.cluster_id == cluster.id, tasks.c.automatic_key.is_not(None))
-    latest = select(tasks.c.id, tasks.c.state).where(*automatic).order_by(tasks.c.id.desc()).limit(1)
-    last_id, last_state = conn.execute(latest).first() or (None, None)
+    last_id, unfinished = latest_for(conn, cluster.id)
     if cluster.known_issue_id:
         return None, "it is a known issue"
     if not cluster.wants_agent:
         return last_id, "it has a conclusive diagnosis"
-    if last_state in UNFINISHED:
+    if unfinished:
         return last_id, "another batch's run is diagnosing it"
     if not affordable:
         _say_that_the_rules_stand(yard, conn, batch_id, load_cluster(conn, cluster.id))

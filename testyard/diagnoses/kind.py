@@ -3,23 +3,21 @@
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from diagnosis_agent.diagnose.case import Case, RunProbe, SearchVerdicts
 from diagnosis_agent.diagnose.logs import Logs
 from diagnosis_agent.diagnose.report import report_of
 from diagnosis_agent.protocol import Ending
-from testyard.agent_tasks.attempt import Attempt, load_attempt
+from testyard.agent_tasks.attempt import Attempt, answering_model, load_attempt
 from testyard.agent_tasks.kinds import Kind
 from testyard.agent_tasks.states import State
-from testyard.agent_tasks.tables import attempts
-from testyard.batches.tables import artifacts
+from testyard.batches.files import files_of, is_kept, keep_text
 from testyard.core.actor import SYSTEM
 from testyard.core.yard import Yard
-from testyard.diagnoses.automatic import OVER_BUDGET
-from testyard.diagnoses.budget import budget_left
+from testyard.diagnoses.automatic import OVER_BUDGET, budget_left
 from testyard.diagnoses.holds import hold
-from testyard.diagnoses.probes import is_kept, keep_text, probe_commands, run_probe
+from testyard.diagnoses.probes import probe_commands, run_probe
 from testyard.diagnoses.snapshots import Snapshot, told
 from testyard.git import repositories
 from testyard.knowledge.references import knowledge_for
@@ -60,8 +58,7 @@ class DiagnosisKind(Kind):
 
     def finish(self, yard: Yard, conn: Connection, attempt: Attempt, ending: Ending) -> None:
         batch_id, cluster_id = _subject(attempt)
-        answered = select(attempts.c.model).where(attempts.c.id == attempt.id, attempts.c.output_tokens > 0)
-        report = report_of(ending, Snapshot(**attempt.spec).rules, conn.scalar(answered))
+        report = report_of(ending, Snapshot(**attempt.spec).rules, answering_model(conn, attempt.id))
         if report.model:
             record_diagnosis(yard, conn, cluster_id, report, batch_id=batch_id, attempt_id=attempt.id)
         elif attempt.started_by == SYSTEM.name:
@@ -109,12 +106,11 @@ class _Inquiry:
         )
 
     def logs(self, *, probes: bool = True) -> Logs:
-        kept = select(artifacts.c.name, artifacts.c.key).where(artifacts.c.batch_id == self.batch_id)
         with self.yard.store.read() as conn:
-            failure = conn.execute(kept.where(artifacts.c.name == self.failure_file)).all()
-            probed = conn.execute(kept.where(artifacts.c.kind == "probe")).all() if probes else []
+            failure = {file.name: file.key for file in files_of(conn, self.batch_id, name=self.failure_file)}
+            probed = files_of(conn, self.batch_id, kind="probe") if probes else []
         logs = {log.name: log.key for log in self.snapshot.logs}
-        keys: dict[str, str | None] = {**dict(failure), **logs, **dict(probed)}
+        keys: dict[str, str | None] = {**failure, **logs, **{file.name: file.key for file in probed}}
         baselines = {log.name: log.last_passing_key for log in self.snapshot.logs}
         return Logs(self._inside_the_archive(keys), self._inside_the_archive(baselines))
 

@@ -5,16 +5,13 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path, PurePosixPath
-from tempfile import NamedTemporaryFile
-
-from sqlalchemy import Connection, select
 
 from machine_pool.control import Job, JobState, MachineControl
 from machine_pool.errors import PoolError
 from machine_pool.states import ReservationState
+from testyard.batches.batch import load_batch, load_setup
+from testyard.batches.files import is_kept, keep_text
 from testyard.batches.secrets import masker_of
-from testyard.batches.tables import artifacts, batches
 from testyard.core.yard import Yard
 from testyard.machines import reserving
 from testyard_base.errors import BadInput
@@ -75,31 +72,6 @@ def run_probe(
     return name, f"Saved when the batch failed, since {why}."
 
 
-def is_kept(yard: Yard, batch_id: int, name: str) -> bool:
-    with yard.store.read() as conn:
-        return _is_listed(conn, batch_id, name)
-
-
-def keep_text(yard: Yard, batch_id: int, name: str, text: str, **columns: str) -> None:
-    """Adds a file to a batch's archive. Of two with one name the first stands, since it may be cited."""
-    path = PurePosixPath(name)
-    key = f"batches/{batch_id}/{path.with_stem(f'{path.stem}.{secrets.token_hex(4)}')}"
-    with NamedTemporaryFile() as file:
-        file.write(text.encode(errors="replace"))
-        file.flush()
-        size = yard.archive.put(key, Path(file.name))
-    with yard.store.write() as conn:
-        conn.execute(select(batches.c.id).where(batches.c.id == batch_id).with_for_update())
-        if not _is_listed(conn, batch_id, name):
-            row = {"batch_id": batch_id, "name": name, "key": key, "size": size, **columns}
-            conn.execute(artifacts.insert(), row)
-
-
-def _is_listed(conn: Connection, batch_id: int, name: str) -> bool:
-    query = select(artifacts.c.id).where(artifacts.c.batch_id == batch_id, artifacts.c.name == name)
-    return conn.execute(query).first() is not None
-
-
 def _saved_name(machine: str, probe: str) -> str:
     return f"{machine}/probes/{probe}.txt"
 
@@ -111,8 +83,7 @@ class _Machines:
         self._yard, self._batch_id = yard, batch_id
         with yard.store.read() as conn:
             held = reserving.reservation(conn, batch_id)
-            facts = select(batches.c.spec, batches.c.gets_secrets, batches.c.trusted)
-            self._batch = conn.execute(facts.where(batches.c.id == batch_id)).one()
+            self._trusted, self._setup = load_batch(conn, batch_id).trusted, load_setup(conn, batch_id)
         live = held and held.state in (ReservationState.ACTIVE, ReservationState.HELD)
         roles = reserving.controls(yard, batch_id) if live else {}
         self.controls: dict[str, MachineControl] = {
@@ -124,7 +95,7 @@ class _Machines:
         """As a job, since closing a connection would leave the command running."""
         control, job = self.controls[machine], f"probe-{secrets.token_hex(4)}"
         command = probe_commands(self._yard)[probe]
-        control.launch(Job(job, command, time_limit=seconds, sandboxed=not self._batch.trusted))
+        control.launch(Job(job, command, time_limit=seconds, sandboxed=not self._trusted))
         while (status := control.status(job, wait=0.5)).state is JobState.RUNNING:
             if not wanted():
                 control.kill(job)
@@ -141,4 +112,4 @@ class _Machines:
 
     @cached_property
     def _masker(self) -> Masker:
-        return masker_of(self._yard.settings, self._batch._mapping)
+        return masker_of(self._yard.settings, vars(self._setup))

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
-from testyard.agent_tasks.states import UNFINISHED
-from testyard.agent_tasks.tables import tasks
+from testyard.agent_tasks.automatic import diagnosing
 from testyard.batches.batch import load_batch
 from testyard.batches.states import Origin
 from testyard.core.actor import Actor, Role
@@ -34,12 +33,6 @@ def request_diagnoses(yard: Yard, batch_id: int) -> None:
         from testyard.diagnoses.probes import save_probes
 
         save_probes(yard, batch_id)
-
-
-def diagnosing(conn: Connection, batch_id: int) -> bool:
-    """Whether a run that this batch started is unfinished."""
-    started = (tasks.c.batch_id == batch_id, tasks.c.automatic_key.is_not(None))
-    return conn.execute(select(tasks.c.id).where(*started, tasks.c.state.in_(UNFINISHED))).first() is not None
 
 
 def list_diagnosis_links(yard: Yard, actor: Actor, batch_id: int) -> list[DiagnosisLink]:

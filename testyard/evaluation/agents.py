@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 from diagnosis_agent.protocol import Ending, Reason
 from testyard.agent_tasks.actions import stop_task
+from testyard.agent_tasks.attempt import is_undispatched, postpone
 from testyard.agent_tasks.creation import NewTask, create_task
 from testyard.agent_tasks.leases import reconcile
 from testyard.agent_tasks.local import run_here
 from testyard.agent_tasks.queries import Session, TaskDetail, Trace, get_task, list_traces
 from testyard.agent_tasks.states import UNFINISHED, State
-from testyard.agent_tasks.tables import attempts
 from testyard.core.actor import SYSTEM, Actor
-from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.evaluation.files import read_json, write_json
 from testyard.evaluation.folders import TrialFolder
@@ -82,8 +81,7 @@ class Agents:
         with self._yard.store.write() as conn:
             started = create_task(conn, self._owner, task)
             if not self._pods:  # or a worker might take it first, and run it with another model
-                later = attempts.update().values(due_at=clock(conn) + HEAD_START_SECONDS)
-                conn.execute(later.where(attempts.c.id == started.attempt_id))
+                postpone(conn, started.attempt_id, HEAD_START_SECONDS)
         created_at = get_task(self._yard, SYSTEM, started.task_id).task.created_at
         write_json(trial.task, {"id": started.task_id, "created_at": created_at})
         return started.task_id
@@ -108,8 +106,7 @@ class Agents:
         if not cluster or first.state is not State.PENDING:
             return
         with self._yard.store.read() as conn:
-            row = conn.execute(attempts.select().where(attempts.c.id == first.id)).one()
-            unseen = row.dispatched_at is None and clock(conn) > row.due_at + cluster.start_within
+            unseen = is_undispatched(conn, first.id, cluster.start_within)
         if unseen:
             self._stop(detail.task.id)
             raise Conflict("no worker handed the task to Airflow; start `testyard worker`")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Row
 
 from failure_analysis.diagnosis import Verdict
 from testyard.core.yard import Yard
@@ -13,9 +13,9 @@ from testyard.diagnoses.snapshots import Snapshot, diagnosis_task, told
 from testyard.evaluation.cases import DiagnosisCase
 from testyard.evaluation.files import write_json
 from testyard.triage.clusters import Source, load_cluster
+from testyard.triage.diagnoses import first_diagnosis
 from testyard.triage.logs import local_paths
-from testyard.triage.past_verdicts import PastVerdict
-from testyard.triage.tables import clusters, diagnoses
+from testyard.triage.past_verdicts import PastVerdict, latest_verdicts
 from testyard_base.errors import BadInput, NotFound
 
 HISTORY = 1000  # verdicts that a case can search: the latest before it
@@ -33,7 +33,7 @@ def export_cases(yard: Yard, project: str, folder: Path, limit: int) -> Exported
     """A case for each of the latest clusters that a person has ruled on, with its latest verdict."""
     exported = Exported()
     with yard.store.read() as conn:
-        latest = _verdicts(conn, project, limit)
+        latest = latest_verdicts(conn, project, limit)
     for verdict in latest:
         try:
             exported.cases.append(_export(yard, verdict, folder))
@@ -44,31 +44,13 @@ def export_cases(yard: Yard, project: str, folder: Path, limit: int) -> Exported
     return exported
 
 
-def _verdicts(conn: Connection, project: str, limit: int, *conditions: Any) -> list[Stored]:
-    """Each cluster's latest of those that meet the conditions, newest first."""
-    query = select(diagnoses, clusters.c.title).join(clusters, clusters.c.id == diagnoses.c.cluster_id)
-    query = query.where(diagnoses.c.source == Source.PERSON, diagnoses.c.project == project, *conditions)
-    latest: dict[int, Stored] = {}
-    with conn.execute(query.order_by(diagnoses.c.id.desc())) as rows:
-        for row in rows:
-            latest.setdefault(row.cluster_id, row)
-            if len(latest) == limit:
-                break
-    return list(latest.values())
-
-
 def _export(yard: Yard, verdict: Stored, folder: Path) -> str:
     with yard.store.read() as conn:
         if (merged := load_cluster(conn, verdict.cluster_id).id) != verdict.cluster_id:
             raise NotFound(f"it was merged into cluster {merged}")
         task = diagnosis_task(yard, conn, verdict.cluster_id, verdict.batch_id)
-        of_the_failure = (
-            diagnoses.c.cluster_id == verdict.cluster_id,
-            diagnoses.c.batch_id == verdict.batch_id,
-        )
-        first = conn.execute(select(diagnoses).where(*of_the_failure).order_by(diagnoses.c.id).limit(1)).one()
-        earlier = diagnoses.c.id < first.id, diagnoses.c.cluster_id != verdict.cluster_id
-        history = _verdicts(conn, verdict.project, HISTORY, *earlier)
+        first = first_diagnosis(conn, verdict.cluster_id, verdict.batch_id)
+        history = latest_verdicts(conn, verdict.project, HISTORY, before=first)
     snapshot, name = Snapshot(**task.spec), f"cluster-{verdict.cluster_id}"
     failing = {log.name: yard.archive.local(log.key) for log in snapshot.logs}
     passing = local_paths(yard, {log.name: log.last_passing_key for log in snapshot.logs})

@@ -1,9 +1,8 @@
 """Notices that a merge request's tests have ended."""
 
-from sqlalchemy import exists, select
+from sqlalchemy import select
 
-from testyard.batches.states import ENDED
-from testyard.batches.tables import batches
+from testyard.batches.queries import is_under_way
 from testyard.core.duty import Duty
 from testyard.core.yard import Yard
 from testyard.forges.tables import merge_requests
@@ -11,11 +10,7 @@ from testyard.merge_requests.record import Stage, nudge
 
 
 def report_ended(yard: Yard) -> None:
-    running = exists().where(
-        batches.c.submission_id == merge_requests.c.submission_id,
-        ~batches.c.is_build,
-        batches.c.state.not_in(ENDED),
-    )
+    running = is_under_way(merge_requests.c.submission_id)
     with yard.store.read() as conn:
         ended = conn.execute(select(merge_requests).filter_by(stage=Stage.TESTING).where(~running)).all()
     for row in ended:

@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 from dataclasses import asdict, replace
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from testyard.batches.queries import submission_result
 from testyard.batches.states import Origin
@@ -31,7 +31,7 @@ from testyard.selection.memory import learn, load_known
 from testyard.selection.rules import parse_rules
 from testyard.selection.selecting import choose
 from testyard.suites.suite import Suite
-from testyard.triage.tables import results, tests
+from testyard.triage.history import tests_run
 from testyard_base.errors import BadInput
 
 REASONS_KEPT = 100
@@ -184,8 +184,7 @@ def _teach(yard: Yard, suite: Suite, request: TrackedRequest, verdict: Verdict, 
         return
     with yard.store.read() as conn:
         known = load_known(conn, suite, request.target_branch)
-        reported = select(tests.c.runner_id).join(results, results.c.test_id == tests.c.id)
-        ran = set(conn.scalars(reported.where(results.c.batch_id.in_(batch_ids))))
+        ran = tests_run(conn, batch_ids)
     if known.tests and request.base:
         mirror = repositories.mirror(yard, suite.repository or "", having=request.head)
         diff = diff_between(mirror, request.base, request.head)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection
 
+from testyard.batches.batch import Batch
 from testyard.batches.queries import SubmissionResult
 from testyard.batches.states import Outcome, State
-from testyard.batches.tables import batches
-from testyard.triage.tables import failures, intakes, red_tests, tests
+from testyard.triage.history import failures_against, intakes_of
 
 
 class Blame(StrEnum):
@@ -51,9 +51,10 @@ class Verdict:
 
 def judge(conn: Connection, result: SubmissionResult, target_branch: str) -> Verdict:
     found, problems = [], []
+    intakes = intakes_of(conn, [batch.id for batch in result.batches])
     for batch in result.batches:
-        own = _failures(conn, batch.id, target_branch)
-        whole = conn.scalar(select(intakes.c.whole).where(intakes.c.batch_id == batch.id))
+        own = _failures(conn, batch, target_branch)
+        whole = batch.id in intakes and intakes[batch.id].whole
         answered = batch.outcome is Outcome.PASSED or (batch.outcome is Outcome.FAILED and own and whole)
         if batch.state is State.DONE and not answered:
             problems.append(f"{batch.title}: {batch.status}: {batch.reason}")
@@ -62,31 +63,10 @@ def judge(conn: Connection, result: SubmissionResult, target_branch: str) -> Ver
     return Verdict(result.counts, list(dict.fromkeys(found)), problems, cancelled)
 
 
-def _failures(conn: Connection, batch_id: int, target_branch: str) -> list[Failure]:
-    # The same test must be failing in the same way: a change can break a broken test further.
-    on_base = exists().where(
-        *(red_tests.c[name] == batches.c[name] for name in ("project", "suite", "configuration")),
-        *(red_tests.c[name] == failures.c[name] for name in ("test_id", "cluster_id")),
-        red_tests.c.branch == target_branch,
-    )
-    # And so it is with flakes: a change can truly break a test that has flaked in some other way.
-    earlier = failures.alias()
-    known_flaky = exists().where(
-        *(earlier.c[name] == failures.c[name] for name in ("test_id", "cluster_id")),
-        earlier.c.rerun == "passed",
-    )
-    rows = conn.execute(
-        select(
-            failures, tests.c.runner_id, batches.c.suite, on_base.label("on_base"), known_flaky.label("flaky")
-        )
-        .join(tests, tests.c.id == failures.c.test_id)
-        .join(batches, batches.c.id == failures.c.batch_id)
-        .where(failures.c.batch_id == batch_id)
-        .order_by(failures.c.position)
-    )
+def _failures(conn: Connection, batch: Batch, target_branch: str) -> list[Failure]:
     found = []
-    for row in rows:
+    for row in failures_against(conn, batch.id, target_branch):
         flaky = row.quarantined or row.rerun == "passed" or (row.flaky and row.rerun != "failed")
         blame = Blame.FLAKY if flaky else Blame.ON_BASE if row.on_base else Blame.NEW
-        found.append(Failure(row.suite, row.runner_id, row.error, row.cluster_id, blame))
+        found.append(Failure(batch.suite, row.runner_id, row.error, row.cluster_id, blame))
     return found

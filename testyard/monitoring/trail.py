@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, or_, select
 
-from testyard.agent_tasks.access import visible_to
-from testyard.agent_tasks.tables import tasks
+from testyard.agent_tasks.access import seen_among
 from testyard.core.actor import Actor, Role
 from testyard.core.audit import Entry
 from testyard.core.paging import Page, page
@@ -97,7 +96,7 @@ def _visible(conn: Connection, actor: Actor, entries: Sequence[Entry]) -> list[E
     named = {
         int(entry.subject.removeprefix("task:")) for entry in entries if entry.subject.startswith("task:")
     }
-    seen = conn.scalars(select(tasks.c.id).where(tasks.c.id.in_(named), visible_to(actor))) if named else ()
+    seen = seen_among(conn, actor, named) if named else ()
     hidden = {f"task:{task_id}" for task_id in named.difference(seen)}
     return [
         entry

@@ -52,7 +52,8 @@ def triage(lease: Lease) -> bool:
 
 def diagnose(lease: Lease) -> bool:
     """Keeps the machines as they failed while the agent looks, but no longer than the window."""
-    from testyard.diagnoses.requesting import diagnosing, request_diagnoses
+    from testyard.agent_tasks.automatic import diagnosing
+    from testyard.diagnoses.requesting import request_diagnoses
 
     yard, batch_id = lease.yard, lease.batch.id
     if "diagnose_until" not in lease.progress:

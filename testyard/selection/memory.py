@@ -5,16 +5,17 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Row, Select, select, true
+from sqlalchemy import Connection, Row, Subquery, select
 
-from testyard.batches.tables import batches
+from testyard.batches.queries import counting_batches
 from testyard.core.store.inserts import insert_if_new
 from testyard.selection.change import Breakage, Candidate
 from testyard.selection.funnel import Funnel, Known
 from testyard.selection.ranker import HISTORY, SIGNALS, Weights
 from testyard.selection.tables import breakages, selection_checks, selection_weights, test_notes
 from testyard.suites.suite import Suite
-from testyard.triage.tables import intakes, results, tests
+from testyard.triage.catalogue import runnable_tests
+from testyard.triage.history import intakes_of
 
 MAX_REMEMBERED = 1000  # files, and failures, of one change
 
@@ -22,16 +23,13 @@ MAX_REMEMBERED = 1000  # files, and failures, of one change
 def load_known(conn: Connection, suite: Suite, branch: str | None = None) -> Known:
     past = select(breakages.c.files, breakages.c.failed).filter_by(project=suite.project, suite=suite.name)
     latest = conn.execute(past.order_by(breakages.c.id.desc()).limit(HISTORY)).all()
-    current: ColumnElement[bool] = true()
     run = last_whole_run(conn, suite, branch or suite.branch)
-    if run and (reports := conn.scalars(reporting_batches(run.submission_id, suite.name, run.branch)).all()):
-        # A test that the last whole run did not report has been removed, and could not be run.
-        reported = select(results.c.test_id).where(results.c.batch_id.in_(reports))
-        current = tests.c.id.in_(reported) | (tests.c.id > run.last_test_id)
+    reports = list(intakes_of(conn, batch_ids_of(conn, run))) if run else []
+    tests = runnable_tests(suite.project, suite.name, reports, run.last_test_id if run else 0)
     marks = select(selection_checks.c.last_test_id).filter_by(project=suite.project, suite=suite.name)
     nights = sorted(conn.scalars(marks.order_by(selection_checks.c.id.desc()).limit(HISTORY)))
     return Known(
-        tests=_candidates(conn, suite, current, nights),
+        tests=_candidates(conn, suite, tests, nights),
         history=[Breakage(tuple(row.files), tuple(row.failed)) for row in reversed(latest)],
         weights=_weights(conn, suite),
         new_after=len(nights) - 1,
@@ -45,26 +43,15 @@ def last_whole_run(conn: Connection, suite: Suite, branch: str | None) -> Row[An
     return conn.execute(runs.order_by(selection_checks.c.submission_id.desc()).limit(1)).first()
 
 
-def reporting_batches(submission_id: int, suite: str, branch: str) -> Select[int]:
-    mine = select(batches.c.id).filter_by(submission_id=submission_id, suite=suite, branch=branch)
-    return mine.where(batches.c.retried_by.is_(None), batches.c.id.in_(select(intakes.c.batch_id)))
+def batch_ids_of(conn: Connection, run: Row[Any]) -> list[int]:
+    return [each.id for each in counting_batches(conn, run.submission_id, suite=run.suite, branch=run.branch)]
 
 
-def _candidates(
-    conn: Connection, suite: Suite, current: ColumnElement[bool], nights: list[int]
-) -> list[Candidate]:
+def _candidates(conn: Connection, suite: Suite, tests: Subquery, nights: list[int]) -> list[Candidate]:
     """A test's age is counted in whole runs, each known by the last test that had been catalogued."""
     columns = tests.c.runner_id, tests.c.name, tests.c.file, tests.c.duration, tests.c.id
-    query = (
-        select(*columns, test_notes.c.module, test_notes.c.scenario)
-        .outerjoin(test_notes, test_notes.c.test_id == tests.c.id)
-        .where(
-            tests.c.project == suite.project,
-            tests.c.suite == suite.name,
-            tests.c.seen_at.is_not(None),
-            current,
-        )
-    )
+    query = select(*columns, test_notes.c.module, test_notes.c.scenario)
+    query = query.outerjoin_from(tests, test_notes, test_notes.c.test_id == tests.c.id)
     is_pytest = suite.id_pattern == "pytest"
     found: dict[str, Candidate] = {}
     for test_id, name, file, seconds, number, module, scenario in conn.execute(query.order_by(tests.c.id)):

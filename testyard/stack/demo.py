@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import select
-
 from machine_pool.control import MachineControl
 from machine_pool.drivers.local import LocalShell
-from testyard.batches.tables import submissions
+from testyard.batches.queries import first_submission_of
 from testyard.core.settings import CONFIG_NAME, default_home, load_settings
 from testyard.core.yard import Yard
 from testyard.installation import open_yard
@@ -53,7 +51,7 @@ def trigger_nightly(yard: Yard, stack: Stack) -> int:
 
     def submitted() -> int | None:
         with yard.store.read() as conn:
-            return conn.execute(select(submissions.c.id).where(submissions.c.plan == PLAN)).scalar()
+            return first_submission_of(conn, PLAN)
 
     stack.wait_until("the nightly's DAG", lambda: airflow.has_dag(dag_id))
     airflow.trigger(dag_id, "demo", {})

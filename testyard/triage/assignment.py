@@ -13,7 +13,7 @@ from failure_analysis.grouping.explanation import JOINED
 from failure_analysis.grouping.grouping import Group, Settled, group
 from failure_analysis.grouping.signatures import Signature, digest, signature
 from failure_analysis.reports.cases import Case, Status
-from testyard.batches.tables import batches
+from testyard.batches.batch import batch_view
 from testyard.core.store import clock
 from testyard.core.store.bulk import insert_tuples, where_in
 from testyard.triage.clusters import DECIDED, Tier
@@ -102,6 +102,7 @@ def _found(conn: Connection, run: Run, groups: list[Group]) -> list[int]:
 
 def _candidates(conn: Connection, run: Run) -> list[Settled]:
     """The clusters that likeness may add to. One that a person has ruled on would hide a newcomer."""
+    batches = batch_view()
     same_run = batches.c.submission_id == run.submission_id
     if run.commit:
         same_run = or_(same_run, batches.c.commit == run.commit)

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from sqlalchemy import Connection, Select, bindparam, func, select
+from sqlalchemy import Connection, Select, Subquery, bindparam, func, select
 
 from failure_analysis.reports.cases import Case, Status
 from testyard.core.store import clock
 from testyard.core.store.bulk import CHUNK, chunks, insert_tuples
 from testyard.triage.clusters import take_turn
-from testyard.triage.tables import tests
+from testyard.triage.tables import results, tests
 
 RunnerId = Callable[[Case], str]
 Transaction = Callable[[], AbstractContextManager[Connection]]
@@ -109,3 +109,16 @@ class _Catalogue:
                 )
         if changed:
             conn.execute(tests.update().where(tests.c.id == bindparam("test")), changed)
+
+
+def last_test_id(conn: Connection) -> int:
+    return conn.scalar(select(func.max(tests.c.id))) or 0
+
+
+def runnable_tests(project: str, suite: str, whole_run: list[int], last_id: int) -> Subquery:
+    """A test that the batches of a whole run did not report has been removed, unless it came after them."""
+    query = select(tests).filter_by(project=project, suite=suite).where(tests.c.seen_at.is_not(None))
+    if whole_run:
+        reported = select(results.c.test_id).where(results.c.batch_id.in_(whole_run))
+        query = query.where(tests.c.id.in_(reported) | (tests.c.id > last_id))
+    return query.subquery()

@@ -118,6 +118,10 @@ def load_cluster(conn: Connection, cluster_id: int) -> Cluster:
     return load_cluster(conn, row["merged_into"]) if row["merged_into"] else Cluster.of(row)
 
 
+def merged_into(conn: Connection, cluster_id: int) -> list[int]:
+    return list(conn.scalars(select(clusters.c.id).filter_by(merged_into=cluster_id)))
+
+
 def take_turn(conn: Connection, project: str) -> None:
     """Keeps others from changing the project's clusters until this transaction ends."""
     # One statement: on MySQL, two that insert and then update a new project's row can deadlock.

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, RowMapping, select
 
-from testyard.batches.batch import load_batch
-from testyard.batches.tables import batches
+from testyard.batches.batch import batch_view, load_batch
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
 from testyard.core.paging import Page, page
@@ -78,6 +77,7 @@ def list_sightings(
     def build(row: RowMapping) -> Sighting:
         return Sighting(**{**row, "mark": Mark(row["mark"])})
 
+    batches = batch_view()
     described = (batches.c[name] for name in ("title", "branch", "commit", "origin", "submitted_at"))
     query = select(sightings.c.batch_id, sightings.c.tests, sightings.c.mark, *described)
     query = query.join(batches, batches.c.id == sightings.c.batch_id)

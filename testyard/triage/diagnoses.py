@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from sqlalchemy import Connection, RowMapping, bindparam, func, select
+from sqlalchemy import Connection, Row, RowMapping, Select, bindparam, func, select
 
 from failure_analysis.diagnosis import Diagnosis, Verdict
 from testyard.core.links import link
@@ -113,6 +113,24 @@ def record_decision(
 def standing_diagnosis(conn: Connection, cluster: Cluster) -> StoredDiagnosis | None:
     row = conn.execute(select(diagnoses).where(diagnoses.c.id == cluster.diagnosis_id)).mappings().first()
     return StoredDiagnosis.of(row) if row else None
+
+
+def preserved_by_rules(conn: Connection, batch_id: int, less: Select[int]) -> list[tuple[int, str]]:
+    """The clusters whose standing diagnosis, by rules and of this batch, asks for its machines, and why."""
+    action, reason = (diagnoses.c.report["machine", key].as_string() for key in ("action", "reason"))
+    stands = (clusters.c.id == diagnoses.c.cluster_id) & (clusters.c.diagnosis_id == diagnoses.c.id)
+    query = (
+        select(clusters.c.id, reason).join_from(diagnoses, clusters, stands).where(clusters.c.id.not_in(less))
+    )
+    query = query.where(
+        diagnoses.c.batch_id == batch_id, diagnoses.c.source == Source.RULES, action == "preserve"
+    )
+    return [(cluster_id, why) for cluster_id, why in conn.execute(query)]
+
+
+def first_diagnosis(conn: Connection, cluster_id: int, batch_id: int) -> Row[*tuple[Any, ...]]:
+    query = select(diagnoses).filter_by(cluster_id=cluster_id, batch_id=batch_id)
+    return conn.execute(query.order_by(diagnoses.c.id).limit(1)).one()
 
 
 def _row(

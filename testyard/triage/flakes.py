@@ -8,7 +8,7 @@ from enum import StrEnum
 from sqlalchemy import Connection, func, select
 
 from failure_analysis.reports.cases import RED, Status
-from testyard.batches.tables import artifacts
+from testyard.batches.files import machines_of
 from testyard.core.store.bulk import chunks, insert_tuples, where_in
 from testyard.triage.runs import Run
 from testyard.triage.tables import failures, flaky_tests, intakes, results
@@ -87,16 +87,16 @@ def followed_machine(conn: Connection, run: Run, cluster_id: int) -> str:
     """The one machine on which a cluster's test keeps failing, on a commit that passes elsewhere."""
     mine = (failures.c.cluster_id == cluster_id, failures.c.batch_id == run.batch_id)
     test_id = select(func.min(failures.c.test_id)).where(*mine).scalar_subquery()
-    query = select(results.c.batch_id, results.c.status, artifacts.c.machine).distinct()
-    query = query.join(artifacts, artifacts.c.batch_id == results.c.batch_id).where(
-        results.c.test_id == test_id
-    )
+    query = select(results.c.batch_id, results.c.status).where(results.c.test_id == test_id)
     rows = conn.execute(query.where(results.c.batch_id.in_([run.batch_id, *_peers(conn, run)]))).all()
+    failed = {row.batch_id for row in rows if row.status in RED}
+    passed = {row.batch_id for row in rows if row.status == Status.PASSED}
+    used = machines_of(conn, failed | passed) if len(failed) > 1 and passed else []
     red: dict[int, set[str]] = defaultdict(set)
-    for row in rows:
-        if row.status in RED:
-            red[row.batch_id].add(row.machine)
-    green = {row.machine for row in rows if row.status == Status.PASSED}
+    for batch_id, machine in used:
+        if batch_id in failed:
+            red[batch_id].add(machine)
+    green = {machine for batch_id, machine in used if batch_id in passed}
     suspects = set.intersection(*red.values()) - green if len(red) > 1 and green else set()
     return suspects.pop() if len(suspects) == 1 else ""
 

@@ -2,13 +2,23 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Result, Row, exists, func, select
 
 from failure_analysis.diagnosis import Diagnosis, Verdict
 from testyard.triage.clusters import Cluster, Mark, Source, select_clusters
 from testyard.triage.flakes import Rerun
-from testyard.triage.tables import clusters, failures, sightings, tests
+from testyard.triage.tables import (
+    clusters,
+    failures,
+    flaky_tests,
+    intakes,
+    red_tests,
+    results,
+    sightings,
+    tests,
+)
 
 _CURRENT = 30 * 86400
 
@@ -74,6 +84,48 @@ def batch_clusters(conn: Connection, batch_id: int) -> list[BatchCluster]:
             )
         )
     return found
+
+
+def intakes_of(conn: Connection, batch_ids: list[int]) -> dict[int, Row[bool, bool, int]]:
+    """For each batch whose results count: whether it ran to its end (`whole`) and on a `sick` machine."""
+    query = select(intakes.c.whole, intakes.c.sick, intakes.c.batch_id)
+    return {row.batch_id: row for row in conn.execute(query.where(intakes.c.batch_id.in_(batch_ids)))}
+
+
+def tests_run(conn: Connection, batch_ids: list[int]) -> set[str]:
+    reported = select(tests.c.runner_id).join(results, results.c.test_id == tests.c.id)
+    return set(conn.scalars(reported.where(results.c.batch_id.in_(batch_ids))))
+
+
+def steady_failures(conn: Connection, batch_ids: list[int]) -> set[str]:
+    """The runner's ids of the tests that failed, less flaky ones that did not fail again when rerun."""
+    flaky = failures.c.test_id.in_(select(flaky_tests.c.test_id))
+    flaked = flaky & failures.c.rerun.is_distinct_from(Rerun.FAILED)
+    red = select(tests.c.runner_id).join(failures, failures.c.test_id == tests.c.id)
+    return set(conn.scalars(red.where(failures.c.batch_id.in_(batch_ids), ~flaked)))
+
+
+def failures_against(conn: Connection, batch_id: int, branch: str) -> Result[*tuple[Any, ...]]:
+    """A batch's failures, each with whether it is red `on_base`, the branch, and whether it is `flaky`."""
+    # The same test must be failing in the same way: a change can break a broken test further.
+    on_base = exists().where(
+        *(red_tests.c[name] == intakes.c[name] for name in ("project", "suite", "configuration")),
+        *(red_tests.c[name] == failures.c[name] for name in ("test_id", "cluster_id")),
+        red_tests.c.branch == branch,
+    )
+    # And so it is with flakes: a change can truly break a test that has flaked in some other way.
+    earlier = failures.alias()
+    flaky = exists().where(
+        *(earlier.c[name] == failures.c[name] for name in ("test_id", "cluster_id")),
+        earlier.c.rerun == Rerun.PASSED,
+    )
+    return conn.execute(
+        select(failures, tests.c.runner_id, on_base.label("on_base"), flaky.label("flaky"))
+        .join(tests, tests.c.id == failures.c.test_id)
+        .join(intakes, intakes.c.batch_id == failures.c.batch_id)
+        .where(failures.c.batch_id == batch_id)
+        .order_by(failures.c.position)
+    )
 
 
 def _wants_agent(cluster: Cluster) -> bool:

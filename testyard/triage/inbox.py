@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, case, exists, func, select, true
 
 from failure_analysis.diagnosis import Verdict
 from failure_analysis.reports.cases import Counts
-from testyard.batches.tables import batches
+from testyard.batches.batch import batch_view
 from testyard.core.actor import Actor
 from testyard.core.paging import Page, page
 from testyard.core.yard import Yard
@@ -89,6 +89,7 @@ def list_clusters(
 def night_at_a_glance(yard: Yard, actor: Actor, project: str | None = None, hours: float = 18) -> Glance:
     if not 0 < hours <= 24 * 7:
         raise BadInput(f"hours: should be above 0 and at most 168, not {hours}")
+    batches = batch_view()
     mine = select(intakes.c.at).where(visible(actor, intakes.c.project, project), intakes.c.mainline)
     with yard.store.read() as conn:
         until = conn.execute(mine.order_by(intakes.c.at.desc()).limit(1)).scalar()

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection, select
 
-from testyard.batches.tables import artifacts, batches
+from testyard.batches.batch import batch_view
+from testyard.batches.files import files_of
 from testyard.core.yard import Yard
 from testyard.triage.runs import Run
 from testyard.triage.tables import intakes
@@ -24,12 +25,10 @@ class Log:
 
 def batch_logs(conn: Connection, run: Run) -> list[Log]:
     """The deciding job's log comes first."""
-    query = select(artifacts).where(artifacts.c.kind == "log", artifacts.c.key.is_not(None))
-    query = query.order_by(artifacts.c.is_main.desc(), artifacts.c.id)
-    rows = conn.execute(query.where(artifacts.c.batch_id == run.batch_id)).all()
-    passing = conn.execute(query.where(artifacts.c.batch_id == _last_passing(conn, run))) if rows else ()
+    rows = files_of(conn, run.batch_id, kind="log")
+    passing = files_of(conn, _last_passing(conn, run), kind="log") if rows else ()
     # The machine's name leads a log's name, and differs from night to night.
-    before = {(row.role, row.name.partition("/")[2]): row.key for row in passing}
+    before = {(row.role, row.name.partition("/")[2]): row.key for row in passing if row.key}
     return [
         Log(
             row.name,
@@ -40,6 +39,7 @@ def batch_logs(conn: Connection, run: Run) -> list[Log]:
             before.get((row.role, row.name.partition("/")[2])),
         )
         for row in rows
+        if row.key
     ]
 
 
@@ -56,6 +56,7 @@ def local_paths(yard: Yard, keys: dict[str, str | None]) -> dict[str, Path]:
 
 
 def _last_passing(conn: Connection, run: Run) -> int:
+    batches = batch_view()
     query = (
         select(intakes.c.batch_id)
         .join(batches, batches.c.id == intakes.c.batch_id)

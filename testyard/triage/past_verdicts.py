@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import Connection, Engine, select
+from sqlalchemy import Connection, Engine, Row, select
 
 from failure_analysis.diagnosis import Verdict
 from testyard.core.actor import Actor, Role
@@ -97,3 +98,20 @@ def _shelf(conn: Connection) -> _Shelf | None:
     shelf = _Shelf([(row.id, row.project) for row in rows], index.rank)
     _shelves[conn.engine] = (newest, shelf)
     return shelf
+
+
+def latest_verdicts(
+    conn: Connection, project: str, limit: int, before: Row[*tuple[Any, ...]] | None = None
+) -> list[Row[*tuple[Any, ...]]]:
+    """Each cluster's latest, newest first. With `before`, a diagnosis: other clusters', as they were then."""
+    query = select(diagnoses, clusters.c.title).join(clusters, clusters.c.id == diagnoses.c.cluster_id)
+    query = query.where(diagnoses.c.source == Source.PERSON, diagnoses.c.project == project)
+    if before:
+        query = query.where(diagnoses.c.id < before.id, diagnoses.c.cluster_id != before.cluster_id)
+    latest: dict[int, Row[*tuple[Any, ...]]] = {}
+    with conn.execute(query.order_by(diagnoses.c.id.desc())) as rows:
+        for row in rows:
+            latest.setdefault(row.cluster_id, row)
+            if len(latest) == limit:
+                break
+    return list(latest.values())

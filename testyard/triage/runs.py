@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Connection, and_, select
+from sqlalchemy import ColumnElement, Connection, and_
 
-from testyard.batches.batch import load_batch
+from testyard.batches.batch import load_batch, load_setup
 from testyard.batches.states import Origin
-from testyard.batches.tables import batches
 from testyard.triage.tables import intakes
 
 # The others test unmerged changes or old commits, so they say nothing of a branch as it stands.
@@ -55,9 +54,7 @@ def load_run(conn: Connection, batch_id: int, *, sick: bool = False) -> Run:
         project=batch.project,
         suite=batch.suite,
         owner=batch.owner,
-        configuration=conn.execute(
-            select(batches.c.configuration).where(batches.c.id == batch_id)
-        ).scalar_one(),
+        configuration=load_setup(conn, batch_id).configuration,
         shard=batch.shard,
         branch=(believed and batch.branch) or "",
         commit=batch.commit if believed else None,

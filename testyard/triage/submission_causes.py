@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from sqlalchemy import or_, select
 
 from failure_analysis.diagnosis import Diagnosis
+from testyard.batches.batch import batch_view
 from testyard.batches.queries import get_submission
 from testyard.batches.states import Outcome
-from testyard.batches.tables import batches
 from testyard.core.actor import Actor
 from testyard.core.yard import Yard
 from testyard.triage.clusters import Source
@@ -30,6 +30,7 @@ class Cause:
 def submission_causes(yard: Yard, actor: Actor, submission_id: int) -> list[Cause]:
     """The clusters that a submission's batches and builds met, largest first."""
     builds = {batch.build_id for batch in get_submission(yard, actor, submission_id).batches}
+    batches = batch_view()
     involved = select(batches.c.id, batches.c.retried_by).where(
         or_(batches.c.submission_id == submission_id, batches.c.id.in_(builds - {None})),
         or_(batches.c.outcome != Outcome.PASSED, batches.c.reason != ""),

@@ -7,17 +7,14 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
-from sqlalchemy import select
 
 from failure_analysis.reports.reading import Reports, read_reports
 from testyard.batches.batch import Batch
-from testyard.batches.creation import digest
-from testyard.batches.states import AdvancedBy, Origin, Outcome, State, Step
-from testyard.batches.tables import artifacts, batches, submissions
+from testyard.batches.creation import add_upload, digest
+from testyard.batches.files import replace_files
+from testyard.batches.states import Origin, Outcome
 from testyard.core import audit
 from testyard.core.actor import SERVICE_PREFIX, Actor, Role
-from testyard.core.store import clock
-from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard
 from testyard.pipeline.ending import Ending
 from testyard.pipeline.lease import Lease, leased
@@ -80,31 +77,12 @@ def upload_results(
 
 
 def _add_batch(yard: Yard, actor: Actor, upload: Upload, key: str | None) -> int:
-    """It is born ended and without results, so that a crash leaves nothing stuck and no false pass."""
     key = key and digest(actor.name, Origin.UPLOAD, upload.project, key)
+    title = f"{upload.suite} [{upload.configuration}]" if upload.configuration else upload.suite
+    row = upload.model_dump(exclude={"test_id"})
+    row.update(title=title, trusted=_speaks_for_branch(yard, actor, upload))
     with yard.store.write() as conn:
-        now = clock(conn)
-        common = {
-            "project": upload.project,
-            "origin": Origin.UPLOAD,
-            "submitted_by": actor.name,
-            "submitted_at": now,
-        }
-        added = conn.execute(insert_if_new(submissions), {**common, "key": key})
-        if not added.rowcount:
-            earlier = select(batches.c.id).join(submissions).where(submissions.c.key == key)
-            return int(conn.execute(earlier).scalar_one())
-        title = f"{upload.suite} [{upload.configuration}]" if upload.configuration else upload.suite
-        row = {
-            **common,
-            **upload.model_dump(exclude={"test_id"}),
-            "submission_id": added.lastrowid,
-            "title": title,
-            "trusted": _speaks_for_branch(yard, actor, upload),
-        }
-        row.update(state=State.DONE, step=Step.FINISHED, driver=AdvancedBy.CALLER, finished_at=now)
-        row.update(outcome=Outcome.NO_RESULTS, reason="the upload has not finished")
-        return conn.execute(batches.insert(), row).lastrowid
+        return add_upload(conn, actor.name, key, row)
 
 
 def _speaks_for_branch(yard: Yard, actor: Actor, upload: Upload) -> bool:
@@ -133,12 +111,11 @@ def _archive(lease: Lease, reports: list[Path], logs: list[Path]) -> None:
             name = f"{file.parent.name}/{file.name}"
             key = f"batches/{batch_id}/{name}"
             stored = {"name": name, "key": key, "size": lease.yard.archive.put(key, file)}
-            source = {"batch_id": batch_id, "machine": "upload", "role": "upload"}
+            source = {"machine": "upload", "role": "upload"}
             rows.append({**source, **stored, "kind": kind, "is_main": file in logs[:1]})
     with lease.yard.store.write() as conn:
         lease.guard(conn)
-        conn.execute(artifacts.delete().where(artifacts.c.batch_id == batch_id))
-        conn.execute(artifacts.insert(), rows)
+        replace_files(conn, batch_id, rows)
 
 
 def _id_pattern(yard: Yard, upload: Upload) -> str:

@@ -6,11 +6,12 @@ from diagnosis_agent.protocol import Context, Ending, Reason, Update
 from diagnosis_agent.usage import Usage
 from tests.support.diagnoses import LOG, session_of
 from tests.support.nights import add_batch, crashed, night, overflowed, passed
+from testyard.agent_tasks.automatic import diagnosing
 from testyard.agent_tasks.leases import claim_attempt, exchange
 from testyard.agent_tasks.local import run_here
 from testyard.agent_tasks.queries import list_tasks
 from testyard.core.actor import SYSTEM
-from testyard.diagnoses.requesting import diagnosing, list_diagnosis_links, request_diagnoses
+from testyard.diagnoses.requesting import list_diagnosis_links, request_diagnoses
 from testyard.triage.clusters import change, load_cluster
 from testyard.triage.intake import take_in
 

@@ -15,13 +15,12 @@ from tests.support import sshd
 from tests.support.suites import GREEN, RED, reporting, write_suite
 from tests.support.waiting import wait_for
 from tests.support.yards import archived, machine_states
-from testyard.batches.files import list_files
+from testyard.batches.files import keep_text, list_files
 from testyard.batches.states import Step
 from testyard.batches.submit import Submission, submit
 from testyard.batches.tables import batches
 from testyard.core.actor import SYSTEM
 from testyard.core.concurrency import LeaseLost
-from testyard.diagnoses.probes import keep_text
 from testyard.machines.reserving import admit
 from testyard.pipeline import collect, duties, launch
 from testyard.pipeline.advance import STEPS, Advancer, advance
