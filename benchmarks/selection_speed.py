@@ -6,10 +6,10 @@ from itertools import accumulate
 
 from benchmarks.selection import by_path
 from testyard.core.sections.selection import SelectionSettings
-from testyard.selection.advice import prompt
 from testyard.selection.change import Breakage, Candidate
 from testyard.selection.diffs import ChangedFile, Diff
 from testyard.selection.funnel import Funnel, Known
+from testyard.selection.model_advice import prompt
 from testyard.selection.rules import Rules
 
 TESTS = 100_000

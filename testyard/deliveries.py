@@ -41,7 +41,7 @@ def _publish_change(yard: Yard, task_id: str, _events: Sequence[Event]) -> None:
 
 
 def _follow_merge_request(yard: Yard, address: str, _events: Sequence[Event]) -> None:
-    from testyard.merge_requests.following import follow
+    from testyard.merge_requests.syncing import follow
 
     forge, _, number = address.rpartition(":")
     follow(yard, forge, int(number))

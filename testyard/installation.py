@@ -63,9 +63,9 @@ def _task_kind(name: str) -> Kind:
         case "codemap":
             from testyard.code_tasks.codemap_kind import KIND as kind
         case "eval-codemap":
-            from testyard.evaluation.codemap_kind import KIND as kind
+            from testyard.evaluation.kinds import EXPLORATION as kind
         case "eval-diagnosis":
-            from testyard.evaluation.replay_kind import KIND as kind
+            from testyard.evaluation.kinds import REPLAY as kind
         case _:
             raise BadInput(f"this release knows no {name!r} task")
     return kind

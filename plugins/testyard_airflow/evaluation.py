@@ -17,21 +17,23 @@ class EvaluateOperator(_Operator):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{"retries": 2, **kwargs})
-        self._driver: Any = None
+        self._runner: Any = None
 
     def work(self, context: Context) -> int:
         from testyard.evaluation.nightly import faults, nightly_run
-        from testyard.evaluation.running import Driver
+        from testyard.evaluation.running import TrialRunner
 
         run = nightly_run(yard(), self.run_key(context))
         self.subject = run.config.id
         self.log.info("Evaluation %s: %s", self.subject, self.workbench_link)
-        self._driver = Driver(yard(), SYSTEM, run)  # the configuration chose all of it, not who triggered it
-        summary = self._driver.finish(lambda done: self.log.info("%s: %s", done.case, done.error or "done"))
+        self._runner = TrialRunner(
+            yard(), SYSTEM, run
+        )  # the configuration chose all of it, not who triggered it
+        summary = self._runner.finish(lambda done: self.log.info("%s: %s", done.case, done.error or "done"))
         if found := faults(yard(), summary):
             raise AirflowFailException("\n".join(found))
         return run.config.id
 
     def on_kill(self) -> None:
-        if self._driver:
-            self._driver.stop()
+        if self._runner:
+            self._runner.stop()

@@ -17,10 +17,10 @@ from testyard.core.paging import MAX_LIMIT
 from testyard.diagnoses.actions import diagnose_again
 from testyard.triage import verdicts
 from testyard.triage.clusters import Cluster, Seen
-from testyard.triage.curation import merge_clusters, split_cluster
 from testyard.triage.details import list_cluster_tests
 from testyard.triage.inbox import Filter, list_clusters
 from testyard.triage.known_issues import save_known_issue
+from testyard.triage.split_and_merge import merge_clusters, split_cluster
 
 
 def claim_button(cluster: Cluster) -> None:

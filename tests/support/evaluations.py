@@ -8,8 +8,8 @@ import yaml
 from tests.support.git_project import GitProject
 from tests.support.model_server import call
 from testyard.core.actor import SYSTEM
-from testyard.evaluation.planning import Plan, plan_run
-from testyard.evaluation.running import Driver
+from testyard.evaluation.planning import RunRequest, create_run
+from testyard.evaluation.running import TrialRunner
 
 # Airflow starts a new DAG at once if its time has only just passed.
 IN_HALF_A_YEAR = f"0 0 1 {(datetime.now(UTC).month + 5) % 12 + 1} *"
@@ -47,8 +47,8 @@ class Cases:
 
 def evaluate(yard, *paths, **options):
     """The run, and its summary."""
-    run = plan_run(yard, Plan(paths, **options))
-    return run, Driver(yard, SYSTEM, run).finish()
+    run = create_run(yard, RunRequest(paths, **options))
+    return run, TrialRunner(yard, SYSTEM, run).finish()
 
 
 def codemap(start=1, end=2, summary="It adds."):

@@ -17,8 +17,8 @@ from testyard.code_tasks.codemaps import CodeQuestion, start_codemap
 from testyard.code_tasks.start import CodeTask, start_code_task
 from testyard.code_tasks.tables import patches
 from testyard.core.actor import SYSTEM, Actor, Role
-from testyard.evaluation.planning import Plan, plan_run
-from testyard.evaluation.running import Driver
+from testyard.evaluation.planning import RunRequest, create_run
+from testyard.evaluation.running import TrialRunner
 from testyard.forges.tables import merge_requests
 from testyard.machines.overview import list_pools
 from testyard.machines.preserving import hold_batch
@@ -106,8 +106,8 @@ def _evaluation(yard, repository, commit):
     truth = {"core_regions": [{"path": "db.py", "start": 1, "end": 1}]}
     case = {"repository": repository, "commit": commit, "question": "version", "ground_truth": truth}
     _write(file := yard.settings.home / f"cases/{MARK}.yaml", case | {"rubrics": [{"requirement": MARK}]})
-    run = plan_run(yard, Plan([file], without_a_model=True, project="db"))
-    Driver(yard, OWNER, run).finish()
+    run = create_run(yard, RunRequest([file], without_a_model=True, project="db"))
+    TrialRunner(yard, OWNER, run).finish()
     return {"run_id": 1, "baseline_id": 1, "case_id": MARK, "leaf": "1", "met": True}
 
 

@@ -51,15 +51,15 @@ def triage() -> Iterator[Binding]:
     yield post("/tests/{test_id}/quarantine", quarantine.quarantine_test)
     yield post("/tests/{test_id}/end-quarantine", quarantine.end_quarantine)
 
-    from testyard.triage import curation, known_issues, submission_causes, verdicts
+    from testyard.triage import known_issues, split_and_merge, submission_causes, verdicts
 
     yield get("/submissions/{submission_id}/causes", submission_causes.submission_causes)
     yield post("/clusters/{cluster_id}/claim", verdicts.claim_cluster)
     yield post("/clusters/{cluster_id}/unclaim", verdicts.unclaim_cluster)
     yield post("/clusters/{cluster_id}/verdict", verdicts.give_verdict)
     yield post("/clusters/{cluster_id}/ticket", verdicts.link_ticket)
-    yield post("/clusters/{cluster_id}/merge", curation.merge_clusters)
-    yield post("/clusters/{cluster_id}/split", curation.split_cluster)
+    yield post("/clusters/{cluster_id}/merge", split_and_merge.merge_clusters)
+    yield post("/clusters/{cluster_id}/split", split_and_merge.split_cluster)
     yield post("/verdicts", verdicts.give_verdicts)
     yield get("/known-issues", known_issues.list_known_issues)
     yield post("/known-issues", known_issues.save_known_issue)

@@ -9,10 +9,10 @@ from sqlalchemy import Connection, select
 from sqlalchemy.exc import IntegrityError
 
 from machine_pool.errors import PoolError
+from testyard.batches.cancel import supersede
 from testyard.batches.creation import add_batches, add_test_list, digest
 from testyard.batches.requirements import check_machines
 from testyard.batches.states import AdvancedBy, Origin
-from testyard.batches.supersede import supersede
 from testyard.batches.tables import batches, submissions
 from testyard.core import audit
 from testyard.core.actor import EVERY_PROJECT, Actor, Role

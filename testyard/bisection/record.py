@@ -29,7 +29,7 @@ class Result(StrEnum):
 
 
 @dataclass(frozen=True)
-class Run:
+class CommitRun:
     commit: str
     result: Result
     batch_id: int
@@ -55,7 +55,7 @@ class Bisection:
     tests: list[str]
     state: Progress
     reason: str
-    runs: list[Run]
+    runs: list[CommitRun]
     submission_id: int | None
     suspects: list[Suspect]  # the culprit alone, once it is found
     started_by: str
@@ -67,7 +67,7 @@ class Bisection:
     def of(cls, row: RowMapping) -> Self:
         values: dict[str, Any] = {**row, "state": Progress(row["state"])}
         values["runs"] = [
-            Run(each["commit"], Result(each["result"]), each["batch_id"]) for each in row["runs"]
+            CommitRun(each["commit"], Result(each["result"]), each["batch_id"]) for each in row["runs"]
         ]
         values["suspects"] = [Suspect(**each) for each in row["suspects"]]
         return cls(**values)

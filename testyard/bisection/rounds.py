@@ -9,7 +9,7 @@ from testyard.batches.batch import Batch, Setup, load_batch, load_setup
 from testyard.batches.queries import submission_result
 from testyard.batches.states import Origin, Outcome, State
 from testyard.batches.submit import Submission, place, prepare
-from testyard.bisection.record import Bisection, Progress, Result, Run, Suspect, change, end
+from testyard.bisection.record import Bisection, CommitRun, Progress, Result, Suspect, change, end
 from testyard.bisection.search import Finding, decide
 from testyard.core.actor import SYSTEM
 from testyard.core.links import link
@@ -36,7 +36,9 @@ def carry_on(yard: Yard, bisection: Bisection) -> None:
         if latest and not latest.ended:
             return None
         members = latest.batches if latest else []
-        runs = bisection.runs + [Run(b.commit or "", _result(conn, bisection, b), b.id) for b in members]
+        runs = bisection.runs + [
+            CommitRun(b.commit or "", _result(conn, bisection, b), b.id) for b in members
+        ]
         first_bad, setup = load_batch(conn, bisection.batch_id), load_setup(conn, bisection.batch_id)
     if cancelled := next((batch for batch in members if batch.state is State.CANCELLED), None):
         return _give_up(yard, bisection, Progress.STOPPED, f"Batch {cancelled.id} was cancelled.")
@@ -58,7 +60,7 @@ def _result(conn: Connection, bisection: Bisection, batch: Batch) -> Result:
     return Result.PASSED if ran_out and (batch.counts or {}).get("passed") else Result.UNCLEAR
 
 
-def _step(yard: Yard, bisection: Bisection, first_bad: Batch, setup: Setup, runs: list[Run]) -> None:
+def _step(yard: Yard, bisection: Bisection, first_bad: Batch, setup: Setup, runs: list[CommitRun]) -> None:
     if not (setup.spec and first_bad.repository):
         raise BadInput("These results were uploaded, so there is no suite to run again.")
     repositories.mirror(yard, first_bad.repository, having=bisection.good)

@@ -100,7 +100,7 @@ def ticket(cluster: int, link: str, version: Version = None, as_json: AsJson = F
 @group.command()
 def merge(cluster: int, others: list[int], version: Version = None, as_json: AsJson = False) -> None:
     """Fold other clusters into this one, for good."""
-    from testyard.triage.curation import merge_clusters
+    from testyard.triage.split_and_merge import merge_clusters
 
     _done(
         session.call(merge_clusters, cluster, seen(cluster, version).version, [*map(seen, others)]), as_json
@@ -112,7 +112,7 @@ def split(
     cluster: int, test_ids: list[int], title: str = "", version: Version = None, as_json: AsJson = False
 ) -> None:
     """Move some tests, by the numbers that `show` lists, to a cluster of their own."""
-    from testyard.triage.curation import split_cluster
+    from testyard.triage.split_and_merge import split_cluster
 
     _done(session.call(split_cluster, cluster, seen(cluster, version).version, test_ids, title), as_json)
 

@@ -12,7 +12,7 @@ from testyard.cli.output import AsJson, busy, note, print_json, print_table, say
 from testyard.cli.replay import selection
 
 if TYPE_CHECKING:
-    from testyard.evaluation.folders import Run
+    from testyard.evaluation.folders import EvaluationRun
 
 app = typer.Typer()
 group = typer.Typer(help="Measure Testyard on recorded cases.", no_args_is_help=True)
@@ -43,13 +43,13 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Answer and score the cases on this host. Exits 1 if a case or a judge failed."""
-    from testyard.evaluation.planning import Plan, plan_run
+    from testyard.evaluation.planning import RunRequest, create_run
 
-    plan = Plan(
+    request = RunRequest(
         cases or (), only or (), held_out, no_model, judge or (), workers, repeat, pods, project, label
     )
     with busy("Checking the cases"):
-        planned = plan_run(session.local_yard(), plan)
+        planned = create_run(session.local_yard(), request)
     _finish(planned, False, as_json)
 
 
@@ -68,11 +68,11 @@ def resume(
 @group.command()
 def check(cases: Cases = None, held_out: HeldOut = False, project: Project = None) -> None:
     """Check the cases' files, commits and regions, and run nothing."""
-    from testyard.evaluation.planning import Plan, check_plan
+    from testyard.evaluation.planning import RunRequest, check_request
 
-    plan = Plan(cases or (), held_out=held_out, without_a_model=True, project=project)
+    request = RunRequest(cases or (), held_out=held_out, without_a_model=True, project=project)
     with busy("Checking the cases"):
-        _, sound = check_plan(session.local_yard(), plan)
+        _, sound = check_request(session.local_yard(), request)
     say(f"Sound cases: {len(sound)}")
 
 
@@ -184,14 +184,14 @@ def regions(
 group.command("selection")(selection)
 
 
-def _finish(run: Run, again: bool, as_json: bool) -> None:
-    from testyard.evaluation.running import Driver
+def _finish(run: EvaluationRun, again: bool, as_json: bool) -> None:
+    from testyard.evaluation.running import TrialRunner
 
-    driver = Driver(session.local_yard(), session.local_user(), run)
+    runner = TrialRunner(session.local_yard(), session.local_user(), run)
     note(f"Run {run.config.id}, in {run.root}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        summary = driver.finish(scores.note_result, again=again)
+        summary = runner.finish(scores.note_result, again=again)
     except KeyboardInterrupt:
         note(f"Interrupted. Go on with: testyard eval resume {run.config.id}")
         raise typer.Exit(128 + signal.SIGINT) from None

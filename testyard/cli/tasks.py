@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from testyard.agent_tasks.creation import Started
     from testyard.agent_tasks.queries import TaskDetail, Trace
     from testyard.code_tasks.changes import Change
-    from testyard.code_tasks.checks import Budget
+    from testyard.code_tasks.validation import Budget
 
 group = typer.Typer(help="Start code tasks; watch, steer and stop any task.", no_args_is_help=True)
 
@@ -188,7 +188,7 @@ def approve(
 
 
 def budget(steps: int | None, timeout: str | None, cost: float | None) -> Budget:
-    from testyard.code_tasks.checks import Budget
+    from testyard.code_tasks.validation import Budget
 
     return Budget(steps, arguments.seconds(timeout, "--timeout") if timeout else None, cost)
 

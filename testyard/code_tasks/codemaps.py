@@ -8,9 +8,9 @@ from testyard.agent_tasks.access import directed_task, seen_task
 from testyard.agent_tasks.creation import NewTask, Started, create_task
 from testyard.agent_tasks.queries import sessions_of
 from testyard.agent_tasks.states import Visibility
-from testyard.code_tasks import checks
-from testyard.code_tasks.checks import Budget
+from testyard.code_tasks import validation
 from testyard.code_tasks.spec import Source
+from testyard.code_tasks.validation import Budget
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
 from testyard.core.yard import Yard
@@ -35,10 +35,10 @@ def start_codemap(yard: Yard, actor: Actor, asked: CodeQuestion) -> Started:
     """Has a commit explored. With no model, the map lists the places that `locate` finds."""
     project, settings = asked.project, yard.settings
     actor.require(Role.DEVELOPER, project)
-    checks.check_repository(actor, project, settings, asked.repository)
-    checks.check_pod_profile(settings, asked.pod_profile)
-    limits = checks.limits_for(actor, project, settings, asked.budget, settings.code.codemap_steps)
-    title = checks.title_of(asked.question)
+    validation.check_repository(actor, project, settings, asked.repository)
+    validation.check_pod_profile(settings, asked.pod_profile)
+    limits = validation.limits_for(actor, project, settings, asked.budget, settings.code.codemap_steps)
+    title = validation.title_of(asked.question)
     commit = repositories.resolve(yard, asked.repository, asked.revision)
     with yard.store.write() as conn:
         knowledge = referenced_text(conn, actor, project, asked.knowledge) if asked.knowledge else None

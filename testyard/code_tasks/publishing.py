@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from diagnosis_agent.code.patches import violations, weakened_tests
 from testyard.code_tasks import branches, pull_requests
-from testyard.code_tasks.checks import check_branch
 from testyard.code_tasks.stages import Stage, Work, latest_work, move, reject
 from testyard.code_tasks.suite_proof import submit_suite
 from testyard.code_tasks.tables import changes, patches
+from testyard.code_tasks.validation import check_branch
 from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.forges.forge import RequestState

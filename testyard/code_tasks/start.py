@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from diagnosis_agent.code.contract import Capability
 from testyard.agent_tasks.creation import NewTask, Started, create_task
 from testyard.agent_tasks.states import Visibility
-from testyard.code_tasks import checks
+from testyard.code_tasks import validation
 from testyard.code_tasks.branches import tip
-from testyard.code_tasks.checks import Budget
-from testyard.code_tasks.failures import Failure, describe_cluster
+from testyard.code_tasks.fix_request import Failure, describe_cluster
 from testyard.code_tasks.spec import CodeSpec
 from testyard.code_tasks.tables import changes
+from testyard.code_tasks.validation import Budget
 from testyard.core.actor import Actor, Role
 from testyard.core.yard import Yard
 from testyard.git import repositories
@@ -69,7 +69,7 @@ def propose_fix(
 def list_repositories(yard: Yard, actor: Actor, project: str = "default") -> list[str]:
     """The repositories on which a project's developers may start tasks."""
     actor.require(Role.DEVELOPER, project)
-    return checks.known_repositories(yard.settings, project)
+    return validation.known_repositories(yard.settings, project)
 
 
 def _start(yard: Yard, actor: Actor, task: CodeTask, failure: Failure | None = None) -> Started:
@@ -78,9 +78,9 @@ def _start(yard: Yard, actor: Actor, task: CodeTask, failure: Failure | None = N
     project, repository = task.project or "default", task.repository or ""
     actor.require(Role.MAINTAINER if Capability.NETWORK in task.capabilities else Role.DEVELOPER, project)
     _check(yard, task)
-    checks.check_repository(actor, project, settings, repository)
-    limits = checks.limits_for(actor, project, settings, task.budget, settings.code.steps)
-    title = checks.title_of(task.request)
+    validation.check_repository(actor, project, settings, repository)
+    limits = validation.limits_for(actor, project, settings, task.budget, settings.code.steps)
+    title = validation.title_of(task.request)
     spec = _pinned(yard, task, repository, title)
     with yard.store.write() as conn:
         knowledge = referenced_text(conn, actor, project, task.knowledge) if task.knowledge else None
@@ -120,7 +120,7 @@ def _check(yard: Yard, task: CodeTask) -> None:
             raise BadInput(f"{name}: should be text of up to {most:,} characters")
     if not yard.settings.model:
         raise BadInput("a code task needs a model; set TESTYARD_MODEL, OPENAI_BASE_URL and OPENAI_API_KEY")
-    checks.check_pod_profile(yard.settings, task.pod_profile)
+    validation.check_pod_profile(yard.settings, task.pod_profile)
 
 
 def _pinned(yard: Yard, task: CodeTask, repository: str, title: str) -> CodeSpec:
@@ -130,7 +130,7 @@ def _pinned(yard: Yard, task: CodeTask, repository: str, title: str) -> CodeSpec
         raise BadInput(f"target: {repository} has no branch {target or 'checked out'}; name one that it has")
     words = "-".join(re.findall("[a-z0-9]+", title.lower())[:6])[:50] or "task"
     branch = task.branch or f"testyard/{words}-{secrets.token_hex(3)}"
-    checks.check_branch(yard.settings, branch, target)
+    validation.check_branch(yard.settings, branch, target)
     if tip(folder, branch):
         raise BadInput(f"branch: {branch} exists already; name a new one, or leave it out")
     proof = {"check": (task.check or "").strip() or None, "suite": task.suite, "tests": task.tests or None}

@@ -6,13 +6,13 @@ from functools import cached_property
 
 from diagnosis_agent.codemap.codemap import Codemap
 from testyard.agent_tasks.creation import NewTask
-from testyard.code_tasks.checks import Budget, limits_for
+from testyard.code_tasks.validation import Budget, limits_for
 from testyard.core.actor import SYSTEM
 from testyard.evaluation.agents import Agents
 from testyard.evaluation.cases import CodeCase
-from testyard.evaluation.codemap_kind import NAME, Exploration
 from testyard.evaluation.files import write_json
 from testyard.evaluation.folders import TrialFolder
+from testyard.evaluation.kinds import CODEMAP_KIND, Exploration
 from testyard.evaluation.layer import Layer
 from testyard.evaluation.records import Answer
 from testyard.evaluation.regions import Region, explain_regions, score_regions
@@ -81,7 +81,7 @@ class CodeLayer(Layer[CodeCase]):
             repository=case.repository, commit=tree.name, workspace=workspace, image=case.image
         )
         return NewTask(
-            kind=NAME,
+            kind=CODEMAP_KIND,
             project=project,
             title=f"Evaluation {self.config.id}: {case.id}",
             request=case.question,

@@ -11,9 +11,9 @@ from testyard.evaluation.agents import Agents
 from testyard.evaluation.cases import DiagnosisCase
 from testyard.evaluation.files import write_json
 from testyard.evaluation.folders import TrialFolder
+from testyard.evaluation.kinds import CITATIONS_CHECKED, DIAGNOSIS_KIND, FAILURE_FILE, Replay
 from testyard.evaluation.layer import Layer
 from testyard.evaluation.records import Answer
-from testyard.evaluation.replay_kind import CITATIONS_CHECKED, FAILURE_FILE, NAME, Replay
 
 CONFIDENT = 0.7
 
@@ -92,7 +92,7 @@ class DiagnosisLayer(Layer[DiagnosisCase]):
             pace=Pace.model_validate(settings, from_attributes=True),
         )
         return NewTask(
-            kind=NAME,
+            kind=DIAGNOSIS_KIND,
             project=self.config.project,
             title=f"Evaluation {self.config.id}: {case.id}",
             request="",

@@ -45,7 +45,7 @@ class TrialFolder:
 
 
 @dataclass(frozen=True)
-class Run:
+class EvaluationRun:
     root: Path
 
     @classmethod
@@ -97,7 +97,7 @@ class Run:
         return summary
 
     @contextmanager
-    def driven(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Only one process at a time may work on a run. The lock goes when its process does."""
         with (self.root / ".driver").open("w") as lock:
             try:
@@ -120,26 +120,26 @@ def runs_folder(settings: Settings) -> Path:
     return settings.path(settings.evaluation.runs or settings.home / "evaluations")
 
 
-def runs(settings: Settings, before: int | None = None) -> Iterator[Run]:
+def runs(settings: Settings, before: int | None = None) -> Iterator[EvaluationRun]:
     """The newest first."""
     folder = runs_folder(settings)
     for number in sorted(_numbers(folder), reverse=True):
         if (before is None or number < before) and (folder / str(number) / "config.json").exists():
-            yield Run(folder / str(number))
+            yield EvaluationRun(folder / str(number))
 
 
-def find_run(settings: Settings, run_id: int) -> Run:
+def find_run(settings: Settings, run_id: int) -> EvaluationRun:
     if not (root := runs_folder(settings) / str(run_id)).joinpath("config.json").exists():
         raise NotFound(f"there is no evaluation run {run_id}")
-    return Run(root)
+    return EvaluationRun(root)
 
 
-def named_run(settings: Settings, named: str) -> Run:
+def named_run(settings: Settings, named: str) -> EvaluationRun:
     """By its number, its folder or `latest`."""
     if named.isdecimal() and len(named) < 16:
         return find_run(settings, int(named))
     if named != "latest":
-        return Run(Path(named))
+        return EvaluationRun(Path(named))
     if (latest := next(runs(settings), None)) is None:
         raise NotFound("there is no evaluation run yet; start one with `testyard eval run`")
     return latest

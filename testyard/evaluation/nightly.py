@@ -5,19 +5,19 @@ from itertools import islice
 from testyard.core.yard import Yard
 from testyard.evaluation.comparing import compare
 from testyard.evaluation.files import read_record
-from testyard.evaluation.folders import Run, runs
-from testyard.evaluation.planning import Plan, plan_run
+from testyard.evaluation.folders import EvaluationRun, runs
+from testyard.evaluation.planning import RunRequest, create_run
 from testyard.evaluation.records import Summary
 
 RUNS_LOOKED_BACK = 100
 
 
-def nightly_run(yard: Yard, key: str) -> Run:
+def nightly_run(yard: Yard, key: str) -> EvaluationRun:
     """The same key gives the same run, so that a retried task resumes it."""
     _baseline(yard)  # a bad one is named before tokens are spent
     recent = islice(runs(yard.settings), RUNS_LOOKED_BACK)
-    return next((run for run in recent if run.config.key == key), None) or plan_run(
-        yard, Plan(label="nightly", key=key)
+    return next((run for run in recent if run.config.key == key), None) or create_run(
+        yard, RunRequest(label="nightly", key=key)
     )
 
 

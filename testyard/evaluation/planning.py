@@ -14,7 +14,7 @@ from testyard.core.yard import Yard
 from testyard.evaluation.cases import Case, read_cases
 from testyard.evaluation.code_layer import CodeLayer
 from testyard.evaluation.diagnosis_layer import DiagnosisLayer
-from testyard.evaluation.folders import Run
+from testyard.evaluation.folders import EvaluationRun
 from testyard.evaluation.judges import judge_settings
 from testyard.evaluation.knowledge_layer import KnowledgeLayer
 from testyard.evaluation.layer import Layer
@@ -25,7 +25,7 @@ PROBLEMS_SHOWN = 50
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunRequest:
     """What is left out comes from the configuration."""
 
     paths: Sequence[Path] = ()
@@ -41,27 +41,27 @@ class Plan:
     key: str | None = None
 
 
-def plan_run(yard: Yard, plan: Plan) -> Run:
-    config, cases = check_plan(yard, plan)
-    return Run.create(yard.settings, config, cases)
+def create_run(yard: Yard, request: RunRequest) -> EvaluationRun:
+    config, cases = check_request(yard, request)
+    return EvaluationRun.create(yard.settings, config, cases)
 
 
-def check_plan(yard: Yard, plan: Plan) -> tuple[Config, list[Case]]:
-    paths = plan.paths or [yard.settings.path(path) for path in yard.settings.evaluation.cases]
+def check_request(yard: Yard, request: RunRequest) -> tuple[Config, list[Case]]:
+    paths = request.paths or [yard.settings.path(path) for path in yard.settings.evaluation.cases]
     if not paths:
         raise BadInput("name the cases' files or folders, here or in evaluation.cases")
     found, problems = read_cases(paths)
     cases = {
         file: case
         for file, case in found.items()
-        if case.held_out == plan.held_out and (not plan.only or case.id in plan.only)
+        if case.held_out == request.held_out and (not request.only or case.id in request.only)
     }
-    which = "held-out case" if plan.held_out else "case that is not held out"
+    which = "held-out case" if request.held_out else "case that is not held out"
     chosen = [case.id for case in cases.values()]
-    problems += [f"there is no {which} with the id {name!r}" for name in plan.only if name not in chosen]
+    problems += [f"there is no {which} with the id {name!r}" for name in request.only if name not in chosen]
     if not cases and not problems:
         problems.append(f"{', '.join(map(str, paths))}: there is no {which} in a .json or .yaml file")
-    config = _config(yard, plan, chosen)
+    config = _config(yard, request, chosen)
     check_cases(layers(yard, config), cases, problems)
     return config, list(cases.values())
 
@@ -96,36 +96,36 @@ def check_same_agent(yard: Yard, config: Config) -> None:
         )
 
 
-def _config(yard: Yard, plan: Plan, cases: list[str]) -> Config:
+def _config(yard: Yard, request: RunRequest, cases: list[str]) -> Config:
     settings = yard.settings.evaluation
-    model = None if plan.without_a_model else yard.settings.model
-    pods = bool(model) and (settings.pods if plan.pods is None else plan.pods)
+    model = None if request.without_a_model else yard.settings.model
+    pods = bool(model) and (settings.pods if request.pods is None else request.pods)
     if pods and not (yard.settings.agent.cluster and yard.settings.airflow.url):
         raise BadInput("pods: set agent.cluster and airflow.url, or run the cases as child processes")
     return Config(
         id=0,
-        label=plan.label,
-        project=plan.project or settings.project,
+        label=request.label,
+        project=request.project or settings.project,
         started_at=time.time(),
         model=model,
-        judges=_judges(yard, plan, model),
+        judges=_judges(yard, request, model),
         agent=_agent_digest(),
         agent_settings=_agent_settings(yard, model),
         pods=pods,
-        workers=plan.workers or settings.workers,
-        repeat=plan.repeat or settings.repeat,
-        held_out=plan.held_out,
+        workers=request.workers or settings.workers,
+        repeat=request.repeat or settings.repeat,
+        held_out=request.held_out,
         cases=cases,
-        key=plan.key,
+        key=request.key,
     )
 
 
-def _judges(yard: Yard, plan: Plan, model: str | None) -> list[Judge]:
+def _judges(yard: Yard, request: RunRequest, model: str | None) -> list[Judge]:
     """Those that are named, else those that are configured, else the agent's own model."""
     configured = {judge.model: judge for judge in yard.settings.evaluation.judges}
     if len(configured) < len(yard.settings.evaluation.judges):
         raise BadInput("evaluation.judges: a model is listed twice")
-    names = plan.judges or ((list(configured) or [model]) if model else [])
+    names = request.judges or ((list(configured) or [model]) if model else [])
     judges = [configured.get(name) or Judge(model=name) for name in dict.fromkeys(names) if name]
     for judge in judges:
         judge_settings(yard.settings, judge)

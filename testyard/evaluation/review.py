@@ -13,7 +13,7 @@ from testyard.core.yard import Yard
 from testyard.evaluation.cases import Case, CodeCase
 from testyard.evaluation.comparing import Comparison, compare
 from testyard.evaluation.files import read_json, read_record
-from testyard.evaluation.folders import Run, find_run, runs
+from testyard.evaluation.folders import EvaluationRun, find_run, runs
 from testyard.evaluation.records import Answer, Mark, Overview, Result, Summary, Vote
 from testyard.evaluation.regions import RegionDetails
 from testyard.evaluation.rubric import Leaf, leaves
@@ -105,7 +105,7 @@ def score_leaf(
     return Overview(**dict(run.sum_up()))
 
 
-def _seen(yard: Yard, actor: Actor, run_id: int) -> Run:
+def _seen(yard: Yard, actor: Actor, run_id: int) -> EvaluationRun:
     run = find_run(yard.settings, run_id)
     if not actor.can(Role.VIEWER, run.config.project):
         raise NotFound(f"there is no evaluation run {run_id}")

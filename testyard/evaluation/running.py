@@ -12,7 +12,7 @@ from testyard.core.yard import Yard
 from testyard.evaluation.agents import Agents, Interrupted
 from testyard.evaluation.cases import Case, CodeCase
 from testyard.evaluation.files import write_json
-from testyard.evaluation.folders import Run, TrialFolder
+from testyard.evaluation.folders import EvaluationRun, TrialFolder
 from testyard.evaluation.judges import Judging, judge_settings, leaf_scores
 from testyard.evaluation.planning import check_cases, check_same_agent, layers
 from testyard.evaluation.records import Answer, Result, Summary, Vote
@@ -22,8 +22,8 @@ from testyard_base.errors import YardError
 SUMMARY_SECONDS = 10
 
 
-class Driver:
-    def __init__(self, yard: Yard, actor: Actor, run: Run) -> None:
+class TrialRunner:
+    def __init__(self, yard: Yard, actor: Actor, run: EvaluationRun) -> None:
         actor.require(Role.DEVELOPER, run.config.project)
         check_same_agent(yard, run.config)
         self._run, self._stopping = run, threading.Event()
@@ -34,7 +34,7 @@ class Driver:
     def finish(self, tell: Callable[[Result], object] = lambda _: None, *, again: bool = False) -> Summary:
         """Does the trials that are not done and, `again`, those whose answer or judge failed."""
         run = self._run
-        with run.driven():
+        with run.locked():
             due = [(name, trial) for name, trial in run.trials() if _is_due(trial, again)]
             cases = {name: run.case(name) for name in dict(due)}
             check_cases(self._layers, cases)

@@ -12,7 +12,7 @@ from testyard.core.paging import Page, page
 from testyard.core.store import clock
 from testyard.core.store.tables import audit_trail as trail
 from testyard.core.yard import Yard
-from testyard.monitoring.position import MAX_GAPS, Position
+from testyard.monitoring.trail_position import MAX_GAPS, Position
 
 ENTRIES_AT_A_TIME = 500
 

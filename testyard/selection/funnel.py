@@ -9,10 +9,10 @@ from posixpath import commonpath, dirname
 from typing import TYPE_CHECKING
 
 from testyard.core.sections.selection import SelectionSettings
-from testyard.selection.advice import MAX_CANDIDATES, advise
 from testyard.selection.change import Breakage, Candidate, Change
 from testyard.selection.choice import Chosen, Selection
 from testyard.selection.diffs import Diff
+from testyard.selection.model_advice import MAX_CANDIDATES, advise
 from testyard.selection.ranker import Ranking, Weights, rank
 from testyard.selection.rules import Reach, Rules, matching
 from testyard.selection.signals import Catalogue

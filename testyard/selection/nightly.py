@@ -64,8 +64,8 @@ def _if_whole(conn: Connection, run: Row[Any, Any, Any]) -> tuple[Suite, list[Ba
 
 def _check(yard: Yard, suite: Suite, members: list[Batch]) -> None:
     from testyard.selection.funnel import Funnel  # numpy, which `testyard run` does without
-    from testyard.selection.memory import batch_ids_of, last_whole_run, learn, load_known
     from testyard.selection.rules import parse_rules
+    from testyard.selection.suite_history import batch_ids_of, last_whole_run, learn, load_known
 
     batch = members[0]
     assert batch.commit

@@ -69,9 +69,9 @@ class Rules(Section):
         return Reach(frozenset(reached), [path for path in relevant if path not in covered], bool(relevant))
 
 
-def parse_rules(text: str | bytes | None, name: object = RULES_FILE) -> Rules:
-    with explained(name):
-        return Rules.model_validate(parse_yaml(text or "", name) or {})
+def parse_rules(text: str | bytes | None) -> Rules:
+    with explained(RULES_FILE):
+        return Rules.model_validate(parse_yaml(text or "", RULES_FILE) or {})
 
 
 def matching(patterns: Iterable[str], paths: Sequence[str]) -> set[str]:

@@ -65,8 +65,8 @@ def choose(
 ) -> Selection:
     # Imported here so that the API and the worker start without numpy and openai.
     from testyard.selection.funnel import Funnel
-    from testyard.selection.memory import load_known
     from testyard.selection.rules import parse_rules
+    from testyard.selection.suite_history import load_known
 
     rules = parse_rules(diff.rules)
     with yard.store.read() as conn:

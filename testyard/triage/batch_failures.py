@@ -8,8 +8,8 @@ from failure_analysis.reports.cases import Case, Status
 from failure_analysis.stacks.tracebacks import Error
 from testyard.batches.states import Outcome
 from testyard.core.yard import Yard
+from testyard.triage.batch_run import BatchRun
 from testyard.triage.logs import batch_logs, local_paths
-from testyard.triage.runs import Run
 from testyard_base.errors import BadInput
 from testyard_base.masking import Masker
 
@@ -23,7 +23,7 @@ class BatchFailure:
     reason: str
 
 
-def batch_signature(yard: Yard, run: Run, failure: BatchFailure, masker: Masker) -> Signature:
+def batch_signature(yard: Yard, run: BatchRun, failure: BatchFailure, masker: Masker) -> Signature:
     reason = masker.mask(failure.reason)
     machine_fault = failure.outcome is Outcome.INFRASTRUCTURE_ERROR
     cause = "" if machine_fault else _cause(yard, run)
@@ -40,7 +40,7 @@ def batch_signature(yard: Yard, run: Run, failure: BatchFailure, masker: Masker)
     return Signature(case, Error(heading, told[:400]), None, False, key, key, of_batch=True)
 
 
-def _cause(yard: Yard, run: Run) -> str:
+def _cause(yard: Yard, run: BatchRun) -> str:
     from failure_analysis.logs.evidence import cause_line
     from failure_analysis.logs.lines import without_stamp
 

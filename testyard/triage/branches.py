@@ -8,8 +8,8 @@ from sqlalchemy import Connection, bindparam, func, select
 from failure_analysis.reports.cases import Status
 from testyard.core.store import clock
 from testyard.core.store.bulk import chunks, insert_tuples, where_in
+from testyard.triage.batch_run import BatchRun
 from testyard.triage.clusters import OPEN, RECURRING, Mark
-from testyard.triage.runs import Run
 from testyard.triage.tables import cluster_branches, clusters, intakes, red_tests, results
 
 Members = Mapping[int, Collection[int | None]]  # each cluster's tests; None for the batch as a whole
@@ -40,7 +40,7 @@ def standings(conn: Connection, cluster_id: int) -> list[Standing]:
     ]
 
 
-def mark_seen(conn: Connection, run: Run, members: Members) -> dict[int, Mark]:
+def mark_seen(conn: Connection, run: BatchRun, members: Members) -> dict[int, Mark]:
     """Each cluster's mark in this batch. Only a mainline batch moves the branch's own."""
     query = select(cluster_branches).where(cluster_branches.c.branch == run.branch)
     before = {row.cluster_id: row for row in where_in(conn, query, cluster_branches.c.cluster_id, members)}
@@ -62,7 +62,7 @@ def mark_seen(conn: Connection, run: Run, members: Members) -> dict[int, Mark]:
 
 
 def track_red(
-    conn: Connection, run: Run, members: Members, passed: Collection[int], *, whole: bool
+    conn: Connection, run: BatchRun, members: Members, passed: Collection[int], *, whole: bool
 ) -> set[int]:
     """Notes which tests are now red on the branch, and returns the clusters that this batch shows fixed."""
     query = select(red_tests).where(
@@ -103,7 +103,7 @@ def _set(conn: Connection, branch: str, cluster_ids: Collection[int], **values: 
         conn.execute(cluster_branches.update().where(*chosen).values(**values))
 
 
-def _open(conn: Connection, run: Run, broke: Members, marks: Mapping[int, Mark]) -> None:
+def _open(conn: Connection, run: BatchRun, broke: Members, marks: Mapping[int, Mark]) -> None:
     if not broke:
         return
     returned = [{"cluster": key} for key in broke if marks[key] is Mark.RETURNED]
@@ -132,7 +132,7 @@ def _open(conn: Connection, run: Run, broke: Members, marks: Mapping[int, Mark])
     )
 
 
-def _last_good(conn: Connection, run: Run, broke: Members) -> dict[int, str | None]:
+def _last_good(conn: Connection, run: BatchRun, broke: Members) -> dict[int, str | None]:
     """The latest other commit on which one of each cluster's tests passed."""
     earlier = select(intakes.c.batch_id, intakes.c.commit).where(
         run.earlier_on_branch(), intakes.c.commit != run.commit

@@ -5,15 +5,17 @@ from typing import Any
 
 from sqlalchemy import Connection, RowMapping, Select, select
 
+from testyard.triage.batch_run import load_batch_run
 from testyard.triage.branches import standings
 from testyard.triage.clusters import Cluster, Source, load_cluster
 from testyard.triage.diagnoses import StoredDiagnosis
 from testyard.triage.flakes import Rerun
 from testyard.triage.logs import Log, batch_logs
 from testyard.triage.past_verdicts import PastVerdict, similar_verdicts
-from testyard.triage.runs import load_run
 from testyard.triage.tables import RESULT_OF_FAILURE, diagnoses, failures, results, sightings, tests
 from testyard_base.errors import NotFound
+
+_SAMPLES = 20
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,10 @@ class ClusterContext:
     similar: list[PastVerdict]
 
 
-def cluster_context(
-    conn: Connection, cluster_id: int, batch_id: int | None = None, *, samples: int = 20
-) -> ClusterContext:
+def cluster_context(conn: Connection, cluster_id: int, batch_id: int | None = None) -> ClusterContext:
     """In the given batch, or else the latest that met the cluster."""
     cluster = load_cluster(conn, cluster_id)
-    run = load_run(conn, batch_id or cluster.last_batch_id)
+    run = load_batch_run(conn, batch_id or cluster.last_batch_id)
     seen = select(sightings.c.tests).where(
         sightings.c.cluster_id == cluster.id, sightings.c.batch_id == run.batch_id
     )
@@ -64,7 +64,7 @@ def cluster_context(
         cluster=cluster,
         batch_id=run.batch_id,
         test_count=count,
-        tests=failed_tests(conn, cluster.id, run.batch_id, samples),
+        tests=failed_tests(conn, cluster.id, run.batch_id, _SAMPLES),
         logs=batch_logs(conn, run),
         by_rules=StoredDiagnosis.of(row) if row else None,
         last_good_commit=span.last_good_commit if span else None,

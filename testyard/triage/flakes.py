@@ -10,7 +10,7 @@ from sqlalchemy import Connection, func, select
 from failure_analysis.reports.cases import RED, Status
 from testyard.batches.files import machines_of
 from testyard.core.store.bulk import chunks, insert_tuples, where_in
-from testyard.triage.runs import Run
+from testyard.triage.batch_run import BatchRun
 from testyard.triage.tables import failures, flaky_tests, intakes, results
 
 
@@ -24,7 +24,7 @@ def judged(own: Rerun | None, in_peers: Rerun | None) -> Rerun | None:
     return own if own == Rerun.PASSED else in_peers or own
 
 
-def elsewhere(conn: Connection, run: Run, red: Collection[int]) -> dict[int, Rerun]:
+def elsewhere(conn: Connection, run: BatchRun, red: Collection[int]) -> dict[int, Rerun]:
     """How the tests that are red here did in other batches of this commit."""
     if not (red and (peers := _peers(conn, run))):
         return {}
@@ -39,7 +39,7 @@ def elsewhere(conn: Connection, run: Run, red: Collection[int]) -> dict[int, Rer
 
 
 def review_peers(
-    conn: Connection, run: Run, passed: Collection[int], red: Collection[int]
+    conn: Connection, run: BatchRun, passed: Collection[int], red: Collection[int]
 ) -> list[tuple[int, int, int]]:
     """Counts this batch as a rerun of others of its commit. Returns (test, cluster, batch) of new flakes."""
     query = select(failures).where(
@@ -52,7 +52,7 @@ def review_peers(
     return [(row.test_id, row.cluster_id, row.batch_id) for row in rows if row.test_id in passed]
 
 
-def discount(conn: Connection, run: Run) -> set[int]:
+def discount(conn: Connection, run: BatchRun) -> set[int]:
     """Undoes what a batch, now marked sick, said of its commit. Returns the tests that lose a flake."""
     doubted = set()
     for batch_id in [run.batch_id, *_peers(conn, run)]:
@@ -83,7 +83,7 @@ def count_flakes(conn: Connection, test_ids: set[int]) -> None:
     insert_tuples(conn, flaky_tests, "test_id flakes last_at", counted)
 
 
-def followed_machine(conn: Connection, run: Run, cluster_id: int) -> str:
+def followed_machine(conn: Connection, run: BatchRun, cluster_id: int) -> str:
     """The one machine on which a cluster's test keeps failing, on a commit that passes elsewhere."""
     mine = (failures.c.cluster_id == cluster_id, failures.c.batch_id == run.batch_id)
     test_id = select(func.min(failures.c.test_id)).where(*mine).scalar_subquery()
@@ -101,7 +101,7 @@ def followed_machine(conn: Connection, run: Run, cluster_id: int) -> str:
     return suspects.pop() if len(suspects) == 1 else ""
 
 
-def _peers(conn: Connection, run: Run) -> list[int]:
+def _peers(conn: Connection, run: BatchRun) -> list[int]:
     if run.sick or not run.commit:
         return []
     query = select(intakes.c.batch_id).where(run.peers(), intakes.c.commit == run.commit)

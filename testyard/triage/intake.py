@@ -13,12 +13,12 @@ from testyard.batches.states import Outcome
 from testyard.core.store.bulk import CHUNK, chunks, insert_tuples
 from testyard.core.yard import Yard
 from testyard.triage.batch_failures import BatchFailure, batch_signature
+from testyard.triage.batch_run import BatchRun, load_batch_run
 from testyard.triage.catalogue import RunnerId, Transaction, register
 from testyard.triage.flakes import Rerun
 from testyard.triage.publishing import Failure, publish
 from testyard.triage.results import ORDER
 from testyard.triage.rule_diagnoses import diagnose_batch
-from testyard.triage.runs import Run, load_run
 from testyard.triage.tables import failures, intakes, results
 from testyard_base.gc_pause import without_collection
 from testyard_base.masking import Masker
@@ -57,7 +57,7 @@ def take_in(
     masker = masker or Masker()
     machine_fault = failure is not None and failure.outcome is Outcome.INFRASTRUCTURE_ERROR
     with yard.store.read() as conn:
-        run = load_run(conn, batch_id, sick=machine_fault or bool(machine_problems))
+        run = load_batch_run(conn, batch_id, sick=machine_fault or bool(machine_problems))
         published = _summary(conn, batch_id)
     flaked: set[tuple[int, int]] = set()
     if published is None:
@@ -76,7 +76,7 @@ def take_in(
 
 
 def _store(
-    transaction: Transaction, run: Run, cases: list[Case], reruns: list[Case], runner_id: RunnerId
+    transaction: Transaction, run: BatchRun, cases: list[Case], reruns: list[Case], runner_id: RunnerId
 ) -> tuple[set[int], list[Failure]]:
     """Writes the results, which nobody sees yet. Returns the tests that passed, and the failures."""
     ids = register(transaction, run.project, run.suite, cases, runner_id, current=run.mainline)
@@ -112,7 +112,7 @@ def _clear(transaction: Transaction, batch_id: int) -> None:
 
 
 def _failures(
-    run: Run, failed: list[tuple[int, Case]], ids: dict[str, int], reruns: list[Case]
+    run: BatchRun, failed: list[tuple[int, Case]], ids: dict[str, int], reruns: list[Case]
 ) -> list[Failure]:
     again = {case.id: Rerun.FAILED for case in reruns if case.red}
     again |= {case.id: Rerun.PASSED for case in reruns if case.status is Status.PASSED}

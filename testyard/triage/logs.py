@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 from testyard.batches.batch import batch_view
 from testyard.batches.files import files_of
 from testyard.core.yard import Yard
-from testyard.triage.runs import Run
+from testyard.triage.batch_run import BatchRun
 from testyard.triage.tables import intakes
 from testyard_base.errors import NotFound
 
@@ -23,7 +23,7 @@ class Log:
     last_passing_key: str | None
 
 
-def batch_logs(conn: Connection, run: Run) -> list[Log]:
+def batch_logs(conn: Connection, run: BatchRun) -> list[Log]:
     """The deciding job's log comes first."""
     rows = files_of(conn, run.batch_id, kind="log")
     passing = files_of(conn, _last_passing(conn, run), kind="log") if rows else ()
@@ -55,7 +55,7 @@ def local_paths(yard: Yard, keys: dict[str, str | None]) -> dict[str, Path]:
     return paths
 
 
-def _last_passing(conn: Connection, run: Run) -> int:
+def _last_passing(conn: Connection, run: BatchRun) -> int:
     batches = batch_view()
     query = (
         select(intakes.c.batch_id)

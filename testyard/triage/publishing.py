@@ -14,10 +14,10 @@ from testyard.core.yard import Yard
 from testyard.notifications.notices import Notice, alert
 from testyard.outbox.events import Key
 from testyard.triage import branches, flakes
-from testyard.triage.assignment import assign
+from testyard.triage.batch_run import BatchRun
+from testyard.triage.clustering import assign
 from testyard.triage.clusters import Mark, rerank, take_turn
 from testyard.triage.flakes import Rerun
-from testyard.triage.runs import Run
 from testyard.triage.tables import clusters, failures, intakes, quarantines, sightings
 
 
@@ -32,7 +32,7 @@ class Failure:
 
 
 def publish(
-    yard: Yard, conn: Connection, run: Run, counts: Counts, passed: set[int], found: list[Failure]
+    yard: Yard, conn: Connection, run: BatchRun, counts: Counts, passed: set[int], found: list[Failure]
 ) -> set[tuple[int, int]]:
     """Returns the (cluster, batch) of earlier failures that this batch shows to be flakes."""
     take_turn(conn, run.project)
@@ -59,7 +59,7 @@ def publish(
     return {(cluster_id, batch_id) for _, cluster_id, batch_id in earlier}
 
 
-def _apply_quarantines(yard: Yard, conn: Connection, run: Run, found: list[Failure]) -> None:
+def _apply_quarantines(yard: Yard, conn: Connection, run: BatchRun, found: list[Failure]) -> None:
     query = select(quarantines).where(quarantines.c.until > clock(conn))
     held = {
         row.test_id: row
@@ -79,7 +79,9 @@ def _apply_quarantines(yard: Yard, conn: Connection, run: Run, found: list[Failu
             alert(yard, conn, key, notice, quarantine.owner)
 
 
-def _store_failures(conn: Connection, run: Run, found: list[Failure], in_peers: dict[int, Rerun]) -> set[int]:
+def _store_failures(
+    conn: Connection, run: BatchRun, found: list[Failure], in_peers: dict[int, Rerun]
+) -> set[int]:
     """Returns the tests that also passed on this commit."""
     rows, flaky = [], set()
     for each in found:
@@ -95,7 +97,7 @@ def _store_failures(conn: Connection, run: Run, found: list[Failure], in_peers: 
 
 
 def _store_sightings(
-    conn: Connection, run: Run, members: branches.Members, marks: dict[int, Mark], alarming: set[int]
+    conn: Connection, run: BatchRun, members: branches.Members, marks: dict[int, Mark], alarming: set[int]
 ) -> None:
     if not members:
         return

@@ -12,12 +12,12 @@ from failure_analysis.diagnosis import Diagnosis
 from testyard.core.store.bulk import where_in
 from testyard.core.yard import Yard
 from testyard.triage.batch_failures import BatchFailure
+from testyard.triage.batch_run import BatchRun, load_batch_run
 from testyard.triage.catalogue import Transaction
 from testyard.triage.clusters import Cluster, select_clusters, take_turn
 from testyard.triage.diagnoses import record_by_rules
 from testyard.triage.flakes import Rerun, followed_machine
 from testyard.triage.logs import batch_logs, local_paths
-from testyard.triage.runs import Run, load_run
 from testyard.triage.tables import (
     cluster_branches,
     clusters,
@@ -39,7 +39,7 @@ _WITH_LOGS = 50  # The largest clusters cite the logs. Past these, a failure's o
 def diagnose_batch(
     yard: Yard,
     transaction: Transaction,
-    run: Run,
+    run: BatchRun,
     failure: BatchFailure | None,
     machine_problems: Sequence[str],
     flaked: Collection[tuple[int, int]],
@@ -52,7 +52,9 @@ def diagnose_batch(
         seen -= set(
             conn.execute(select(diagnoses.c.cluster_id).where(diagnoses.c.batch_id == run.batch_id)).scalars()
         )
-        earlier = [load_run(conn, batch_id) for batch_id in sorted({batch_id for _, batch_id in flaked})]
+        earlier = [
+            load_batch_run(conn, batch_id) for batch_id in sorted({batch_id for _, batch_id in flaked})
+        ]
     if seen:
         diagnose_clusters(yard, transaction, run, seen, failure, machine_problems)
     for other in earlier:
@@ -64,7 +66,7 @@ def diagnose_batch(
 def diagnose_clusters(
     yard: Yard,
     transaction: Transaction,
-    run: Run,
+    run: BatchRun,
     cluster_ids: set[int],
     failure: BatchFailure | None,
     machine_problems: Sequence[str],
@@ -98,7 +100,7 @@ def _by_rules(paths: dict[str, Path], facts: Facts) -> Diagnosis:
 
 
 def _facts(
-    conn: Connection, run: Run, cluster_ids: set[int], failure: BatchFailure | None
+    conn: Connection, run: BatchRun, cluster_ids: set[int], failure: BatchFailure | None
 ) -> dict[int, Facts]:
     """The batch's own failure first, then the largest."""
     from failure_analysis.rules.by_rules import Facts

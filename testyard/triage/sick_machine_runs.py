@@ -11,8 +11,8 @@ from testyard.core.actor import SYSTEM
 from testyard.core.store.bulk import where_in
 from testyard.core.yard import Yard
 from testyard.triage import flakes
+from testyard.triage.batch_run import load_batch_run
 from testyard.triage.clusters import Source, change, take_turn
-from testyard.triage.runs import load_run
 from testyard.triage.tables import clusters, diagnoses, failures, intakes
 
 
@@ -28,7 +28,7 @@ def _discount(yard: Yard, batch_id: int, machine: str) -> None:
     from testyard.triage.rule_diagnoses import diagnose_clusters
 
     with yard.store.write() as conn:
-        run = load_run(conn, batch_id)
+        run = load_batch_run(conn, batch_id)
         take_turn(conn, run.project)
         if not conn.execute(
             intakes.update().filter_by(batch_id=batch_id, sick=False).values(sick=True)
@@ -37,7 +37,7 @@ def _discount(yard: Yard, batch_id: int, machine: str) -> None:
         doubted = flakes.discount(conn, run)
         detail = {"machine": machine, "flakes_taken_back": len(doubted)}
         audit.record(conn, SYSTEM, "batch.machine_found_sick", f"batch:{batch_id}", run.project, **detail)
-        undecided = [(load_run(conn, id), ids) for id, ids in _withdraw_verdicts(conn, doubted).items()]
+        undecided = [(load_batch_run(conn, id), ids) for id, ids in _withdraw_verdicts(conn, doubted).items()]
     for other, cluster_ids in undecided:
         problems = [f"{machine} was found sick afterwards"] if other.batch_id == batch_id else []
         diagnose_clusters(yard, yard.store.write, other, cluster_ids, None, problems)

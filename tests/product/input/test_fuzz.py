@@ -191,7 +191,7 @@ def test_a_damaged_diff(tmp_path_factory, data):
 @thorough
 @given(damaged(RULES))
 def test_damaged_path_rules(tmp_path_factory, data):
-    if parsed := attempt(lambda path: parse_rules(data, path), saved(tmp_path_factory, "rules.yaml", data)):
+    if parsed := attempt(lambda _: parse_rules(data), saved(tmp_path_factory, "selection.yaml", data)):
         assert parsed.reach(["src/storage/a.py", "docs/a.md"]).modules <= parsed.modules.keys()
 
 

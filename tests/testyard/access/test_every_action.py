@@ -26,7 +26,7 @@ from testyard.core.settings import Settings
 from testyard.installation import open_yard
 from testyard.selection.diffs import ChangedFile, Diff
 from testyard.selection.importing import ListedTest
-from testyard.triage.curation import merge_clusters
+from testyard.triage.split_and_merge import merge_clusters
 from testyard.triage.verdicts import give_verdicts
 from testyard_base.errors import BadInput, Conflict, Forbidden, NotFound
 

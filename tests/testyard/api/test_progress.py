@@ -10,8 +10,8 @@ from testyard.agent_tasks.creation import NewTask, create_task
 from testyard.agent_tasks.states import Visibility
 from testyard.core import audit
 from testyard.core.actor import SYSTEM, Actor, Role
-from testyard.monitoring.position import Position
 from testyard.monitoring.trail import list_entries, read_news
+from testyard.monitoring.trail_position import Position
 
 
 def happen(yard, *subjects, project="db"):

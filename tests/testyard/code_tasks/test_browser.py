@@ -11,7 +11,7 @@ from diagnosis_agent.code.workspace import Workspace
 from tests.support.code_tasks import carry_out, shell
 from tests.support.model_server import offered
 from testyard.agent_tasks.queries import list_traces
-from testyard.code_tasks.checks import Budget
+from testyard.code_tasks.validation import Budget
 from testyard.core.actor import SYSTEM
 
 pytestmark = pytest.mark.code_task

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.code_tasks import carry_out, outputs
 from tests.support.model_server import call, offered
-from testyard.code_tasks.checks import Budget
 from testyard.code_tasks.codemaps import CodeQuestion, get_codemap, save_codemap, start_codemap
+from testyard.code_tasks.validation import Budget
 from testyard.core.actor import SYSTEM
 from testyard.knowledge.references import knowledge_for
 

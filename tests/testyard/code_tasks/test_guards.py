@@ -14,7 +14,7 @@ from tests.support.model_server import call, offered
 from testyard.agent_tasks.leases import claim_attempt, give_up
 from testyard.agent_tasks.local import run_here
 from testyard.code_tasks.changes import get_change
-from testyard.code_tasks.checks import Budget
+from testyard.code_tasks.validation import Budget
 from testyard.core.actor import SYSTEM
 from testyard.deliveries import drain
 from testyard_base.errors import BadInput

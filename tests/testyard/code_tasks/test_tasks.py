@@ -12,8 +12,8 @@ from testyard.agent_tasks.local import run_here
 from testyard.agent_tasks.queries import get_task, list_traces
 from testyard.code_tasks import pull_requests
 from testyard.code_tasks.changes import export_patch, get_change
-from testyard.code_tasks.checks import Budget
 from testyard.code_tasks.publishing import advance
+from testyard.code_tasks.validation import Budget
 from testyard.core.actor import SYSTEM, Actor, Role
 from testyard.deliveries import drain
 from testyard.knowledge.references import find_knowledge, knowledge_folder

@@ -16,10 +16,10 @@ from testyard.evaluation.cases import read_cases
 from testyard.evaluation.files import read_record
 from testyard.evaluation.folders import find_run, runs
 from testyard.evaluation.nightly import faults, nightly_run
-from testyard.evaluation.planning import Plan, plan_run
+from testyard.evaluation.planning import RunRequest, create_run
 from testyard.evaluation.records import Summary
 from testyard.evaluation.review import get_trial, score_leaf
-from testyard.evaluation.running import Driver
+from testyard.evaluation.running import TrialRunner
 from testyard_base.errors import BadInput, Conflict
 
 
@@ -93,7 +93,7 @@ def test_failed_cases_and_judges_stay_in_the_summary_until_they_are_tried_again(
     assert faults(judged_yard, summary) == [f"failed: broken: {broken.error}"]
 
     model.script, judge.script, model.requests, judge.requests = [codemap()], [fair_judge], [], []
-    summary = Driver(judged_yard, SYSTEM, run).finish(again=True)
+    summary = TrialRunner(judged_yard, SYSTEM, run).finish(again=True)
     assert (summary.failed, summary.judge_errors, means(summary)["rubric_score"]) == (0, 0, 0.75)
     assert (len(model.requests), len(judge.requests)) == (1, 4)
 
@@ -111,7 +111,7 @@ def test_an_interrupted_run_stops_its_agent_and_resumes(cases, judged_yard, mode
     try:
         wait_for(lambda: len(model.requests) == 2, 300)
         with pytest.raises(Conflict, match="still going on"):
-            Driver(judged_yard, SYSTEM, find_run(judged_yard.settings, 1)).finish()
+            TrialRunner(judged_yard, SYSTEM, find_run(judged_yard.settings, 1)).finish()
         process.send_signal(signal.SIGTERM)
         assert "testyard eval resume 1" in process.communicate(timeout=300)[1] and process.returncode == 130
     finally:
@@ -139,7 +139,7 @@ def test_a_killed_run_pays_for_no_finished_work_again(cases, make_yard, model, j
         process.kill()
         process.communicate()
 
-    summary = Driver(yard, SYSTEM, find_run(yard.settings, 1)).finish()
+    summary = TrialRunner(yard, SYSTEM, find_run(yard.settings, 1)).finish()
     assert (means(summary)["rubric_score"], len(list_tasks(yard, SYSTEM).items)) == (0.75, 1)
     assert len(model.requests) + len(judge.requests) == 1 + 3 + 1  # the last is the one that hung
 
@@ -170,10 +170,10 @@ def test_every_bad_case_is_named_before_a_token_is_spent(cases, judged_yard, mod
 
 def test_a_workspace_that_has_been_changed_is_never_scored(cases, judged_yard, model):
     cases.write("only", rubrics=[])
-    run = plan_run(judged_yard, Plan([cases.folder]))
+    run = create_run(judged_yard, RunRequest([cases.folder]))
     workspace = judged_yard.settings.home / "cache/workspaces" / cases.commit
     (workspace / "calc.py").write_text("")
-    assert means(Driver(judged_yard, SYSTEM, run).finish())["line_recall"] == 1
+    assert means(TrialRunner(judged_yard, SYSTEM, run).finish())["line_recall"] == 1
 
     def move_head(_):
         (workspace / ".git/HEAD").write_text("0123456789" * 4)

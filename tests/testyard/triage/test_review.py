@@ -10,7 +10,6 @@ from testyard.core.actor import Actor, Role
 from testyard.outbox.tables import outbox_events
 from testyard.triage import tables
 from testyard.triage.clusters import Seen
-from testyard.triage.curation import merge_clusters, split_cluster
 from testyard.triage.details import list_cluster_tests, list_sightings, show_cluster
 from testyard.triage.duties import close_quiet_clusters, expire_quarantines
 from testyard.triage.inbox import Filter, View, list_clusters, night_at_a_glance
@@ -24,6 +23,7 @@ from testyard.triage.known_issues import (
 from testyard.triage.past_verdicts import search_verdicts
 from testyard.triage.quarantine import end_quarantine, quarantine_test
 from testyard.triage.results import list_results, list_test_runs, list_tests, show_test
+from testyard.triage.split_and_merge import merge_clusters, split_cluster
 from testyard.triage.verdicts import claim_cluster, give_verdict, give_verdicts, link_ticket
 from testyard_base.errors import BadInput, Conflict, Forbidden
 

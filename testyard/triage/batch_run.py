@@ -13,7 +13,7 @@ _MAINLINE = (Origin.PLAN, Origin.MANUAL, Origin.UPLOAD)
 
 
 @dataclass(frozen=True)
-class Run:
+class BatchRun:
     batch_id: int
     submission_id: int
     project: str
@@ -45,10 +45,10 @@ class Run:
         )
 
 
-def load_run(conn: Connection, batch_id: int, *, sick: bool = False) -> Run:
+def load_batch_run(conn: Connection, batch_id: int, *, sick: bool = False) -> BatchRun:
     batch = load_batch(conn, batch_id)
     believed = batch.trusted or batch.origin is not Origin.UPLOAD  # about its branch and commit
-    return Run(
+    return BatchRun(
         batch_id=batch_id,
         submission_id=batch.submission_id,
         project=batch.project,

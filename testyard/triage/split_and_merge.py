@@ -10,6 +10,7 @@ from testyard.core.actor import Actor
 from testyard.core.store.bulk import chunks
 from testyard.core.yard import Yard
 from testyard.triage.arguments import one_line
+from testyard.triage.batch_run import load_batch_run
 from testyard.triage.branches import count_tests
 from testyard.triage.clusters import (
     DECIDED,
@@ -25,7 +26,6 @@ from testyard.triage.clusters import (
     rerank,
 )
 from testyard.triage.rule_diagnoses import diagnose_clusters
-from testyard.triage.runs import load_run
 from testyard.triage.tables import (
     cluster_branches,
     clusters,
@@ -77,7 +77,7 @@ def split_cluster(
         change(conn, old.id, curated=True, title=_title_after_split(conn, old))
         record_change(conn, actor, old, "split", into=new_id, tests=len(test_ids))
         new = record_change(conn, actor, load_cluster(conn, new_id), "split_off", of=old.id)
-        run = load_run(conn, new.last_batch_id)
+        run = load_batch_run(conn, new.last_batch_id)
     diagnose_clusters(yard, yard.store.write, run, {new_id}, None, ())
     with yard.store.read() as conn:
         return load_cluster(conn, new_id)

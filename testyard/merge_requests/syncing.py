@@ -27,9 +27,9 @@ from testyard.merge_requests.record import Stage, SuiteChoice, TrackedRequest, l
 from testyard.merge_requests.verdict import Blame, Verdict, judge
 from testyard.selection.diffs import diff_between
 from testyard.selection.funnel import Funnel
-from testyard.selection.memory import learn, load_known
 from testyard.selection.rules import parse_rules
 from testyard.selection.selecting import choose
+from testyard.selection.suite_history import learn, load_known
 from testyard.suites.suite import Suite
 from testyard.triage.history import tests_run
 from testyard_base.errors import BadInput

@@ -16,9 +16,9 @@ from failure_analysis.reports.cases import Case, Status
 from testyard.batches.batch import batch_view
 from testyard.core.store import clock
 from testyard.core.store.bulk import insert_tuples, where_in
+from testyard.triage.batch_run import BatchRun
 from testyard.triage.clusters import DECIDED, Tier
 from testyard.triage.issue_rules import IssueRule
-from testyard.triage.runs import Run
 from testyard.triage.tables import (
     RESULT_OF_FAILURE,
     clusters,
@@ -33,7 +33,7 @@ _CANDIDATES = 60
 _SAMPLES = 5
 
 
-def assign(conn: Connection, run: Run, found: Sequence[Signature]) -> list[int]:
+def assign(conn: Connection, run: BatchRun, found: Sequence[Signature]) -> list[int]:
     """The cluster of each failure. The caller holds the project's turn."""
     keys = [(each.test_key, each.key) for each in found]
     query = select(signatures.c.key, signatures.c.cluster_id).where(signatures.c.project == run.project)
@@ -69,7 +69,7 @@ def _by_rule(rules: list[tuple[IssueRule, int]], failure: Signature) -> int | No
     return next((home for rule, home in rules if rule.matches(failure.line, failure.case.id)), None)
 
 
-def _place(conn: Connection, run: Run, strangers: list[Signature]) -> dict[str, int]:
+def _place(conn: Connection, run: BatchRun, strangers: list[Signature]) -> dict[str, int]:
     """A cluster for each new signature."""
     of_tests = [each for each in strangers if not each.of_batch]
     groups = [Group([each]) for each in strangers if each.of_batch][:1]  # a batch ends in only one way
@@ -82,7 +82,7 @@ def _place(conn: Connection, run: Run, strangers: list[Signature]) -> dict[str, 
     return {member.key: home for each, home in zip(groups, homes, strict=True) for member in each.members}
 
 
-def _found(conn: Connection, run: Run, groups: list[Group]) -> list[int]:
+def _found(conn: Connection, run: BatchRun, groups: list[Group]) -> list[int]:
     if not groups:
         return []
     now = clock(conn)
@@ -100,7 +100,7 @@ def _found(conn: Connection, run: Run, groups: list[Group]) -> list[int]:
     return [ids[key] for key in keys]
 
 
-def _candidates(conn: Connection, run: Run) -> list[Settled]:
+def _candidates(conn: Connection, run: BatchRun) -> list[Settled]:
     """The clusters that likeness may add to. One that a person has ruled on would hide a newcomer."""
     batches = batch_view()
     same_run = batches.c.submission_id == run.submission_id
