@@ -129,6 +129,10 @@ def move_each(conn: Connection, to: ReservationState, values: Mapping[int, Mappi
     )
 
 
+def is_waiting(id: ColumnElement[int]) -> ColumnElement[bool]:
+    return select(table.c.id).where(table.c.id == id, table.c.state == ReservationState.WAITING).exists()
+
+
 def owned_by(id: int) -> ColumnElement[bool]:
     return (machines.table.c.holder == id) & machines.table.c.state.in_(OWNED)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, RowMapping, select
 
+from testyard.batches.progress import BatchProgress
 from testyard.batches.states import AdvancedBy, Origin, Outcome, State, Step
 from testyard.batches.tables import batches, submissions, test_lists
 from testyard.core.store import clock
@@ -47,11 +48,11 @@ def add_batches(
 def add_retry(conn: Connection, failed: RowMapping, avoid: list[str]) -> int:
     """A batch that takes the failed one's place: in the queue, and for whatever waits on it."""
     conn.execute(batches.update().where(batches.c.id == failed["id"]).values(build_key=None))
-    tries = {"tries": failed["progress"].get("tries", 0) + 1}
+    before = BatchProgress.model_validate(failed["progress"])
     row = {name: failed[name] for name in _INHERITED}
     row.update(state=State.WAITING, step=Step.BUILD, retry_of=failed["id"], driven_at=clock(conn))
     row["driver"] = AdvancedBy.CALLER if failed["driver"] == AdvancedBy.CALLER else AdvancedBy.WORKER
-    row["progress"] = {**tries, "avoid": sorted({*failed["progress"].get("avoid", ()), *avoid})}
+    row["progress"] = BatchProgress(tries=before.tries + 1, avoid=sorted({*before.avoid, *avoid})).stored()
     retry = conn.execute(batches.insert(), row).lastrowid
     conn.execute(batches.update().where(batches.c.build_id == failed["id"]).values(build_id=retry))
     return retry

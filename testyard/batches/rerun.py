@@ -2,6 +2,7 @@
 
 from sqlalchemy import select
 
+from testyard.batches.progress import BatchProgress
 from testyard.batches.queries import get_batch
 from testyard.batches.states import Origin
 from testyard.batches.submit import Submission, Submitted, place, prepare
@@ -20,7 +21,7 @@ def rerun_batch(
     actor.require(Role.DEVELOPER, batch.project)
     with yard.store.read() as conn:
         row = conn.execute(select(batches).where(batches.c.id == batch_id)).one()
-        list_id = row.progress.get("tests") or row.test_list_id
+        list_id = BatchProgress.model_validate(row.progress).tests or row.test_list_id
         asked = conn.scalar(select(test_lists.c.requested).where(test_lists.c.id == list_id))
     if batch.is_build:
         raise BadInput(f"batch {batch_id} is a build; rerun a batch that needed it, and it is built again")

@@ -3,34 +3,48 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable
+from functools import cache
 from queue import SimpleQueue
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, exists, select
 from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as NoConnectionFree
 
+from machine_pool import reservations
 from testyard.batches.batch import Batch, load_batch
-from testyard.batches.states import State, Step
+from testyard.batches.states import LIVE, State, Step
 from testyard.batches.tables import batches
 from testyard.core.concurrency import LeaseLost
 from testyard.core.store import clock
 from testyard.core.yard import Yard
-from testyard.pipeline import queueing, running, settle, step_errors, triage
+from testyard.pipeline import step_errors
 from testyard.pipeline.lease import Lease, leased
+from testyard.pipeline.steps import (
+    acquire,
+    admit,
+    build,
+    clean,
+    collect,
+    diagnose,
+    launch,
+    settle,
+    triage,
+    watch,
+)
 
 log = logging.getLogger(__name__)
 
 STEPS: dict[Step, Callable[[Lease], bool]] = {
-    Step.BUILD: queueing.join_queue,
-    Step.ADMIT: queueing.await_turn,
-    Step.ACQUIRE: queueing.acquire,
-    Step.LAUNCH: running.launch,
-    Step.WATCH: running.watch,
-    Step.COLLECT: running.collect,
+    Step.BUILD: build.await_build,
+    Step.ADMIT: admit.admit,
+    Step.ACQUIRE: acquire.acquire,
+    Step.LAUNCH: launch.launch,
+    Step.WATCH: watch.watch,
+    Step.COLLECT: collect.collect,
     Step.TRIAGE: triage.triage,
-    Step.DIAGNOSE: triage.diagnose,
+    Step.DIAGNOSE: diagnose.diagnose,
     Step.SETTLE: settle.settle,
-    Step.CLEAN: settle.clean,
+    Step.CLEAN: clean.clean,
 }
 
 
@@ -48,7 +62,7 @@ def advance(
     """
     with yard.store.read() as conn:
         batch = load_batch(conn, batch_id)
-        facts = select(batches.c.driven_at, queueing.is_queued()).where(batches.c.id == batch_id)
+        facts = select(batches.c.driven_at, is_queued()).where(batches.c.id == batch_id)
         driven_at, queued = conn.execute(facts).one()
         now = clock(conn)
     if will_call_again and (driven_at or 0) < now - yard.settings.batches.abandoned_after / 4:
@@ -70,6 +84,16 @@ def reaches(yard: Yard, batch_id: int, step: Step) -> bool:
     return not advance(yard, batch_id, step).step.before(step)
 
 
+@cache  # aliasing so wide a table costs more than running the query
+def is_queued() -> ColumnElement[bool]:
+    """True for a batch that can only wait, for its build or its turn, so that it need not be leased."""
+    builds = batches.alias()
+    building = exists().where(builds.c.id == batches.c.build_id, builds.c.state.in_(LIVE))
+    in_line = reservations.is_waiting(batches.c.id)
+    waits = ((batches.c.step == Step.BUILD) & building) | ((batches.c.step == Step.ADMIT) & in_line)
+    return waits & batches.c.cancelled_by.is_(None)
+
+
 def _step(lease: Lease) -> bool:
     try:
         if lease.batch.cancelled_by and not lease.batch.ended:
@@ -85,7 +109,7 @@ def _step(lease: Lease) -> bool:
 
 def _cancel(lease: Lease) -> bool:
     if lease.batch.state is State.RUNNING:
-        running.stop(lease)
+        collect.stop(lease)
     with lease.yard.store.write() as conn:
         settle.finish(lease, conn, State.CANCELLED, reason=lease.row["cancel_reason"])
     return True

@@ -37,7 +37,7 @@ def dispatch(yard: Yard, airflow: Airflow) -> None:
 
 
 def adopt(yard: Yard, batch_id: int, dag_id: str, run_id: str) -> None:
-    """Makes the run the batch's driver, unless it has one."""
+    """Has the run advance the batch, unless another already does."""
     with yard.store.write() as conn:
         _adopt(conn, batch_id, dag_id, run_id)
 

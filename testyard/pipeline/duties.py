@@ -1,4 +1,4 @@
-"""The worker's part in batches: Airflow runs for new ones, and a driver for those that have none."""
+"""The worker's part in batches: Airflow runs for new ones, and advancing those that have none."""
 
 from functools import cache
 
@@ -12,11 +12,10 @@ from testyard.core.airflow_api import airflow
 from testyard.core.duty import Duty
 from testyard.core.store import clock
 from testyard.core.yard import Yard
-from testyard.pipeline.advance import Advancer, advance
-from testyard.pipeline.collect import remove_scratch
+from testyard.pipeline.advance import Advancer, advance, is_queued
+from testyard.pipeline.archiving import remove_scratch
 from testyard.pipeline.dispatch import check_silent_runs, dispatch
 from testyard.pipeline.lease import is_unattended
-from testyard.pipeline.queueing import is_queued
 
 
 def dispatch_runs(yard: Yard) -> None:
@@ -30,7 +29,7 @@ def check_runs(yard: Yard) -> None:
 
 
 def reconcile(yard: Yard) -> None:
-    """Advances the batches that nobody else will: without a driver, with a silent one, or being cancelled."""
+    """Advances the batches that nobody else will: their caller is absent or silent, or they are ending."""
     with yard.store.read() as conn:
         now = clock(conn)
         silent = batches.c.driven_at < now - yard.settings.batches.abandoned_after

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Update, or_, select
 
 from testyard.batches.batch import Batch
+from testyard.batches.progress import BatchProgress, Ending
 from testyard.batches.secrets import secrets_of
 from testyard.batches.states import ENDED, MOVES, State, Step
 from testyard.batches.tables import batches
@@ -17,7 +18,6 @@ from testyard.core.actor import SYSTEM
 from testyard.core.concurrency import LeaseLost, repeating
 from testyard.core.store import clock
 from testyard.core.yard import Yard
-from testyard.pipeline.ending import Ending
 from testyard.suites.suite import Role, Suite
 from testyard_base.masking import Masker
 from testyard_base.sql import StateColumn
@@ -30,6 +30,7 @@ class Lease:
         self.yard, self._id, self._token = yard, batch_id, token
         self.patience = patience  # how long a step may wait for a job to end before it returns
         self._read(conn)
+        self.progress = BatchProgress.model_validate(self.row["progress"])  # every change saves it
 
     @cached_property
     def suite(self) -> Suite:
@@ -49,7 +50,8 @@ class Lease:
 
     @property
     def ending(self) -> Ending:
-        return Ending.model_validate(self.progress["ending"])
+        assert self.progress.ending
+        return self.progress.ending
 
     def guard(self, conn: Connection) -> None:
         """Renews the lease inside a transaction, which then commits only for the rightful holder."""
@@ -60,17 +62,17 @@ class Lease:
         with self.yard.store.write() as conn:
             self.guard(conn)
 
-    def remember(self, **facts: Any) -> None:
+    def save(self) -> None:
         with self.yard.store.write() as conn:
-            self.change(conn, progress={**self.progress, **facts})
+            self.change(conn)
 
     def change(self, conn: Connection, **values: Any) -> None:
-        self._update(conn, **values)
+        self._update(conn, progress=self.progress.stored(), **values)
         self._read(conn)
 
     def move(self, conn: Connection, step: Step, state: State | None = None, **values: Any) -> None:
         before = self.batch.state
-        self._update(conn, step=step, **values)
+        self._update(conn, step=step, progress=self.progress.stored(), **values)
         if state and state is not before:
             ended = _held(self._id, self._token).values(finished_at=clock(conn) if state in ENDED else None)
             StateColumn(batches.c.state, MOVES).move(conn, f"batch {self._id}", state, ended)
@@ -91,7 +93,6 @@ class Lease:
     def _read(self, conn: Connection) -> None:
         self.row = conn.execute(select(batches).where(batches.c.id == self._id)).mappings().one()
         self.batch = Batch.of(self.row)
-        self.progress: dict[str, Any] = self.row["progress"]
 
 
 @contextmanager

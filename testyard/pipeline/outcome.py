@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from failure_analysis.reports.cases import Counts
+from testyard.batches.progress import Ending
 from testyard.batches.states import Outcome
-from testyard.pipeline.ending import Ending
 
 
 def judge(

@@ -7,8 +7,8 @@ from sqlalchemy import select
 from machine_pool.control import JobState
 from testyard.batches.queries import requested_in
 from testyard.batches.tables import test_lists
-from testyard.pipeline.assignments import BatchMachines
 from testyard.pipeline.lease import Lease
+from testyard.pipeline.machines import BatchMachines
 from testyard.suites import pytest_plugin
 from testyard.triage.history import past_durations
 
@@ -35,13 +35,14 @@ def load(lease: Lease, list_id: int) -> tuple[list[str] | None, dict[str, float]
 def keep(lease: Lease, tests: list[str]) -> None:
     """Records this shard's share."""
     with lease.yard.store.write() as conn:
-        list_id = conn.execute(test_lists.insert(), {"requested": tests, "durations": {}}).lastrowid
-        lease.change(conn, progress={**lease.progress, "tests": list_id})
+        added = conn.execute(test_lists.insert(), {"requested": tests, "durations": {}})
+        lease.progress.tests = added.lastrowid
+        lease.change(conn)
 
 
 def tests_of(lease: Lease) -> list[str] | None:
     """None for the whole suite."""
-    list_id = lease.progress.get("tests") or lease.row["test_list_id"]
+    list_id = lease.progress.tests or lease.row["test_list_id"]
     with lease.yard.store.read() as conn:
         return requested_in(conn, list_id)
 
@@ -49,13 +50,13 @@ def tests_of(lease: Lease) -> list[str] | None:
 def hand_over(
     machines: BatchMachines, tests: list[str] | None, job: str, *, listing: bool = False
 ) -> dict[str, str]:
-    """Writes the job's list on the driver (empty for the whole suite) and returns the variables to add."""
-    control, name = machines.driver.control, f"{job}.tests"
+    """Writes the job's list (empty for the whole suite) and returns the variables to add."""
+    control, name = machines.primary.control, f"{job}.tests"
     files: dict[str, bytes | Path] = {name: "".join(f"{test}\n" for test in tests or ()).encode()}
     env = {"TESTYARD_TESTS": f"{control.private}/{name}"}
     if (tests or listing) and machines.lease.suite.id_pattern == "pytest":
         files |= _PLUGIN
-        folders = machines.driver.role.env.get("PYTHONPATH"), f"{control.private}/pytest"
+        folders = machines.primary.role.env.get("PYTHONPATH"), f"{control.private}/pytest"
         env |= {"PYTHONPATH": ":".join(filter(None, folders)), "TESTYARD_SELECT": "1" if tests else ""}
     # Never twice: a repeat after a crash would rewrite the files under a job that is reading them.
     if control.status(job).state is JobState.ABSENT:

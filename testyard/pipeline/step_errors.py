@@ -3,15 +3,16 @@
 import logging
 
 from machine_pool.errors import Unreachable
+from testyard.batches.progress import Ending, StepErrors
 from testyard.batches.states import Outcome, State, Step
-from testyard.pipeline.ending import Ending
+from testyard.pipeline.ending import end
 from testyard.pipeline.lease import Lease
-from testyard.pipeline.running import end, machines_of
+from testyard.pipeline.machines import BatchMachines
 from testyard_base.errors import BadInput
 
 log = logging.getLogger(__name__)
 
-# A host can come back, an archive can be emptied, and another process may be able to read a secret.
+# A machine can come back, an archive can be emptied, and another process may be able to read a secret.
 _MAY_PASS = (Unreachable, OSError, BadInput)
 _TRIES = 3
 
@@ -19,15 +20,16 @@ _TRIES = 3
 def endure(lease: Lease, error: Exception) -> bool:
     """Returns whether the batch has moved on."""
     batch, now = lease.batch, lease.yard.store.now()
-    trouble = lease.progress.get("trouble") or {"since": now, "tries": 0}
-    if not trouble["tries"]:
+    trouble = lease.progress.trouble or StepErrors(since=now, tries=0)
+    if not trouble.tries:
         log.warning(
             "batch %d cannot %s: %s", batch.id, batch.step, error, exc_info=not isinstance(error, _MAY_PASS)
         )
     if batch.step.before(Step.LAUNCH) or not batch.step.before(Step.SETTLE):
         raise error  # these touch only the store, and a batch cannot end without them
-    if _worth_waiting(lease, error, now - trouble["since"], trouble["tries"]):
-        lease.remember(trouble={**trouble, "tries": trouble["tries"] + 1})
+    if _worth_waiting(lease, error, now - trouble.since, trouble.tries):
+        lease.progress.trouble = StepErrors(since=trouble.since, tries=trouble.tries + 1)
+        lease.save()
         return False
     _give_up(lease, f"could not {batch.step}: {error}"[:2000])
     forget(lease)
@@ -35,8 +37,9 @@ def endure(lease: Lease, error: Exception) -> bool:
 
 
 def forget(lease: Lease) -> None:
-    if lease.progress.get("trouble"):
-        lease.remember(trouble=None)
+    if lease.progress.trouble:
+        lease.progress.trouble = None
+        lease.save()
 
 
 def _worth_waiting(lease: Lease, error: Exception, waited: float, tries: int) -> bool:
@@ -44,7 +47,7 @@ def _worth_waiting(lease: Lease, error: Exception, waited: float, tries: int) ->
         return False  # it has had its grace
     if tries < _TRIES:
         return True
-    has_time = lease.yard.store.now() < machines_of(lease).work_until
+    has_time = lease.yard.store.now() < BatchMachines(lease).work_until
     return (
         isinstance(error, _MAY_PASS) and has_time and waited < lease.yard.settings.batches.unreachable_grace
     )
@@ -57,12 +60,10 @@ def _give_up(lease: Lease, reason: str) -> None:
             end(lease, fault)
         case Step.COLLECT:
             # Machines whose files are the only copy go to quarantine as they are.
-            left = [
-                name for name in machines_of(lease).boots if name not in lease.progress.get("collected", ())
-            ]
-            ending = lease.ending if lease.ending.suspects else fault
-            facts = {"unarchived": left, "ending": ending.model_dump()}
-            lease.go(Step.TRIAGE, State.TRIAGING, progress={**lease.progress, **facts})
+            progress, reserved = lease.progress, BatchMachines(lease).boots
+            progress.unarchived = tuple(name for name in reserved if name not in progress.collected)
+            progress.ending = lease.ending if lease.ending.suspects else fault
+            lease.go(Step.TRIAGE, State.TRIAGING)
         case Step.TRIAGE:
             lease.go(Step.SETTLE, outcome=fault.outcome, reason=reason)
         case _:

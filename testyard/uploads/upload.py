@@ -12,14 +12,14 @@ from failure_analysis.reports.reading import Reports, read_reports
 from testyard.batches.batch import Batch
 from testyard.batches.creation import add_upload, digest
 from testyard.batches.files import replace_files
+from testyard.batches.progress import Ending
 from testyard.batches.states import Origin, Outcome
 from testyard.core import audit
 from testyard.core.actor import SERVICE_PREFIX, Actor, Role
 from testyard.core.yard import Yard
-from testyard.pipeline.ending import Ending
 from testyard.pipeline.lease import Lease, leased
 from testyard.pipeline.outcome import judge
-from testyard.pipeline.settle import announce_end
+from testyard.pipeline.steps.settle import announce_end
 from testyard.suites.files import configured_suites
 from testyard.suites.runner_ids import check_pattern, runner_id
 from testyard.suites.suite import Revision, Title
@@ -94,9 +94,10 @@ def _speaks_for_branch(yard: Yard, actor: Actor, upload: Upload) -> bool:
 
 def _check_same_files(lease: Lease, upload: Upload, files: list[Path]) -> None:
     content = digest(upload.model_dump(), [_file_digest(file) for file in files])
-    if lease.progress.get("content", content) != content:
+    if lease.progress.content not in (None, content):
         raise BadInput(f"this idempotency key was used for a different upload, batch {lease.batch.id}")
-    lease.remember(content=content)
+    lease.progress.content = content
+    lease.save()
 
 
 def _file_digest(path: Path) -> str:

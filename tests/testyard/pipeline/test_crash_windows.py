@@ -22,10 +22,11 @@ from testyard.batches.tables import batches
 from testyard.core.actor import SYSTEM
 from testyard.core.concurrency import LeaseLost
 from testyard.machines.reserving import admit
-from testyard.pipeline import collect, duties, launch
+from testyard.pipeline import archiving, duties
 from testyard.pipeline.advance import STEPS, Advancer, advance
 from testyard.pipeline.lease import leased
-from testyard.pipeline.running import machines_of
+from testyard.pipeline.machines import BatchMachines
+from testyard.pipeline.steps.launch import _start_tests
 from testyard_base.errors import NotFound
 
 ssh_lab = sshd.ssh_lab
@@ -100,7 +101,7 @@ def test_a_worker_that_wakes_late_cannot_replace_a_red_report_with_a_reruns(yard
     with leased(yard, batch_id) as paused:
         wait_for(lambda: lapse(yard) or advance(yard, batch_id, Step.COLLECT).step is Step.COLLECT)
         with pytest.raises(LeaseLost):
-            collect.keep_reports(machines_of(paused), "test")
+            archiving.keep_reports(BatchMachines(paused), "test")
     assert reach(yard, batch_id).outcome == "failed"
 
 
@@ -112,8 +113,8 @@ def test_a_worker_that_wakes_late_does_not_unpack_the_build_over_running_tests(y
     with leased(yard, batch_id) as paused:
         wait_for(lambda: lapse(yard) or advance(yard, batch_id, Step.COLLECT).step is Step.COLLECT)
         with pytest.raises(LeaseLost):
-            launch.launch(machines := machines_of(paused))
-    assert Path(machines.driver.control.workdir, "state").read_text() == "changed\n"
+            _start_tests(machines := BatchMachines(paused))
+    assert Path(machines.primary.control.workdir, "state").read_text() == "changed\n"
 
 
 def test_workers_leave_alone_a_batch_that_one_of_them_has_just_looked_at(make_yard, monkeypatch):
@@ -187,5 +188,5 @@ def test_what_a_killed_worker_was_copying_is_removed_once_its_batch_has_ended(ya
     live = start(yard)
     for batch_id in (ended, live):
         (yard.settings.home / "collecting" / f"{batch_id}-left" / "files").mkdir(parents=True)
-    collect.remove_scratch(yard)
+    archiving.remove_scratch(yard)
     assert [path.name for path in yard.settings.home.glob("collecting/*")] == [f"{live}-left"]

@@ -13,12 +13,12 @@ from sqlalchemy import select
 from failure_analysis.reports.reading import Reports, read_reports
 from machine_pool.drivers.files import Fetched, RemoteFile
 from machine_pool.errors import Fenced
+from testyard.batches.progress import Ending
 from testyard.batches.states import LIVE, Outcome
 from testyard.batches.tables import artifacts, batches
 from testyard.core.yard import Yard
-from testyard.pipeline.assignments import AssignedMachine, BatchMachines
-from testyard.pipeline.ending import Ending
 from testyard.pipeline.lease import Lease
+from testyard.pipeline.machines import AssignedMachine, BatchMachines
 from testyard_base.errors import BadInput
 
 MAX_LOG_BYTES = 8_000_000_000
@@ -31,8 +31,8 @@ SCRATCH = "collecting"
 class _Shelf:
     """One machine's files on their way to the archive."""
 
-    def __init__(self, lease: Lease, member: AssignedMachine, scratch: Path) -> None:
-        self.lease, self.member, self.scratch = lease, member, scratch
+    def __init__(self, lease: Lease, machine: AssignedMachine, scratch: Path) -> None:
+        self.lease, self.machine, self.scratch = lease, machine, scratch
         self.rows: dict[str, dict[str, Any]] = {}
 
     def keep(self, kind: str, name: str, source: Path, *, is_main: bool = False) -> None:
@@ -46,7 +46,7 @@ class _Shelf:
                 self._note(kind, name, None, source.stat().st_size, is_main)
                 return
             source = masked
-        key = f"batches/{self.lease.batch.id}/{self.member.control.name}/{name}"
+        key = f"batches/{self.lease.batch.id}/{self.machine.name}/{name}"
         self._note(kind, name, key, self.lease.yard.archive.put(key, source), is_main)
 
     def keep_fetched(self, kind: str, fetched: Fetched) -> None:
@@ -56,18 +56,27 @@ class _Shelf:
             self._note(kind, f"files/{_name(file)}", None, file.size, False)
 
     def _note(self, kind: str, name: str, key: str | None, size: int, is_main: bool) -> None:
-        machine = self.member.control.name
-        where = {"batch_id": self.lease.batch.id, "machine": machine, "role": self.member.role_name}
-        row = {"kind": kind, "name": f"{machine}/{name}", "key": key, "size": size, "is_main": is_main}
+        where = {
+            "batch_id": self.lease.batch.id,
+            "machine": self.machine.name,
+            "role": self.machine.role_name,
+        }
+        row = {
+            "kind": kind,
+            "name": f"{self.machine.name}/{name}",
+            "key": key,
+            "size": size,
+            "is_main": is_main,
+        }
         self.rows.setdefault(name, where | row)
 
 
 @contextmanager
-def _shelf(lease: Lease, member: AssignedMachine) -> Iterator[_Shelf]:
+def _shelf(lease: Lease, machine: AssignedMachine) -> Iterator[_Shelf]:
     # Under the home, because a core file can be larger than a /tmp that lives in memory.
     (folder := lease.yard.settings.home / SCRATCH).mkdir(exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=f"{lease.batch.id}-") as scratch:
-        yield _Shelf(lease, member, Path(scratch))
+        yield _Shelf(lease, machine, Path(scratch))
 
 
 def remove_scratch(yard: Yard) -> None:
@@ -83,18 +92,18 @@ def remove_scratch(yard: Yard) -> None:
 def keep_reports(machines: BatchMachines, job: str) -> None:
     """Archives the reports that a test job wrote, and notes those that are missing or stale."""
     lease = machines.lease
-    if job in lease.progress.get("reports", {}):
+    if job in lease.progress.reports:
         return
     rows: list[dict[str, Any]] = []
     problems, unmatched = [], dict.fromkeys(lease.suite.reports)
-    for member in [machines.driver, *(machines.servers if job == "test" else ())]:
-        is_driver = member is machines.driver
-        started = member.control.status(job if is_driver else "server").started or math.inf
-        with _shelf(lease, member) as shelf:
+    for machine in [machines.primary, *(machines.servers if job == "test" else ())]:
+        is_primary = machine is machines.primary
+        started = machine.control.status(job if is_primary else "server").started or math.inf
+        with _shelf(lease, machine) as shelf:
             for pattern in lease.suite.reports:
-                if pattern.startswith("/") and not is_driver:
+                if pattern.startswith("/") and not is_primary:
                     continue  # machines may share that path, and its results would count twice
-                fetched = member.control.fetch([pattern], shelf.scratch / "reports", MAX_REPORT_BYTES)
+                fetched = machine.control.fetch([pattern], shelf.scratch / "reports", MAX_REPORT_BYTES)
                 lease.confirm()  # a successor's rerun may have rewritten these
                 for path, file in fetched.copied.items():
                     if file.mtime < started:
@@ -109,7 +118,8 @@ def keep_reports(machines: BatchMachines, job: str) -> None:
                     unmatched.pop(pattern, None)
             rows += shelf.rows.values()
     problems = [*(f"no report matches {pattern}" for pattern in unmatched), *problems][:20]
-    _record(lease, rows, reports={**lease.progress.get("reports", {}), job: problems})
+    lease.progress.reports = {**lease.progress.reports, job: problems}
+    _record(lease, rows)
 
 
 def reports_of(lease: Lease, job: str) -> Reports:
@@ -126,26 +136,27 @@ def reports_of(lease: Lease, job: str) -> Reports:
 def keep_files(machines: BatchMachines, ending: Ending) -> None:
     """Archives the logs and artifacts of each machine that is not done yet. One failing spoils no other."""
     lease = machines.lease
-    done = lease.progress.get("collected", [])
+    done = lease.progress.collected
     rows: dict[str, list[dict[str, Any]]] = {}
 
-    def collect(member: AssignedMachine) -> None:
-        with _shelf(lease, member) as shelf:
+    def collect(machine: AssignedMachine) -> None:
+        with _shelf(lease, machine) as shelf:
             try:
                 _collect(shelf, ending)
             except Fenced:  # the machine has moved on, as after a restore, so it has no files to protect
                 if ending.outcome is not Outcome.INFRASTRUCTURE_ERROR:
                     raise
-        rows[member.control.name] = list(shelf.rows.values())
+        rows[machine.name] = list(shelf.rows.values())
 
     try:
-        machines.each(collect, [member for member in machines.members if member.control.name not in done])
+        machines.each(collect, [machine for machine in machines.all if machine.name not in done])
     finally:
-        _record(lease, [row for each in rows.values() for row in each], collected=[*done, *rows])
+        lease.progress.collected += tuple(rows)
+        _record(lease, [row for each in rows.values() for row in each])
 
 
 def _collect(shelf: _Shelf, ending: Ending) -> None:
-    control, role, limit = shelf.member.control, shelf.member.role, shelf.lease.suite.max_artifact_size
+    control, role, limit = shelf.machine.control, shelf.machine.role, shelf.lease.suite.max_artifact_size
     logs = control.fetch_logs(shelf.scratch / "logs", MAX_LOG_BYTES)
     shelf.lease.confirm()  # a successor may have archived more of them
     for job, path in logs.items():
@@ -161,9 +172,9 @@ def _collect(shelf: _Shelf, ending: Ending) -> None:
     shelf.keep_fetched("artifact", fetched)
 
 
-def _record(lease: Lease, rows: list[dict[str, Any]], **facts: object) -> None:
+def _record(lease: Lease, rows: list[dict[str, Any]]) -> None:
     with lease.yard.store.write() as conn:
-        lease.change(conn, progress={**lease.progress, **facts})
+        lease.change(conn)
         if rows:
             conn.execute(artifacts.insert(), rows)
 

@@ -1,4 +1,4 @@
-"""The last steps: the batch ends, its machines are preserved or released, and released ones are cleaned."""
+"""Ends the batch, retries it if its machines were at fault, and preserves or releases them."""
 
 from contextlib import suppress
 from dataclasses import asdict
@@ -13,7 +13,7 @@ from testyard.batches.states import Origin, Outcome, State, Step
 from testyard.batches.tables import batches
 from testyard.core.links import link
 from testyard.core.yard import Yard
-from testyard.machines import cleaning, reserving
+from testyard.machines import reserving
 from testyard.notifications.notices import announce
 from testyard.outbox.events import Key
 from testyard.pipeline.lease import Lease
@@ -50,7 +50,7 @@ def settle(lease: Lease) -> bool:
             reason = f"{batch.reason or 'it passed'}, and its suite says `preserve: {suite.preserve}`"
             reserving.preserve(conn, batch.id, reason, owner=batch.owner)
         retry = None
-        if broken and not lease.ending.final and lease.progress.get("tries", 0) < suite.retries:
+        if broken and not lease.ending.final and lease.progress.tries < suite.retries:
             retry = add_retry(conn, lease.row, lease.ending.suspects)
         # A broken run says nothing of how long the suite takes, and the health check judges its machines.
         result = None if broken else Result(passed, batch.suite, batch.commit or "")
@@ -74,7 +74,7 @@ def finish(lease: Lease, conn: Connection, state: State, result: Result | None =
     yard = lease.yard
     lease.move(conn, Step.CLEAN, state, **values)
     batch = lease.batch
-    reserving.release(yard, conn, batch.id, result=result, unarchived=lease.progress.get("unarchived", ()))
+    reserving.release(yard, conn, batch.id, result=result, unarchived=lease.progress.unarchived)
     announce_end(yard, conn, batch)
 
 
@@ -82,10 +82,3 @@ def announce_end(yard: Yard, conn: Connection, batch: Batch) -> None:
     news = {name: value for name, value in asdict(batch).items() if name in _ANNOUNCED}
     key = Key("batch", batch.id, 1, "batch.finished")
     announce(yard, conn, key, batch.project, {**news, "link": link(yard.settings, "batch", batch.id)})
-
-
-def clean(lease: Lease) -> bool:
-    if not cleaning.clean(lease.yard, lease.batch.id):
-        return False
-    lease.go(Step.FINISHED)
-    return True

@@ -1,0 +1,166 @@
+"""Brings a batch's machines from empty to running tests. Each call picks up where the last one stopped."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import select
+
+from machine_pool.control import JobState
+from machine_pool.errors import Fenced, PoolError, Unreachable
+from testyard.batches.progress import Ending
+from testyard.batches.states import Outcome, Step
+from testyard.batches.tables import artifacts
+from testyard.core.fields import format_duration
+from testyard.git.checkouts import SubmoduleRefused, checkout_tar
+from testyard.pipeline import requested_tests
+from testyard.pipeline.ending import end
+from testyard.pipeline.lease import Lease
+from testyard.pipeline.machines import AssignedMachine, BatchMachines, Ended
+from testyard.suites.shards import split
+from testyard_base.errors import BadInput, NotFound
+
+READY_CHECK_SECONDS = 30
+MAX_LISTING_BYTES = 200_000_000
+
+
+def launch(lease: Lease) -> bool:
+    try:
+        if not _start_tests(BatchMachines(lease)):
+            return False
+        lease.progress.launched = True
+        lease.go(Step.WATCH)
+    except Ended as ended:
+        end(lease, ended.ending)
+    except Unreachable, Fenced:
+        raise
+    except (BadInput, NotFound, PoolError) as error:
+        # no secret, no repository, no sandbox: waiting is no use
+        end(lease, Ending(outcome=Outcome.INFRASTRUCTURE_ERROR, reason=str(error), final=True))
+    return True
+
+
+def _start_tests(machines: BatchMachines) -> bool:
+    """True once the tests (or the build) have been started."""
+    lease = machines.lease
+    if not lease.progress.delivered:
+        _deliver(machines)
+        lease.progress.delivered = True
+        lease.save()
+    for name in lease.roles:
+        if name not in lease.progress.ready:
+            if not _start_role(machines, [machine for machine in machines.all if machine.role_name == name]):
+                return False
+            if name != machines.primary.role_name:
+                lease.progress.ready += (name,)
+                lease.save()
+    if lease.batch.shards > 1 and lease.progress.tests is None and not _choose_shard(machines):
+        return False
+    env = requested_tests.hand_over(machines, requested_tests.tests_of(lease), machines.main_job)
+    machines.start(
+        machines.primary, machines.main_job, machines.primary.role.command or "", lease.suite.timeout, env
+    )
+    return True
+
+
+def _deliver(machines: BatchMachines) -> None:
+    yard, batch = machines.lease.yard, machines.lease.batch
+    tars = []
+    if batch.repository and batch.commit:
+        try:
+            tars.append(checkout_tar(yard, batch.repository, batch.commit))
+        except SubmoduleRefused as error:
+            raise Ended(Ending(outcome=Outcome.NO_RESULTS, reason=f"no test ran: {error}"[:2000])) from None
+    if batch.build_id:
+        outputs = select(artifacts.c.key).where(
+            artifacts.c.batch_id == batch.build_id, artifacts.c.kind == "outputs"
+        )
+        with yard.store.read() as conn:
+            key = conn.execute(outputs).scalar_one()
+        tars.append(yard.archive.local(key))
+
+    def deliver(machine: AssignedMachine) -> None:
+        control, role = machine.control, machine.role
+        if not batch.trusted:
+            control.confine()
+        if role.teardown or role.data or role.services:
+            control.on_clean(role.teardown, machines.env(machine), role.data, role.services)
+        for path in tars:
+            machines.lease.confirm()
+            control.put_tar(path)
+
+    machines.each(deliver)
+
+
+def _start_role(machines: BatchMachines, group: list[AssignedMachine]) -> bool:
+    role = group[0].role
+    setup = role.setup
+    if setup and not all(machines.each(lambda machine: _succeeded(machines, machine, "setup", setup), group)):
+        return False
+    if role.driver:
+        return True
+    if command := role.command:
+        machines.each(lambda machine: machines.start(machine, "server", command, None), group)
+        machines.check_servers(group)
+    return not role.ready or _are_ready(machines, group, role.ready)
+
+
+def _succeeded(
+    machines: BatchMachines,
+    machine: AssignedMachine,
+    job: str,
+    command: str,
+    env: dict[str, str] | None = None,
+) -> bool:
+    """False while a job that prepares for the tests is running. If it fails, so does the batch."""
+    status = machines.run_job(machine, job, command, machines.lease.suite.setup_timeout, env)
+    if status.code:
+        reason = f"the {job} command exited with status {status.code} on {machine.name}, so no test ran"
+        raise Ended(Ending(outcome=Outcome.NO_RESULTS, reason=reason, machine=machine.name, job=job))
+    return status.state is JobState.EXITED
+
+
+def _are_ready(machines: BatchMachines, group: list[AssignedMachine], check: str) -> bool:
+    lease, name, limit = machines.lease, group[0].role_name, group[0].role.ready_timeout
+    started = lease.progress.role_started(name, lease.yard.store.now())
+    lease.save()
+    seconds = min(limit, READY_CHECK_SECONDS)
+    answers = machines.each(lambda machine: machine.control.run(check, machines.env(machine), seconds), group)
+    late = [(machine, ran) for machine, ran in zip(group, answers, strict=True) if ran.code]
+    if late and lease.yard.store.now() > started + limit:
+        machine, ran = late[0]
+        said = lease.masker.mask(ran.output).strip()[-300:] or f"its check exits with status {ran.code}"
+        reason = f"the {name} on {machine.name} was not ready after {format_duration(limit)}: {said}"
+        raise Ended(Ending(outcome=Outcome.TIMED_OUT, reason=reason, machine=machine.name, job="server"))
+    return not late
+
+
+def _choose_shard(machines: BatchMachines) -> bool:
+    lease = machines.lease
+    requested, durations = requested_tests.load(lease, lease.row["test_list_id"])
+    tests = requested or _list_tests(machines)
+    if tests is None:
+        return False
+    mine = split(tests, durations, lease.batch.shards)[lease.batch.shard - 1]
+    if not mine:
+        reason = f"{len(tests)} tests were listed, too few for {lease.batch.shards} shards"
+        raise Ended(
+            Ending(outcome=Outcome.NO_RESULTS, reason=reason, machine=machines.primary.name, job="list")
+        )
+    requested_tests.keep(lease, mine)
+    return True
+
+
+def _list_tests(machines: BatchMachines) -> list[str] | None:
+    """Asks the checkout, never history, so that a test added today is not left out of every shard."""
+    primary, own = machines.primary, machines.lease.suite.list_tests
+    listing = f"{primary.control.private}/listing"
+    command = (
+        f'exec >"$TESTYARD_LISTING"; unset TESTYARD_LISTING\n{own}' if own else primary.role.command or ""
+    )
+    env = {**requested_tests.hand_over(machines, None, "list", listing=True), "TESTYARD_LISTING": listing}
+    if not _succeeded(machines, primary, "list", command, env):
+        return None
+    with TemporaryDirectory() as scratch:
+        copies = primary.control.fetch([listing], Path(scratch), MAX_LISTING_BYTES).copied
+        lines = [line for path in copies for line in path.read_text("utf-8-sig", "replace").split("\n")]
+    return [line.strip() for line in lines if line.strip()]
