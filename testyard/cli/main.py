@@ -4,17 +4,24 @@ import atexit
 import gc
 import os
 import sys
-from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
 
+from testyard.cli import (
+    access,
+    agents,
+    batches,
+    changes,
+    code,
+    evaluation,
+    evidence,
+    pool,
+    stack,
+    transfer,
+    triage,
+)
 from testyard_base.errors import YardError
-
-COMMAND_MODULES = (
-    "stack", "batches", "triage", "evidence", "pool", "agents", "changes", "code", "evaluation", "access",
-    "transfer",
-)  # fmt: skip
 
 app = typer.Typer(
     help="Run regression suites on scarce machines, and find out why they failed.",
@@ -23,8 +30,8 @@ app = typer.Typer(
     rich_markup_mode=None,  # rich would double the time that --help takes
     pretty_exceptions_enable=False,
 )
-for name in COMMAND_MODULES:
-    app.add_typer(import_module(f"testyard.cli.{name}").app)
+for module in (stack, batches, triage, evidence, pool, agents, changes, code, evaluation, access, transfer):
+    app.add_typer(module.app)
 
 
 def _print_version(asked: bool) -> None:
