@@ -22,7 +22,7 @@ class Incomplete(BadInput):
 
 def ripgrep(folder: Path, arguments: Sequence[str], seconds: float = 30) -> Generator[bytes]:
     """Stream ripgrep's lines. Closing the stream ends the search."""
-    command = [PROGRAM, *_OPTIONS, "--no-messages", *arguments]
+    command = [PROGRAM, *_OPTIONS, *arguments]
     with (
         tempfile.TemporaryFile() as errors,
         subprocess.Popen(

@@ -62,22 +62,19 @@ def search(
     *,
     path: str = ".",
     globs: Sequence[str] = (),
-    literal: bool = False,
     ignore_case: bool = False,
-    binary: bool = False,
     caps: Caps = DEFAULT_CAPS,
 ) -> Lines:
-    """Lines that match a regular expression. `binary` also searches files with NUL bytes, as logs can be."""
+    """Lines that match a regular expression."""
     target = inside(root, path)
     if not (target.is_dir() or target.is_file()):
         raise BadInput(f"{path} does not exist.")
     if "\0" in pattern:
         raise BadInput(r"Write a NUL in a pattern as \x00.")
-    switches = {"--fixed-strings": literal, "--ignore-case": ignore_case, "--text": binary}
     arguments = [
         *("--null", "--line-number", "--with-filename", f"--max-count={caps.hits_per_file + 1}"),
-        *("--max-columns-preview", f"--max-columns={caps.line_chars}"),
-        *(switch for switch, wanted in switches.items() if wanted),
+        *("--no-messages", "--max-columns-preview", f"--max-columns={caps.line_chars}"),
+        *["--ignore-case"] * ignore_case,
         *(f"--glob={glob}" for glob in (*globs, "!.git")),
         *(f"--regexp={pattern}", "--", os.path.relpath(target, root.resolve())),
     ]

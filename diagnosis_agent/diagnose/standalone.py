@@ -17,7 +17,7 @@ from failure_analysis.rules import by_rules
 
 
 def diagnose_with_model(
-    model: Model, files: Mapping[str, Path], facts: by_rules.Facts | None = None, hint: str = ""
+    model: Model, files: Mapping[str, Path], facts: by_rules.Facts | None = None
 ) -> Diagnosis:
     """Like `rules.diagnose`, whose answer stands if the model gives none. Secrets are masked on the way."""
     facts = facts or by_rules.Facts()
@@ -30,7 +30,6 @@ def diagnose_with_model(
         evidence=logs.evidence(facts.tests),
         rules=by_rules.diagnose(files, facts),
         snapshot=known,
-        hint=hint,
         questions=["compare_with_last_pass"] if facts.baselines else [],
     )
     before = model.usage.tokens

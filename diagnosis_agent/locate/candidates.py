@@ -23,6 +23,7 @@ _SAMPLE_FILES = 200
 _SAMPLE_BYTES = 20_000
 _RARE_SHARE, _COMMON_SHARE = 0.03, 0.3  # of the sample's files
 _MAX_WORDS, _WEIGHTY_WORDS = 40, 6
+_OPTIONS = ("--null", "--no-messages")
 _FILTERS = (f"--max-filesize={MAX_FILE_BYTES}", "--glob=!.git", "--glob=!node_modules", "--glob=!.venv")
 
 
@@ -120,5 +121,5 @@ def _read(root: Path, paths: Iterable[str], each: int = MAX_FILE_BYTES) -> list[
 def _run(root: Path, *arguments: str) -> bytes:
     rows: list[bytes] = []
     with suppress(Incomplete):
-        rows.extend(ripgrep(root, ["--null", *_FILTERS, *arguments, "--", "."], _SEARCH_SECONDS))
+        rows.extend(ripgrep(root, [*_OPTIONS, *_FILTERS, *arguments, "--", "."], _SEARCH_SECONDS))
     return b"".join(rows)

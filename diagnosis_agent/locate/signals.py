@@ -15,6 +15,7 @@ from diagnosis_agent.locate.question import WORD, Question, phrases
 from testyard_base.bm25 import word_tokens
 
 Scores = NDArray[np.floating]
+_CALLERS = 10
 # A transcript in a docstring resembles the question's own example, whatever the question is about.
 _EXAMPLE = re.compile(r'>>> .*(?:\n[ \t]*+[^\s"].*)*')
 _CALL = re.compile(r"\b\w+(?=\()")
@@ -85,10 +86,10 @@ class Signals:
                         lines[place] = max(lines[place], weight)
         return files, lines
 
-    def called_by(self, scores: Scores, callers: int = 10) -> Scores:
+    def called_by(self, scores: Scores) -> Scores:
         """A question names the entry point, and the fault often lies one call below it."""
         calls: dict[str, float] = {}
-        for place in np.argsort(-scores, kind="stable")[:callers]:
+        for place in np.argsort(-scores, kind="stable")[:_CALLERS]:
             piece = self.pieces[place]
             for name in set(_CALL.findall(piece.text)) - {piece.name}:
                 calls.setdefault(name, scores[place])

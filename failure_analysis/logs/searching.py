@@ -20,20 +20,13 @@ class Matches:
 
 
 def search(
-    path: Path,
-    pattern: str,
-    *,
-    regex: bool = False,
-    ignore_case: bool = True,
-    limit: int = 100,
-    timeout: float = 30,
+    path: Path, pattern: str, *, regex: bool = False, limit: int = 100, timeout: float = 30
 ) -> Matches:
-    """The first `limit` lines that hold `pattern`."""
+    """The first `limit` lines that hold `pattern`, in any case."""
     if "\0" in pattern or "\n" in pattern:
         raise BadInput("A search pattern is one line of text")
-    arguments = ["--text", "--line-number", "--no-filename", "--no-mmap"]
+    arguments = ["--text", "--ignore-case", "--line-number", "--no-filename", "--no-mmap"]
     arguments += [f"--max-count={limit + 1}", f"--max-columns={4 * LINE_WIDTH}", "--max-columns-preview"]
-    arguments += ["--ignore-case"] * ignore_case
     if not regex:  # a no-break space is shown as a plain one
         pattern = "[ \N{NO-BREAK SPACE}]".join(map(re.escape, pattern.split(" ")))
     with _searchable(path) as source:

@@ -3,12 +3,18 @@ import pytest
 from diagnosis_agent.code.editing import Edit, editing_tools
 from diagnosis_agent.code.patches import violations, weakened_tests
 from diagnosis_agent.tools import Refusal
+from tests.support.git_project import GitProject
 from testyard.code_tasks.branches import difference
 from testyard.core.sections.code import CodeSettings
 from testyard_base.markdown import fenced
 
 GO_TEST = 'func TestOpen(t *testing.T) {\n\tt.Fatal("closed")\n}\n'
 PY_TEST = "def test_a():\n    assert a() == 1\n\n\ndef test_b():\n    b()\n"
+
+
+@pytest.fixture
+def project(tmp_path):
+    return GitProject(tmp_path / "project", {"README.md": ""})
 
 
 def patch_of(project, before, after):
