@@ -16,8 +16,7 @@ from typing import IO, NamedTuple
 
 from machine_pool.drivers import files
 from machine_pool.drivers.files import Fetched
-from machine_pool.drivers.link import PATIENCE, Link, message, script
-from machine_pool.drivers.shell import Shell
+from machine_pool.drivers.link import PATIENCE, Link, Shell, message, script
 from machine_pool.errors import Failed, PoolError, Unreachable
 from testyard_base.sandbox import Sandbox
 

@@ -2,10 +2,9 @@
 
 from machine_pool.admission.durations import History, PastReservation
 from machine_pool.admission.fleet import Fleet
-from machine_pool.admission.holds import HoldLimit, hold_limit
+from machine_pool.admission.ledger import Snapshot
 from machine_pool.admission.model import Machine, Need, Promise, Quota, Request, Reservation
-from machine_pool.admission.policy import Decision, Reason, Start, admit
-from machine_pool.admission.snapshot import Snapshot
+from machine_pool.admission.policy import Decision, HoldLimit, Reason, Start, admit, hold_limit
 from machine_pool.admission.waits import Wait, explain, why_never
 
 __all__ = [

@@ -3,15 +3,32 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate
 from operator import itemgetter, or_
 from typing import NamedTuple
 
-from machine_pool.admission.fleet import Placement
-from machine_pool.admission.model import Need, Request, Reservation
-from machine_pool.admission.snapshot import Snapshot
+from machine_pool.admission.durations import History
+from machine_pool.admission.fleet import Fleet, Placement
+from machine_pool.admission.model import Need, Promise, Quota, Request, Reservation
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """One pool at one moment: all that admission is told."""
+
+    now: float
+    fleet: Fleet
+    """The machines in service. One that no reservation names is free."""
+    waiting: Sequence[Request] = ()
+    """Requests with the same `first_wait` are taken to have arrived in this order."""
+    reservations: Sequence[Reservation] = ()
+    promises: Sequence[Promise] = ()
+    """The promises of the last decision. Those of requests that no longer wait are ignored."""
+    quotas: Mapping[str, Quota] = field(default_factory=dict)
+    history: History = field(default_factory=History)
 
 
 class Share(NamedTuple):

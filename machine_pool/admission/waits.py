@@ -6,9 +6,9 @@ from itertools import islice
 
 from machine_pool.admission.estimates import expected_starts
 from machine_pool.admission.fleet import Fleet
+from machine_pool.admission.ledger import Snapshot
 from machine_pool.admission.model import Need, Quota, Request
 from machine_pool.admission.policy import Pass, Reason, Refusal
-from machine_pool.admission.snapshot import Snapshot
 
 MOST_NAMED = 5
 

@@ -3,14 +3,13 @@
 import hashlib
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, Protocol
 
-from machine_pool.drivers.shell import Shell
 from machine_pool.errors import Failed, Fenced, NoSandbox, PoolError, Unreachable
 
 PATIENCE = 60.0
@@ -24,6 +23,18 @@ INSTALL = (
     ' || { echo "$1 belongs to another user" >&2; exit 1; };'
     ' cat >"$0.$$" && [ "$(wc -c <"$0.$$")" -eq "$2" ] && mv "$0.$$" "$0"'
 )
+
+
+class Shell(Protocol):
+    """The one thing that a driver does: run a program on a machine."""
+
+    def execute(
+        self, argv: Sequence[str], stdin: IO[bytes], stdout: IO[bytes], timeout: float
+    ) -> tuple[int, str]:
+        """Return the exit status and standard error, or raise `Unreachable` within `timeout` seconds.
+
+        Both streams are real files.
+        """
 
 
 @cache

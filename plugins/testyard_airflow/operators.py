@@ -4,7 +4,7 @@ from abc import abstractmethod
 from datetime import timedelta
 from typing import Any
 
-from airflow.sdk import BaseOperator, Context
+from airflow.sdk import BaseOperator, BaseOperatorLink, Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from testyard.batches.cancel import cancel_submission
@@ -16,7 +16,6 @@ from testyard.core.links import Kind, link
 from testyard.git.repositories import FetchFailed
 from testyard.pipeline.advance import advance, reaches
 from testyard.pipeline.dispatch import adopt, run_ended, submit_from_run
-from testyard_airflow.links import WorkbenchLink
 from testyard_airflow.triggers import BatchTrigger, SubmissionTrigger
 from testyard_airflow.yard import actor, yard
 from testyard_base.errors import BadInput, Forbidden, NotFound
@@ -28,6 +27,16 @@ _PATIENCE: dict[str, Any] = {
     "retry_exponential_backoff": 2,
     "max_retry_delay": timedelta(minutes=5),
 }
+
+
+class WorkbenchLink(BaseOperatorLink):
+    """The button that leads from a task to its batch or submission in the workbench."""
+
+    name = "Testyard workbench"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        """Asked in the task's own process when it ends or defers, so the operator knows its subject."""
+        return str(getattr(operator, "workbench_link", ""))
 
 
 class _Operator(BaseOperator):

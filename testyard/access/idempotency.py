@@ -10,9 +10,9 @@ from sqlalchemy import Row, select
 from testyard.access.tables import keyed_requests
 from testyard.core.actor import Actor
 from testyard.core.store import clock
-from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard
 from testyard_base.errors import BadInput, Conflict, YardError
+from testyard_base.sql import insert_if_new
 
 KEPT_SECONDS = 7 * 86400
 

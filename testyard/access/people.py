@@ -10,9 +10,9 @@ from testyard.access.hashing import hashed
 from testyard.access.tables import people
 from testyard.core.actor import SERVICE_PREFIX, SYSTEM, Actor, Role
 from testyard.core.sections.access import OidcSettings
-from testyard.core.store.inserts import insert_if_new
 from testyard.core.store.schema import NAME_LENGTH
 from testyard.core.yard import Yard
+from testyard_base.sql import insert_if_new
 
 _SUFFIX = 16  # digits that tell apart two people who ask for one name
 

@@ -11,10 +11,10 @@ from testyard.access.tables import tokens
 from testyard.core import audit
 from testyard.core.actor import AIRFLOW, SERVICE_PREFIX, Actor, Role
 from testyard.core.store import clock
-from testyard.core.store.inserts import insert_if_new
 from testyard.core.store.schema import NAME_LENGTH
 from testyard.core.yard import Yard
 from testyard_base.errors import BadInput, Conflict, Forbidden, NotFound
+from testyard_base.sql import insert_if_new
 
 SECRET_PREFIX = "tyt_"
 MAX_DAYS = 3650

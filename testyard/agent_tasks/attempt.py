@@ -9,8 +9,8 @@ from diagnosis_agent.protocol import Limits, Trace, TraceKind
 from testyard.agent_tasks.states import State
 from testyard.agent_tasks.tables import attempts, sessions, tasks, traces
 from testyard.core.store import clock
-from testyard.core.store.inserts import insert_if_new
 from testyard_base.errors import NotFound
+from testyard_base.sql import insert_if_new
 
 
 @dataclass(frozen=True)

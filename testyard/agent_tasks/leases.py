@@ -17,9 +17,8 @@ from testyard.core import audit
 from testyard.core.actor import SYSTEM
 from testyard.core.concurrency import LeaseLost
 from testyard.core.store import clock
-from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard
-from testyard_base.sql import StateColumn
+from testyard_base.sql import StateColumn, insert_if_new
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from testyard.batches.progress import BatchProgress
 from testyard.batches.states import AdvancedBy, Origin, Outcome, State, Step
 from testyard.batches.tables import batches, submissions, test_lists
 from testyard.core.store import clock
-from testyard.core.store.inserts import insert_if_new
 from testyard.suites.suite import Suite
+from testyard_base.sql import insert_if_new
 
 _INHERITED = (
     "submission_id", "project", "suite", "title", "owner", "origin", "is_build", "spec", "cell",

@@ -14,11 +14,11 @@ from testyard.batches.states import State
 from testyard.batches.tables import batches, live_logs
 from testyard.core.actor import Actor
 from testyard.core.store import clock
-from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard
 from testyard.machines import reserving
 from testyard_base.errors import BadInput
 from testyard_base.masking import Masker
+from testyard_base.sql import insert_if_new
 
 TAIL_BYTES = 32_000
 MAX_MACHINES = 16

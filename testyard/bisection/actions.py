@@ -12,12 +12,12 @@ from testyard.core.actor import Actor, Role
 from testyard.core.concurrency import check_version
 from testyard.core.paging import Page, page
 from testyard.core.store import clock
-from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard
 from testyard.git import repositories
 from testyard.triage.clusters import load_cluster, merged_into
 from testyard.triage.onsets import best_onset, steadiest_tests
 from testyard_base.errors import BadInput
+from testyard_base.sql import insert_if_new
 
 MAX_TESTS = 10  # a cluster's tests share a cause, so a few of them speak for all
 

@@ -15,7 +15,6 @@ from testyard.batches.submit import Submission, order_for, place
 from testyard.core.actor import SYSTEM, Actor
 from testyard.core.links import link
 from testyard.core.store import clock
-from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard
 from testyard.forges.connect import connect
 from testyard.forges.forge import CheckState, Forge, ForgeError, MergeRequest, RequestState
@@ -33,6 +32,7 @@ from testyard.selection.suite_history import learn, load_known
 from testyard.suites.suite import Suite
 from testyard.triage.history import tests_run
 from testyard_base.errors import BadInput
+from testyard_base.sql import insert_if_new
 
 REASONS_KEPT = 100
 _CHECK_STATES = {

@@ -9,12 +9,12 @@ from sqlalchemy import Connection, bindparam, func, or_, select
 from testyard.core.concurrency import LeaseLost
 from testyard.core.sections.notifications import NotificationSettings
 from testyard.core.store import clock
-from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard
 from testyard.outbox.channel import DeliveryFailed, Undeliverable
 from testyard.outbox.events import Event, EventState
 from testyard.outbox.tables import outbox_claims as claims
 from testyard.outbox.tables import outbox_events as events
+from testyard_base.sql import insert_if_new
 
 LONGEST_RETRY = 3600
 LONGEST_REST = 300

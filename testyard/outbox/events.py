@@ -9,9 +9,9 @@ from typing import Any
 from sqlalchemy import Connection
 
 from testyard.core.store import clock
-from testyard.core.store.inserts import insert_if_new
 from testyard.core.store.schema import NAME_LENGTH
 from testyard.outbox.tables import DESTINATION_LENGTH, outbox_events
+from testyard_base.sql import insert_if_new
 
 
 class EventState(StrEnum):

@@ -9,7 +9,6 @@ from testyard.core import audit
 from testyard.core.actor import Actor, Role
 from testyard.core.fields import parse_duration
 from testyard.core.store.bulk import chunks
-from testyard.core.store.inserts import insert_if_new
 from testyard.core.store.schema import NAME_LENGTH
 from testyard.core.yard import Yard
 from testyard.selection.selecting import named_suite
@@ -18,6 +17,7 @@ from testyard.suites.pytest_plugin import dotted
 from testyard.suites.runner_ids import runner_id
 from testyard.triage.catalogue import register
 from testyard_base.csv_sheets import TOTAL, Row, read_sheet
+from testyard_base.sql import insert_if_new
 
 _ALIASES = {
     **dict.fromkeys(("test", "test id", "name", "test name"), "id"),

@@ -8,7 +8,6 @@ from sqlalchemy import Connection, Row, exists, select
 from testyard.batches.batch import Batch, batch_view, load_setup
 from testyard.batches.queries import counting_batches
 from testyard.batches.states import Origin, Outcome, State
-from testyard.core.store.inserts import insert_if_new
 from testyard.core.yard import Yard
 from testyard.git import repositories
 from testyard.selection.diffs import diff_between
@@ -17,6 +16,7 @@ from testyard.suites.suite import Suite
 from testyard.triage.catalogue import last_test_id
 from testyard.triage.history import intakes_of, steady_failures
 from testyard_base.errors import BadInput
+from testyard_base.sql import insert_if_new
 
 log = logging.getLogger(__name__)
 

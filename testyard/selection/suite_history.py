@@ -8,7 +8,6 @@ import numpy as np
 from sqlalchemy import Connection, Row, Subquery, select
 
 from testyard.batches.queries import counting_batches
-from testyard.core.store.inserts import insert_if_new
 from testyard.selection.change import Breakage, Candidate
 from testyard.selection.funnel import Funnel, Known
 from testyard.selection.ranker import HISTORY, SIGNALS, Weights
@@ -16,6 +15,7 @@ from testyard.selection.tables import breakages, selection_checks, selection_wei
 from testyard.suites.suite import Suite
 from testyard.triage.catalogue import runnable_tests
 from testyard.triage.history import intakes_of
+from testyard_base.sql import insert_if_new
 
 MAX_REMEMBERED = 1000  # files, and failures, of one change
 
