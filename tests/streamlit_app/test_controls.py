@@ -181,7 +181,7 @@ def test_a_destination_is_replayed_a_codemap_saved_and_a_quarantine_renewed(furn
     assert MARK in (knowledge_folder(furnished, "db") / "codemaps/2.md").read_text()
 
     page = press(fill(visit("tests?test=1"), Why="It wobbles"), "Quarantine")
-    assert "It ends in 3 days . It wobbles" in text(press(fill(page, For=3 * 86400), "Quarantine"))
+    assert "It ends in 3d . It wobbles" in text(press(fill(page, For=3 * 86400), "Quarantine"))
 
 
 def test_a_suite_is_submitted_preserved_cancelled_and_run_again(furnished):

@@ -35,7 +35,8 @@ def format_duration(seconds: float) -> str:
     """The two largest units: `12ms`, `2.5s`, `10m`, `1h 30m`, `2d 4h`."""
     if 0 < seconds < 10:
         return f"{seconds * 1000:.0f}ms" if seconds < 0.1 else f"{seconds:.2g}s"
-    minutes, second = divmod(round(max(seconds, 0)), 60)
+    step = 3600 if seconds >= 86400 else 60 if seconds >= 3600 else 1
+    minutes, second = divmod(round(max(seconds, 0) / step) * step, 60)
     hours, minute = divmod(minutes, 60)
     day, hour = divmod(hours, 24)
     units = [(day, "d"), (hour, "h"), (minute, "m"), (second, "s")]
