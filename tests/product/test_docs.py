@@ -11,11 +11,11 @@ from diagnosis_agent.model_settings import ModelSettings
 from tests.support.manual import PAGES, ROOT, blocks
 from testyard.cli.main import app
 from testyard.core.settings import Settings
-from testyard.core.yaml_files import parse_yaml
 from testyard.evaluation.cases import Case
 from testyard.selection.rules import Rules
 from testyard.suites.plan import Plan
 from testyard.suites.suite import Suite
+from testyard_base.yaml_files import parse_yaml
 
 COMMAND = typer.main.get_command(app)
 every_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
