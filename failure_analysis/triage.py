@@ -6,7 +6,6 @@ from failure_analysis.grouping.grouping import group
 from failure_analysis.grouping.signatures import signatures
 from failure_analysis.reports.cases import Counts, masked
 from failure_analysis.reports.reading import Problem, Reports
-from testyard_base.gc_pause import without_collection
 from testyard_base.masking import Masker
 
 
@@ -25,7 +24,6 @@ class Triage:
     problems: list[Problem]
 
 
-@without_collection()
 def triage_reports(reports: Reports) -> Triage:
     masker = Masker()
     red = masked([case for case in reports.cases if case.red], masker)

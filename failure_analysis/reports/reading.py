@@ -14,7 +14,6 @@ from failure_analysis.reports.go import BUILD_FAILED, read_go
 from failure_analysis.reports.junit import read_junit
 from failure_analysis.reports.tap import read_tap
 from failure_analysis.stacks.tracebacks import uncoloured
-from testyard_base.gc_pause import without_collection
 from testyard_base.gzipped import record_bytes
 
 _HEAD = 1 << 18
@@ -43,7 +42,6 @@ class Reports:
     """At least one report can be taken at its word."""
 
 
-@without_collection()
 def read_reports(paths: Iterable[Path | str]) -> Reports:
     """Read every report, each once. In a folder, files of other kinds are passed over."""
     cases: list[Case] = []

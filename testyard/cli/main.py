@@ -54,8 +54,7 @@ def _options(
 def main() -> None:
     # The rankers' matrices are small: a pool of threads would spend more time starting than working.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Searching the imported libraries for garbage, as they load and again at exit, is a quarter of a command.
-    gc.set_threshold(50_000)
+    # Searching the imported libraries for garbage at exit would add a third to a short `testyard run`.
     atexit.register(gc.freeze)
     try:
         app(prog_name="testyard")

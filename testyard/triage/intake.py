@@ -20,7 +20,6 @@ from testyard.triage.publishing import Failure, publish
 from testyard.triage.results import ORDER
 from testyard.triage.rule_diagnoses import diagnose_batch
 from testyard.triage.tables import failures, intakes, results
-from testyard_base.gc_pause import without_collection
 from testyard_base.masking import Masker
 
 __all__ = ["BatchFailure", "Intake", "take_in"]
@@ -33,7 +32,6 @@ class Intake:
     flaky: int  # other red cases whose test also passed on this commit and configuration
 
 
-@without_collection()
 def take_in(
     yard: Yard,
     batch_id: int,
