@@ -1,16 +1,20 @@
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 import yaml
 from hypothesis import settings
 
+from tests.support.cluster import running_cluster
 from tests.support.mysql import MySQL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+_cluster_life = ExitStack()
 
 
 def _no_skips_in_ci(report):
@@ -38,6 +42,21 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group))
     slow = ("kubernetes", "airflow", "chaos", "browser")
     items.sort(key=lambda item: [not item.get_closest_marker(marker) for marker in slow])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(nextitem):
+    """An idle cluster still burns CPU, so it stops after its last test and not at the session's end."""
+    try:
+        return (yield)
+    finally:
+        if not (nextitem and nextitem.get_closest_marker("kubernetes")):
+            _cluster_life.close()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    return _cluster_life.enter_context(running_cluster())
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,11 @@
 """A real one-node Kubernetes cluster, set up on demand by `local-cluster`.
 
-The cluster has a network of its own, so its tests run in a second pytest inside it. Keep them in a file
-named `inside_*.py`, which is not collected otherwise, and run that from a test marked `kubernetes`:
+The cluster has a network of its own, with no way out. Build images first, then join that network:
 
-    with running_cluster() as cluster:
-        cluster.run_tests(Path(__file__).with_name("inside_pods.py"))
+    @pytest.fixture(scope="module")
+    def site(cluster):
+        with cluster.joined():
+            yield ...
 
 Inside, `kubectl` works, pods reach the tests' servers at `node_ip()`, and `pod_settings` configures a yard.
 """
@@ -34,17 +35,28 @@ class Cluster:
             pytest.fail(f"local-cluster {arguments[0]}:\n{done.stdout[-20000:]}{done.stderr[-5000:]}", False)
         return done.stdout
 
-    def has(self, image):
-        return subprocess.run([SCRIPT, "has", image], capture_output=True).returncode == 0
-
     def add_image(self, image, dockerfile, *options):
         """Builds from the repository's root, with cached layers, and loads the result."""
         self.command("build", image, ".", "-f", dockerfile, "--build-arg", f"BASE={BASE_IMAGE}", *options)
         self.command("load", image)
 
-    def run_tests(self, path, *options):
-        pytest_run = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
-        print(self.command("exec", *pytest_run, path, *options))
+    @contextmanager
+    def joined(self):
+        """Puts this thread on the cluster's network, and with it the threads and processes that it starts."""
+        names = ("CLUSTER_NETWORK", "KUBECONFIG", "KUBECACHEDIR", "NODE_IP", "PATH")
+        variables = dict(zip(names, self.command("exec", "printenv", *names).splitlines(), strict=True))
+        with (
+            Path("/proc/thread-self/ns/net").open() as ours,
+            Path(variables["CLUSTER_NETWORK"]).open() as clusters,
+            pytest.MonkeyPatch.context() as patch,
+        ):
+            for name, value in variables.items():
+                patch.setenv(name, value)
+            os.setns(clusters, os.CLONE_NEWNET)
+            try:
+                yield
+            finally:
+                os.setns(ours, os.CLONE_NEWNET)
 
 
 def _obstacle():
@@ -66,9 +78,7 @@ def running_cluster():
     cluster = Cluster()
     with (FOLDER / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not cluster.has(BASE_IMAGE):
-            cluster.command("install")
-            cluster.command("base")
+        cluster.command("base")
         cluster.command("down")
         cluster.command("up")
         try:
@@ -76,10 +86,6 @@ def running_cluster():
             yield cluster
         finally:
             cluster.command("down")
-
-
-def is_inside():
-    return os.environ.get("KUBECONFIG") == str(FOLDER / "run/kubeconfig")
 
 
 def node_ip():

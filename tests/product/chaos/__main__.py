@@ -3,7 +3,6 @@
 import argparse
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,7 +14,7 @@ import pytest
 
 from tests.product.chaos.checks import CHECKS, violations
 from tests.product.chaos.run import STACKS, Options, run, summary
-from tests.support.cluster import SCRIPT, is_inside, running_cluster
+from tests.support.cluster import running_cluster
 from tests.support.mysql import find_mysqld
 
 SHOWN = 10
@@ -32,15 +31,10 @@ def read_options():
     return options
 
 
-def start_again_in_a_cluster():
+def run_in_a_cluster(options):
     find_mysqld()  # installed now, since the cluster's network has no way out
-    with running_cluster():
-        inner = subprocess.Popen([SCRIPT, "exec", *sys.orig_argv], start_new_session=True)
-        try:
-            sys.exit(inner.wait())
-        except KeyboardInterrupt:
-            inner.terminate()
-            sys.exit(inner.wait())
+    with running_cluster() as cluster, cluster.joined():
+        run_and_report(options)
 
 
 def run_and_report(options):
@@ -66,9 +60,7 @@ def main():
     options = read_options()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is taken down
     try:
-        if options.pods and not is_inside():
-            start_again_in_a_cluster()
-        run_and_report(options)
+        (run_in_a_cluster if options.pods else run_and_report)(options)
     except pytest.skip.Exception as missing:
         sys.exit(f"Cannot run here: {missing}")
 
