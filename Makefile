@@ -1,4 +1,5 @@
 PYTHON ?= python3
+VERSION := $(shell cat .python-version)
 UV := .tools/bin/uv
 BIN := .venv/bin
 # mysqlclient builds only where its headers are; without it the store is SQLite.
@@ -13,7 +14,11 @@ $(UV):
 	$(PYTHON) -m venv .tools
 	.tools/bin/pip install --quiet --disable-pip-version-check uv
 
-.venv/ready: pyproject.toml uv.lock | $(UV)
+# Any recent python3 can install uv, which then finds or downloads the project's Python.
+.venv/ready: pyproject.toml uv.lock .python-version | $(UV)
+	@$(UV) python find >/dev/null 2>&1 || $(UV) python install --no-bin || { \
+	  echo "Testyard needs Python $(VERSION), which is not installed and could not be downloaded." >&2; \
+	  echo "Install it, put python$(VERSION) on the PATH, and run make again." >&2; exit 1; }
 	$(UV) sync --quiet --frozen --compile-bytecode $(EXTRAS)
 	touch $@
 
