@@ -10,8 +10,9 @@ EXPORT := $(UV) export --quiet --frozen --all-extras --no-dev --no-hashes --no-e
 
 setup: .venv/ready
 
+# From outside the checkout, since here pyenv's python3 would insist on the version in .python-version.
 $(UV):
-	$(PYTHON) -m venv .tools
+	cd / && $(PYTHON) -m venv "$(CURDIR)/.tools"
 	.tools/bin/pip install --quiet --disable-pip-version-check uv
 
 # Any recent python3 can install uv, which then finds or downloads the project's Python.
