@@ -5,8 +5,13 @@ BIN := .venv/bin
 # mysqlclient builds only where its headers are; without it the store is SQLite.
 EXTRAS := $(shell (pkg-config --exists libmariadb || pkg-config --exists mysqlclient) 2>/dev/null && echo --extra mysql)
 EXPORT := $(UV) export --quiet --frozen --all-extras --no-dev --no-hashes --no-emit-project --no-header --no-annotate
+PYTEST := $(BIN)/pytest --numprocesses=3 --dist=loadgroup --no-loadscope-reorder
+SLOW := airflow or browser or chaos or code_task or kubernetes or mysql or process or ssh
 
-.PHONY: setup demo test test-deploy chaos lint
+# With this set, each of the tests' hundreds of processes would compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: setup demo check test test-deploy chaos lint
 
 setup: .venv/ready
 
@@ -26,10 +31,11 @@ $(UV):
 demo: setup
 	@$(BIN)/testyard demo $(ARGS)
 
-# Under PYTHONDONTWRITEBYTECODE, each of the tests' hundreds of processes would compile the source anew.
+check: lint
+	$(PYTEST) -m "not ($(SLOW))" $(ARGS)
+
 test: setup
-	$(BIN)/python -m compileall -q testyard testyard_base failure_analysis machine_pool diagnosis_agent streamlit_app plugins
-	$(BIN)/pytest --numprocesses=3 --dist=loadgroup --no-loadscope-reorder $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-deploy: setup
 	$(BIN)/pytest tests/product/deploy/optin_nightly.py $(ARGS)

@@ -1,4 +1,6 @@
+import gc
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -13,6 +15,9 @@ from tests.support.mysql import MySQL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+# NumPy would start a pool of threads in every process, and the tests' matrices are too small to gain by it.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 _cluster_life = ExitStack()
 
@@ -38,10 +43,16 @@ def pytest_make_collect_report():
 def pytest_collection_modifyitems(items):
     """A file or class keeps to one process, as do the users of the one cluster. Slow tests go first."""
     for item in items:
+        if "cli" in item.fixturenames:
+            item.add_marker(pytest.mark.process)
         group = "cluster" if item.get_closest_marker("kubernetes") else item.parent.nodeid.replace("::", ".")
         item.add_marker(pytest.mark.xdist_group(group))
     slow = ("kubernetes", "airflow", "chaos", "browser")
     items.sort(key=lambda item: [not item.get_closest_marker(marker) for marker in slow])
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the imported libraries hold no garbage, so later collections need not walk them
 
 
 @pytest.hookimpl(wrapper=True)
@@ -94,8 +105,20 @@ def store_url(request, home):
     return f"sqlite:///{home / 'testyard.db'}"
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """A SQLite file with the schema, which is far quicker to copy than to make again."""
+    from testyard.core.settings import Settings
+    from testyard.installation import open_yard
+
+    folder = tmp_path_factory.mktemp("empty")
+    file = folder / "testyard.db"
+    open_yard(Settings(home=folder, store=f"sqlite:///{file}")).store.close()
+    return file
+
+
 @pytest.fixture
-def make_yard(home):
+def make_yard(home, empty_store):
     """Opens a yard with these settings. They go to the home's testyard.yaml, so child processes agree."""
     from testyard.installation import open_yard
 
@@ -103,6 +126,8 @@ def make_yard(home):
 
     def make(**configuration):
         (home / "testyard.yaml").write_text(yaml.safe_dump(configuration))
+        if not (home / empty_store.name).exists() and "mysql" not in configuration.get("store", ""):
+            shutil.copy(empty_store, home)
         opened.append(open_yard())
         return opened[-1]
 

@@ -15,6 +15,8 @@ from tests.support.manual import PAGES, blocks, run_script, shell_blocks
 from tests.support.model_server import ModelServer
 from testyard.worker import working
 
+pytestmark = pytest.mark.process
+
 # The blocks that are not run here, by page and heading.
 ELSEWHERE = {
     "tests/product/deploy/test_restore.py runs them": {

@@ -12,7 +12,7 @@ from tests.support.released import FORMATS, Released
 from tests.support.waiting import wait_for
 from tests.support.yards import archived
 from testyard.core.store.versions import REVISION
-from testyard.core.yard import open_yard
+from testyard.installation import open_yard
 from testyard.worker import working
 
 # A migration that renames a table or a column, or rewrites a column's values, says so here.

@@ -50,7 +50,7 @@ class Released:
             (path if name.endswith("/") else path.parent).mkdir(parents=True, exist_ok=True)
             if (
                 path.name == "marks"
-            ):  # cleaning kills every process with these marks, so no two tests share any
+            )::
                 text = "".join(f"{int(mark) + own}\n" for mark in text.split())
             if not name.endswith("/"):
                 path.write_text(text)

@@ -17,6 +17,8 @@ from testyard.core.duty import Duty
 from testyard.pipeline import dispatch
 from testyard.pipeline.duties import dispatch_runs
 
+pytestmark = pytest.mark.process
+
 
 def test_a_worker_touches_its_heartbeat_and_ends_well_when_told(tmp_path):
     with subprocess.Popen(

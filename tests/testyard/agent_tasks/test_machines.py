@@ -17,6 +17,8 @@ from testyard.core.actor import SYSTEM
 from testyard.diagnoses.probes import BUILT_IN
 from testyard.worker import working
 
+pytestmark = pytest.mark.process
+
 PRESERVE = {"action": "preserve", "reason": "the lock file is still there"}
 FAILURE = "failures/cluster-1.txt"
 LOOK = call("probe", machine="local-1", probe="state")

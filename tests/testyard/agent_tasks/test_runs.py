@@ -29,6 +29,8 @@ from testyard.triage.diagnoses import record_decision
 from testyard.triage.tables import diagnoses
 from testyard.worker import working
 
+pytestmark = pytest.mark.process
+
 
 @pytest.fixture
 def script(monkeypatch):

@@ -9,6 +9,8 @@ from testyard.code_tasks.validation import Budget
 from testyard.core.actor import SYSTEM
 from testyard.knowledge.references import knowledge_for
 
+pytestmark = pytest.mark.process
+
 TRACE = call(
     "put_trace", id="1", title='Testing "add"', motivation="Sums matter.", details="[1a] calls [1b]."
 )

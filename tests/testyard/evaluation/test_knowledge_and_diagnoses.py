@@ -15,6 +15,8 @@ from testyard.triage.details import show_cluster
 from testyard.triage.verdicts import give_verdict
 from testyard_base.errors import BadInput
 
+pytestmark = pytest.mark.process
+
 
 def write_knowledge_case(folder, relevance):
     (folder / "library").mkdir()

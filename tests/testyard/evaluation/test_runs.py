@@ -22,6 +22,8 @@ from testyard.evaluation.review import get_trial, score_leaf
 from testyard.evaluation.running import TrialRunner
 from testyard_base.errors import BadInput, Conflict
 
+pytestmark = pytest.mark.process
+
 
 def means(summary):
     return {name: spread.mean for name, spread in summary.metrics.items()}

@@ -6,12 +6,15 @@ from collections import Counter
 from itertools import count
 
 import psutil
+import pytest
 from sqlalchemy import func, select
 
 from machine_pool import tables
 from tests.support.pool_contender import contend
 from tests.support.pool_desk import HOUR, Desk
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.process
 
 BATCHES, QUOTA = 20, 4
 PROVIDER = {

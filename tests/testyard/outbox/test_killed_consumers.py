@@ -12,6 +12,8 @@ from testyard.deliveries import drain
 from testyard.notifications.notices import Notice, alert
 from testyard.outbox.events import Key
 
+pytestmark = pytest.mark.process
+
 # Dies just before the nth commit, or just after it, when the next transaction begins.
 CONSUMER = """
 import os, signal, sys

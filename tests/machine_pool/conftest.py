@@ -1,0 +1,1 @@
+from tests.support.sshd import ssh_lab  # noqa: F401
