@@ -2,7 +2,7 @@
 #   docker build -f docker/Dockerfile --target control-plane -t testyard .
 #   docker build -f docker/Dockerfile --target airflow -t testyard-airflow .
 # BASE is any Debian image with Python 3.14.
-ARG BASE=docker.io/library/python:3.14-slim-bookworm
+ARG BASE=python:3.14-slim-bookworm
 
 FROM ${BASE} AS uv
 RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install --quiet --no-cache-dir uv

@@ -49,7 +49,7 @@ x-once: &once
 
 services:
   mysql:
-    image: docker.io/library/mysql:8.4
+    image: mysql:8.4
     restart: unless-stopped
     command: [--max-connections=500]
     environment:

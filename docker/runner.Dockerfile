@@ -2,7 +2,7 @@
 #   docker build -f docker/runner.Dockerfile -t testyard-runner .
 # BASE is any Debian image with Python 3.14. For code tasks, choose one with the project's toolchain.
 # PACKAGES are more Debian packages, such as chromium-headless-shell for the browser of code tasks.
-ARG BASE=docker.io/library/python:3.14-slim-bookworm
+ARG BASE=python:3.14-slim-bookworm
 
 FROM ${BASE} AS dependencies
 RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install --quiet --no-cache-dir uv
