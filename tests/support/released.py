@@ -48,9 +48,7 @@ class Released:
         for name, text in json.loads(self._read("home.json")).items():
             path = self.home / name
             (path if name.endswith("/") else path.parent).mkdir(parents=True, exist_ok=True)
-            if (
-                path.name == "marks"
-            )::
+            if path.name == "marks":  # Cleaning kills every process with these, so tests must share none.
                 text = "".join(f"{int(mark) + own}\n" for mark in text.split())
             if not name.endswith("/"):
                 path.write_text(text)
