@@ -35,7 +35,7 @@ ELSEWHERE = {
         "README.md": ["Testyard"],
         "quickstart.md": ["Install"],
     },
-    "They take too long for CI, which runs the short form": {"chaos.md": ["Chaos"]},
+    "They take too long for CI, which runs the short form": {"chaos.md": ["The chaos test"]},
     "They need a Docker engine": {"deployment.md": ["Images", "Compose"], "agent.md": ["Pods"]},
 }
 LISTED = [
