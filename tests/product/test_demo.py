@@ -46,9 +46,10 @@ class Demo:
     def __init__(self, folder, requirement):
         uv("venv", "--python", sys.executable, folder / "venv")
         pinned = ["--constraints", ROOT / "requirements.txt"]
-        uv("pip", "install", "--compile-bytecode", "--python", folder / "venv", *pinned, requirement)
+        uv("pip", "install", "--python", folder / "venv", *pinned, requirement)
         self.command, self.folder = [folder / "venv/bin/testyard", "demo"], folder
-        self.env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        unwanted = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+        self.env = {name: value for name, value in os.environ.items() if name not in unwanted}
 
     def start(self, *options):
         with (self.folder / "output").open("w") as output:
