@@ -2,14 +2,17 @@
 
     python -m benchmarks.clusters NIGHTS_DIR...
 
-A folder holds JUnit files and `truth.jsonl`, whose rows give each night's package and each failure's cause.
+A folder holds test reports and one of two indexes. A row of `truth.jsonl` gives a report (`night`), its
+`package` and each failure's cause (`causes`). A row of `cases.jsonl` gives a `report`, its `project`, its
+`language` and its `faults`, each with a `commit` and the `tests` that it broke.
 """
 
 import json
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from statistics import harmonic_mean, mean
 
@@ -20,27 +23,37 @@ from failure_analysis.reports.reading import read_reports
 
 @dataclass(frozen=True)
 class Night:
-    folder: str
-    package: str
+    title: str  # of the row that reports it
+    project: str
     failures: list[Signature]
-    causes: dict[str, str]
+    causes: dict[str, str]  # by test; a failure with no single cause is grouped but not scored
 
 
 def load_nights(folders: Iterable[str]) -> list[Night]:
-    nights = []
-    for folder in map(Path, folders):
-        for row in map(json.loads, (folder / "truth.jsonl").read_text().splitlines()):
-            red = [case for case in read_reports([folder / row["night"]]).cases if case.red]
-            nights.append(Night(folder.name, row["package"], signatures(red), row["causes"]))
-    return nights
+    return [night for folder in folders for night in _nights(Path(folder))]
+
+
+def _nights(folder: Path) -> Iterator[Night]:
+    def failures(report: str) -> list[Signature]:
+        return signatures([case for case in read_reports([folder / report]).cases if case.red])
+
+    if (index := folder / "truth.jsonl").exists():
+        for row in map(json.loads, index.read_text().splitlines()):
+            yield Night(folder.name, row["package"], failures(row["night"]), row["causes"])
+        return
+    for row in map(json.loads, (folder / "cases.jsonl").read_text().splitlines()):
+        causes = {test: fault["commit"] for fault in row["faults"] for test in fault["tests"]}
+        yield Night(f"{folder.name}, {row['language']}", row["project"], failures(row["report"]), causes)
 
 
 def score(night: Night, groups: list[Group]) -> tuple[float, float, float, float]:
     """B-cubed precision, recall and F1, and the share of causes that lead no group."""
-    totals = Counter(night.causes.values())
-    mixes = [
-        Counter(night.causes[test] for test in sorted({m.case.id for m in each.members})) for each in groups
-    ]
+    totals, unplaced = Counter(night.causes.values()), dict(night.causes)
+    mixes = []
+    for each in groups:
+        # A report may repeat a test, which then counts in the first group that has it.
+        if tests := sorted({member.case.id for member in each.members} & unplaced.keys()):
+            mixes.append(Counter(map(unplaced.pop, tests)))
     precision = sum(n * n / mix.total() for mix in mixes for n in mix.values()) / totals.total()
     recall = sum(n * n / totals[cause] for mix in mixes for cause, n in mix.items()) / totals.total()
     shown = {mix.most_common(1)[0][0] for mix in mixes}
@@ -50,11 +63,11 @@ def score(night: Night, groups: list[Group]) -> tuple[float, float, float, float
 def report(title: str, nights: list[Night], grouping: Callable[[Night], list[Group]]) -> None:
     scores = defaultdict(list)
     for night in nights:
-        scores[night.folder].append(score(night, grouping(night)))
-    for folder, rows in scores.items():
+        scores[night.title].append(score(night, grouping(night)))
+    for name, rows in [*scores.items(), ("all", [*chain(*scores.values())])]:
         precision, recall, f1, hidden = map(mean, zip(*rows, strict=True))
         figures = f"precision {precision:.3f}  recall {recall:.3f}  F1 {f1:.3f}  hidden {hidden:.3f}"
-        print(f"{title:16} {folder:12} {len(rows):4} nights  {figures}")
+        print(f"{title:16} {name:22} {len(rows):4} nights  {figures}")
 
 
 def main(folders: list[str]) -> None:

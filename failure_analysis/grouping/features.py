@@ -77,9 +77,9 @@ def _wording(failures: Sequence[Signature]) -> dict[str, Matrix]:
 
 
 def _places(failures: Sequence[Signature]) -> dict[str, Matrix]:
-    tests = [
-        next((frame for frame in reversed(each.error.frames) if frame.in_test), None) for each in failures
-    ]
+    # A runner's own files, such as tape's `test.js`, can be named like tests.
+    own = [[frame for frame in each.error.frames if not frame.in_library] for each in failures]
+    tests = [next((frame for frame in reversed(frames) if frame.in_test), None) for frames in own]
     # Unrelated checks all end in the same helper.
     sites = [
         test if test and each.is_check else each.site for test, each in zip(tests, failures, strict=True)

@@ -21,12 +21,8 @@ class Network:
     hidden: Matrix  # a row for each feature, then the biases
     output: Matrix  # a weight for each hidden unit, then the bias
 
-    def activations(self, pairs: Matrix) -> Matrix:
-        active: Matrix = np.maximum(pairs @ self.hidden[:-1] + self.hidden[-1], 0)
-        return active
-
     def chances(self, pairs: Matrix) -> Matrix:
-        odds = self.activations(pairs) @ self.output[:-1] + self.output[-1]
+        odds = np.maximum(pairs @ self.hidden[:-1] + self.hidden[-1], 0) @ self.output[:-1] + self.output[-1]
         chances: Matrix = (1 + np.tanh(odds / 2)) / 2
         return chances
 
