@@ -96,7 +96,7 @@ def main() -> None:
             row["fitted on the others"] = misses(unseen, [step.tests for step in unseen])
         else:
             row["baseline"] = misses(steps, baseline(steps))
-        print(f"{path.name:24} of {len(steps):4}: {row}")
+        print(f"{path.name:24} of {sum(step.record.scored for step in steps):4}: {row}")
 
 
 if __name__ == "__main__":

@@ -20,14 +20,14 @@ class Signal(NamedTuple):
     reason: str
 
 
-# The starting weights are within 0.1 of what `python -m benchmarks.selection --fit` gives. Its data has
+# The starting weights are what `python -m benchmarks.selection HISTORIES_DIR --fit` prints. Its data has
 # neither path rules nor sources, so `module` and `reference` start at a judged value.
 SIGNALS = {
     "changed": Signal(0.7, "its file changed"),
     "module": Signal(3.0, "its module changed"),
     "reference": Signal(2.5, "it mentions changed code"),
-    "same_name": Signal(1.0, "named after a changed file"),
-    "name": Signal(0.2, "named like a changed file"),
+    "same_name": Signal(0.9, "named after a changed file"),
+    "name": Signal(0.3, "named like a changed file"),
     "name_standing": Signal(1.5, "named like a changed file"),
     "name_held": Signal(0.5, "named like a changed file"),
     "folder": Signal(1.7, "near the changed files"),
