@@ -2,10 +2,11 @@ import gzip
 import json
 import random
 
+import lightgbm
 import numpy as np
 import pytest
 
-from benchmarks import train_trees
+from benchmarks import train_ranker
 from failure_analysis.logs.evidence import cause_line, excerpts, find_evidence
 from failure_analysis.logs.scoring import Study, lay_out, settle
 
@@ -92,14 +93,14 @@ def test_of_two_passages_about_as_strong_the_earlier_leads(earlier, leader):
     assert leader in shown(excerpts(settle(numbers, page, numbers - 1, scores), 30)[:1])
 
 
-def test_trees_learn_a_rule_and_apply_it_to_unrounded_features(monkeypatch):
-    monkeypatch.setattr(train_trees, "TREES", 40)
-    random = np.random.default_rng(0)
-    features = np.log1p(random.integers(4, size=(2000, 5)), dtype="f4")
+def test_exported_trees_score_as_lightgbm_does():
+    features = np.log1p(np.random.default_rng(0).integers(4, size=(2000, 30)), dtype="f4")
     labels = (features[:, 1] > 1) & (features[:, 3] < 1)
-    trees = train_trees.boost(features[:1000].astype("f2"), labels[:1000], np.full(1000, 50), random)
-    scores = trees.run(features[1000:])
-    assert scores[labels[1000:]].min() > scores[~labels[1000:]].max()
+    settings = train_ranker.BOOSTING | {"feature_fraction": 0.5}
+    booster = lightgbm.train(settings, lightgbm.Dataset(features[:1000], labels[:1000]), 20)
+    expected = booster.predict(features[1000:], raw_score=True, num_threads=1)
+    assert np.ptp(expected) > 1
+    assert train_ranker.export(booster).run(features[1000:]) == pytest.approx(expected, abs=1e-5)
 
 
 def test_only_line_feeds_count_as_line_ends(write):
