@@ -5,12 +5,12 @@ import time
 from itertools import accumulate
 
 from benchmarks.selection import by_path
-from testyard.core.sections.selection import SelectionSettings
-from testyard.selection.change import Breakage, Candidate
+from testyard.core.settings import SelectionSettings
 from testyard.selection.diffs import ChangedFile, Diff
 from testyard.selection.funnel import Funnel, Known
 from testyard.selection.model_advice import prompt
 from testyard.selection.rules import Rules
+from testyard.selection.signals import Breakage, Candidate
 
 TESTS = 100_000
 

@@ -9,10 +9,9 @@ from pydantic import BaseModel
 from diagnosis_agent import messages as wire
 from diagnosis_agent.messages import Message
 from diagnosis_agent.model import ModelError
-from diagnosis_agent.protocol import Reason
+from diagnosis_agent.protocol import BYTES_PER_TOKEN, Reason, estimate_tokens
 from diagnosis_agent.run import AgentRun, Ended
 from diagnosis_agent.tools import Profile, clip
-from diagnosis_agent.usage import BYTES_PER_TOKEN, estimate_tokens
 
 SUMMARISE = (
     "You compact an agent's working history, so that it can go on without it. Keep exact paths, line "

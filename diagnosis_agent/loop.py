@@ -14,10 +14,9 @@ from diagnosis_agent.conversation import History, size
 from diagnosis_agent.messages import Call, Reply
 from diagnosis_agent.model import ContextFull, ModelError
 from diagnosis_agent.model_settings import explain
-from diagnosis_agent.protocol import Ending, Reason, TraceKind
+from diagnosis_agent.protocol import BYTES_PER_TOKEN, Ending, Reason, TraceKind, estimate_tokens
 from diagnosis_agent.run import AgentRun, Ended
 from diagnosis_agent.tools import Finish, LoopDetector, Profile, Progress, Refusal, Tool, clip
-from diagnosis_agent.usage import BYTES_PER_TOKEN, estimate_tokens
 from testyard_base.errors import YardError
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from diagnosis_agent.protocol import Usage
 from diagnosis_agent.tools import Tool
-from diagnosis_agent.usage import Usage
 
 Message = dict[str, Any]
 

@@ -15,8 +15,8 @@ from pydantic import BaseModel, ValidationError
 from diagnosis_agent import messages as wire
 from diagnosis_agent.messages import Call, Message, Reply
 from diagnosis_agent.model_settings import ModelSettings, explain
+from diagnosis_agent.protocol import Usage, estimate_tokens
 from diagnosis_agent.tools import Tool
-from diagnosis_agent.usage import Usage, estimate_tokens
 from testyard_base.errors import AgentError
 
 # OpenAI and vLLM say "context length", llama.cpp "context size", Anthropic "prompt is too long".

@@ -9,7 +9,7 @@ from streamlit_app.components import actions
 from streamlit_app.components.markup import h, show
 from streamlit_app.components.parts import muted, refusals_shown
 from streamlit_app.components.words import sentence
-from testyard.access.errors import NotSignedIn
+from testyard_base.errors import NotSignedIn
 
 ASSETS = Path(__file__).parent / "assets"
 

@@ -10,10 +10,10 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from streamlit_app import session
-from testyard.access.errors import NotSignedIn
 from testyard.access.sign_in import actor_from_token
 from testyard.core.secrets import generated, reveal
 from testyard.core.settings import Settings
+from testyard_base.errors import NotSignedIn
 
 COOKIE_SECONDS = 30 * 86400
 

@@ -7,12 +7,11 @@ from typing import Concatenate
 
 import streamlit as st
 
-from testyard.access.errors import NotSignedIn
 from testyard.access.sign_in import actor_from_claims, actor_from_token
 from testyard.core.actor import Actor, Role
 from testyard.core.yard import Yard
 from testyard.installation import open_yard
-from testyard_base.errors import BadInput
+from testyard_base.errors import BadInput, NotSignedIn
 
 
 @cache

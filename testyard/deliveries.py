@@ -4,9 +4,8 @@ import threading
 from collections.abc import Sequence
 
 from testyard.core.yard import Yard
-from testyard.outbox.channel import Channel
 from testyard.outbox.delivery import start_deliveries
-from testyard.outbox.events import Event
+from testyard.outbox.events import Channel, Event
 
 
 def dispatch(yard: Yard) -> list[threading.Thread]:

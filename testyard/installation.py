@@ -42,7 +42,7 @@ def all_metadata() -> list[MetaData]:
     import testyard.batches.tables
     import testyard.bisection.tables
     import testyard.code_tasks.tables
-    import testyard.core.store.tables
+    import testyard.core.audit
     import testyard.diagnoses.tables
     import testyard.forges.tables
     import testyard.knowledge.tables

@@ -12,8 +12,7 @@ from testyard.access.idempotency import forget_old_keys
 from testyard.agent_tasks import duties as agent_tasks
 from testyard.bisection import duties as bisection
 from testyard.code_tasks import duties as code_tasks
-from testyard.core.duty import Duty
-from testyard.core.yard import Yard
+from testyard.core.yard import Duty, Yard
 from testyard.deliveries import dispatch
 from testyard.machines import duties as machines
 from testyard.merge_requests import duties as merge_requests

@@ -23,3 +23,11 @@ class Forbidden(YardError):
 
 class AgentError(YardError):
     """An agent cannot go on, for a reason such as its model, its sandbox or its workspace."""
+
+
+class NotSignedIn(Forbidden):
+    pass
+
+
+class ProviderUnavailable(YardError):
+    """The OIDC provider's keys cannot be had, which says nothing about the caller."""

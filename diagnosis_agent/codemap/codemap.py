@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from diagnosis_agent.usage import Usage
+from diagnosis_agent.protocol import Usage
 from testyard_base.markdown import fenced
 
 Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")]

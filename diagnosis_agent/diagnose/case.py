@@ -4,10 +4,13 @@ from typing import Any, Literal, Protocol, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from diagnosis_agent.protocol import Limits
-from failure_analysis.diagnosis import Citation, Diagnosis
+from diagnosis_agent.protocol import Ending, Limits, Reason
+from failure_analysis.diagnosis import Citation, Diagnosis, Verdict
 
 FINAL_TURNS = 2  # one to submit, and one to mend a false citation
+
+
+OUT_OF_BUDGET = (Reason.STEP_LIMIT, Reason.TIME_LIMIT, Reason.COST_LIMIT, Reason.TOKEN_LIMIT)
 
 
 class Pace(BaseModel, frozen=True):
@@ -85,3 +88,26 @@ class CheckCitations(BaseModel):
 class Checked(BaseModel):
     true: list[Citation] = []
     faults: list[str] = []
+
+
+def report_of(ending: Ending, rules: Diagnosis, model: str | None) -> Diagnosis:
+    """`model` is the one that answered during the run, if any did."""
+    if ending.reason is Reason.FINISHED:
+        return Diagnosis.model_validate(ending.result.get("diagnosis"))
+    why = ending.summary.partition("\n")[0][:300].rstrip(".")
+    if model is None or ending.reason not in OUT_OF_BUDGET:
+        return standing(rules, f"{ending.reason} ({why})")
+    findings = f"The rules say {rules.verdict.label}: {rules.summary}"
+    return rules.model_copy(
+        update={
+            "verdict": Verdict.INCONCLUSIVE,
+            "confidence": 0.0,
+            "summary": f"The agent gave no report. {why}. {findings}",
+            "missing_evidence": [*rules.missing_evidence, "A report from the agent, within its limits"],
+            "model": model,
+        }
+    )
+
+
+def standing(rules: Diagnosis, why: str) -> Diagnosis:
+    return rules.model_copy(update={"summary": f"{rules.summary} The rule-based diagnosis stands: {why}."})

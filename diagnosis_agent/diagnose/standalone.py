@@ -5,10 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from diagnosis_agent.diagnose.case import Case
+from diagnosis_agent.diagnose.case import Case, report_of
 from diagnosis_agent.diagnose.logs import Logs
 from diagnosis_agent.diagnose.profile import investigate
-from diagnosis_agent.diagnose.report import report_of
 from diagnosis_agent.model import Model
 from diagnosis_agent.run import AgentRun
 from diagnosis_agent.run_folder import RunFolder

@@ -14,7 +14,7 @@ from failure_analysis.reports.go import BUILD_FAILED, read_go
 from failure_analysis.reports.junit import read_junit
 from failure_analysis.reports.tap import read_tap
 from failure_analysis.stacks.tracebacks import uncoloured
-from testyard_base.gzipped import record_bytes
+from testyard_base.text_files import record_bytes
 
 _HEAD = 1 << 18
 _MAX_LINE = 1 << 24

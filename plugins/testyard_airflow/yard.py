@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from testyard.batches.airflow_actor import airflow_actor
+from testyard.batches.submit import airflow_actor
 from testyard.core.actor import Actor
 from testyard.core.yard import Yard
 from testyard.installation import open_yard

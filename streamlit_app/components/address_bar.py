@@ -4,13 +4,16 @@ Streamlit's own `bind` will not do: with it, what was chosen on an earlier visit
 another page, wins over a link that is followed now.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import streamlit as st
 
-from streamlit_app.components.parts import refusals_shown
+from streamlit_app.components.markup import show
+from streamlit_app.components.parts import muted, refusals_shown, side_by_side
 from streamlit_app.components.words import spoken
+from testyard.core.paging import Page
 
 
 def choice[Option](name: str, options: Mapping[Option, str]) -> Option:
@@ -80,3 +83,33 @@ def _bound(control: str, name: str, value: object) -> dict[str, Any]:
             st.query_params.pop(name, None)
 
     return {"key": key, "on_change": changed}
+
+
+@contextmanager
+def paged[Item](
+    name: str, fetch: Callable[[int | None], Page[Item]], *filters: object
+) -> Iterator[list[Item]]:
+    """The present page's items, with buttons after whatever shows them. Other `filters` start at page 1."""
+    key = f"pages-{name}"
+    if key not in st.session_state or st.session_state[key][0] != filters:
+        st.session_state[key] = (filters, [None])
+    cursors: list[int | None] = st.session_state[key][1]
+    page = fetch(cursors[-1])
+    while not page.items and len(cursors) > 1:  # its last row has been dealt with
+        cursors.pop()
+        page = fetch(cursors[-1])
+    yield page.items
+    number = len(cursors)
+    if page.next is None and number == 1:
+        return
+
+    def turn_to(wanted: list[int | None]) -> None:
+        cursors[:] = wanted
+
+    with side_by_side():
+        st.button(
+            "Previous", f"previous-{name}", on_click=turn_to, args=(cursors[:-1],), disabled=number == 1
+        )
+        following = [*cursors, page.next]
+        st.button("Next", f"next-{name}", on_click=turn_to, args=(following,), disabled=page.next is None)
+        show(muted(f"Page {number}"))

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from failure_analysis.reports.cases import Status
 from streamlit_app.components import actions, logs
-from streamlit_app.components.address_bar import choice, search_box, tabs
+from streamlit_app.components.address_bar import choice, paged, search_box, tabs
 from streamlit_app.components.batches import (
     cancel_button,
     result_notes,
@@ -21,7 +21,6 @@ from streamlit_app.components.batches import (
 )
 from streamlit_app.components.holds import batch_hold
 from streamlit_app.components.markup import h, link, outside, show
-from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import (
     aside,
     badge,

@@ -1,17 +1,29 @@
 """Everything that a person can do about a cluster."""
 
+from functools import partial
+
 import streamlit as st
 
 from streamlit_app.components import actions
 from streamlit_app.components.batches import submitted
 from streamlit_app.components.clusters import VERDICTS, show_matches
-from streamlit_app.components.markup import link, show
-from streamlit_app.components.parts import muted, refusals_shown, section, side_by_side
+from streamlit_app.components.markup import h, link, show
+from streamlit_app.components.parts import (
+    aside,
+    badge,
+    commit,
+    muted,
+    only_row,
+    refusals_shown,
+    section,
+    side_by_side,
+)
 from streamlit_app.components.task import started
-from streamlit_app.session import actor, call, yard
+from streamlit_app.session import actor, call, may, yard
 from testyard.batches.rerun import rerun_batch
 from testyard.batches.submit import Submitted
-from testyard.bisection.actions import start_bisection
+from testyard.bisection.actions import start_bisection, stop_bisection
+from testyard.bisection.record import Bisection, Progress
 from testyard.code_tasks.start import propose_fix
 from testyard.core.paging import MAX_LIMIT
 from testyard.diagnoses.actions import diagnose_again
@@ -143,3 +155,20 @@ def regroup(cluster: Cluster, batch_id: int) -> None:
             lambda: call(merge_clusters, *seen, [Seen(id, versions[id]) for id in others()]),
             "Merged.",
         )
+
+
+def show_bisection(bisection: Bisection) -> None:
+    said: object = bisection.reason
+    if bisection.state is Progress.FOUND and bisection.suspects:
+        culprit = bisection.suspects[0]
+        said = (commit(culprit.commit), f" {culprit.subject}, by {culprit.author}")
+    runs = (link("batch", run.batch_id, commit(run.commit), f" {run.result}") for run in bisection.runs)
+    name = link("bisection", bisection.id, "Bisection", style="name")
+    with only_row("bisection", bisection.id):
+        show(
+            h("div.row", badge(bisection.state), name, h("span", said)),
+            aside(("Between ", commit(bisection.good), " and ", commit(bisection.bad)), *runs),
+        )
+        if bisection.state is Progress.RUNNING and may(bisection.project):
+            seen = (bisection.id, bisection.version)
+            actions.button("Stop bisecting", seen, partial(call, stop_bisection, *seen), "Stopped.")

@@ -2,8 +2,7 @@
 
 import re
 
-from streamlit_app.components.address_bar import search_box
-from streamlit_app.components.paging import paged
+from streamlit_app.components.address_bar import paged, search_box
 from streamlit_app.components.parts import empty, heading
 from streamlit_app.components.trail import show_trail
 from streamlit_app.session import call

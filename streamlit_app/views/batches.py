@@ -5,11 +5,10 @@ from functools import partial
 import streamlit as st
 
 from streamlit_app.components import actions
-from streamlit_app.components.address_bar import choice, dropdown
+from streamlit_app.components.address_bar import choice, dropdown, paged
 from streamlit_app.components.batch import show_batch
 from streamlit_app.components.batches import cancel_button, show_batches, show_run, submitted
 from streamlit_app.components.markup import h
-from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import aside, badge, callout, empty, heading, refusals_shown, side_by_side
 from streamlit_app.components.words import count, spoken, when
 from streamlit_app.session import call, linked, may

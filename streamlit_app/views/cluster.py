@@ -4,14 +4,12 @@ import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components import logs
-from streamlit_app.components.address_bar import tabs
-from streamlit_app.components.bisection import show_bisection
-from streamlit_app.components.cluster_actions import action_bar, note_button, regroup
+from streamlit_app.components.address_bar import paged, tabs
+from streamlit_app.components.cluster_actions import action_bar, note_button, regroup, show_bisection
 from streamlit_app.components.clusters import VERDICTS, claim_of
 from streamlit_app.components.diagnosis import show_diagnosis, show_evidence
 from streamlit_app.components.holds import batch_hold
 from streamlit_app.components.markup import address, h, inside, joined, link, machine_links, outside, show
-from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import (
     aside,
     badge,

@@ -7,9 +7,9 @@ from markupsafe import Markup
 
 from streamlit_app import session
 from streamlit_app.components import evaluations
+from streamlit_app.components.address_bar import paged
 from streamlit_app.components.evaluations import change, number, run_link, run_state
 from streamlit_app.components.markup import address, h, inside, joined
-from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import badge, callout, empty, heading, muted, section, table
 from streamlit_app.components.trials import show_trial
 from streamlit_app.components.words import count, dollars, duration, sentence, spoken, when

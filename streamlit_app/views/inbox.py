@@ -4,11 +4,10 @@ import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components import actions
-from streamlit_app.components.address_bar import choice, search_box
+from streamlit_app.components.address_bar import choice, paged, search_box
 from streamlit_app.components.cluster_actions import claim_button, confirm_button
 from streamlit_app.components.clusters import VERDICTS, claim_of, verdict_of
 from streamlit_app.components.markup import h, inside, joined, link, show
-from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import (
     aside,
     badge,

@@ -4,8 +4,7 @@ import streamlit as st
 
 from streamlit_app.components.address_bar import choice, tabs
 from streamlit_app.components.insights.agents import show_agents
-from streamlit_app.components.insights.reviews import show_reviews
-from streamlit_app.components.insights.runs import show_runs
+from streamlit_app.components.insights.runs import show_reviews, show_runs
 from streamlit_app.components.insights.selection import show_selection
 from streamlit_app.components.parts import heading, side_by_side
 from streamlit_app.components.words import zone

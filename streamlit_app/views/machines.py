@@ -5,10 +5,9 @@ import time
 import streamlit as st
 
 from streamlit_app.components import actions
-from streamlit_app.components.address_bar import choice, dropdown
+from streamlit_app.components.address_bar import choice, dropdown, paged
 from streamlit_app.components.holds import show_holds
 from streamlit_app.components.markup import h, joined, link, machine_links, show
-from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import (
     aside,
     badge,

@@ -3,10 +3,9 @@
 from markupsafe import Markup
 
 from streamlit_app.components import actions
-from streamlit_app.components.address_bar import choice
+from streamlit_app.components.address_bar import choice, paged
 from streamlit_app.components.batches import show_run
 from streamlit_app.components.markup import h, link, outside, show
-from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import (
     aside,
     badge,

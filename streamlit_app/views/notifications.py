@@ -5,9 +5,8 @@ import json
 from markupsafe import Markup
 
 from streamlit_app.components import actions
-from streamlit_app.components.address_bar import choice
+from streamlit_app.components.address_bar import choice, paged
 from streamlit_app.components.markup import h, link, outside, show
-from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import (
     aside,
     badge,

@@ -4,9 +4,8 @@ import streamlit as st
 
 from diagnosis_agent.code.contract import Capability
 from streamlit_app.components import actions
-from streamlit_app.components.address_bar import choice
+from streamlit_app.components.address_bar import choice, paged
 from streamlit_app.components.markup import h, link
-from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import badge, empty, heading, side_by_side, table
 from streamlit_app.components.task import KINDS, VISIBILITIES, show_task, started
 from streamlit_app.components.words import spoken, when

@@ -3,10 +3,9 @@
 from markupsafe import Markup
 
 from streamlit_app.components import actions
-from streamlit_app.components.address_bar import choice, search_box
+from streamlit_app.components.address_bar import choice, paged, search_box
 from streamlit_app.components.batches import result_notes
 from streamlit_app.components.markup import address, h, inside, link, show
-from streamlit_app.components.paging import paged
 from streamlit_app.components.parts import (
     aside,
     badge,

@@ -9,10 +9,9 @@ import httpx
 import uvicorn
 
 from tests.support.waiting import wait_for
-from testyard.access.local import local_actor
 from testyard.access.tokens import create_token
 from testyard.api.app import create_app
-from testyard.core.actor import Role
+from testyard.core.actor import Role, local_actor
 
 
 @contextmanager

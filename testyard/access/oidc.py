@@ -6,8 +6,8 @@ from typing import Any
 import httpx
 import jwt
 
-from testyard.access.errors import NotSignedIn, ProviderUnavailable
 from testyard.core.sections.access import OidcSettings
+from testyard_base.errors import NotSignedIn, ProviderUnavailable
 
 ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 CLOCK_SKEW_SECONDS = 60

@@ -5,13 +5,13 @@ from typing import Any
 
 from sqlalchemy import select
 
-from testyard.access.errors import NotSignedIn
-from testyard.access.hashing import hashed
 from testyard.access.tables import people
 from testyard.core.actor import SERVICE_PREFIX, SYSTEM, Actor, Role
+from testyard.core.secrets import hashed
 from testyard.core.sections.access import OidcSettings
 from testyard.core.store.schema import NAME_LENGTH
 from testyard.core.yard import Yard
+from testyard_base.errors import NotSignedIn
 from testyard_base.sql import insert_if_new
 
 _SUFFIX = 16  # digits that tell apart two people who ask for one name
@@ -59,3 +59,8 @@ def _values(claims: Mapping[str, Any], claim: str) -> list[str]:
     return [
         value for value in (found if isinstance(found, list | tuple) else [found]) if isinstance(value, str)
     ]
+
+
+def who_am_i(yard: Yard, actor: Actor) -> Actor:
+    """The caller's name and roles."""
+    return actor

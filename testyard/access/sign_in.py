@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from testyard.access import oidc
-from testyard.access.errors import NotSignedIn
-from testyard.access.local import local_actor
 from testyard.access.people import person
 from testyard.access.tokens import SECRET_PREFIX, token_holder
-from testyard.core.actor import Actor
+from testyard.core.actor import Actor, local_actor
 from testyard.core.secrets import generated
 from testyard.core.settings import Settings
 from testyard.core.yard import Yard
+from testyard_base.errors import NotSignedIn
 
 
 def sign_in_token(settings: Settings) -> str:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, select, true
 
-from testyard.access.hashing import hashed
 from testyard.access.tables import tokens
 from testyard.core import audit
 from testyard.core.actor import AIRFLOW, SERVICE_PREFIX, Actor, Role
+from testyard.core.secrets import hashed
 from testyard.core.store import clock
 from testyard.core.store.schema import NAME_LENGTH
 from testyard.core.yard import Yard

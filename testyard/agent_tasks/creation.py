@@ -1,12 +1,12 @@
-"""Creating work for the agent. It only writes rows: a worker does the rest."""
+"""Creating work for the agent, and counting what batches have started. A worker does the rest."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, Table, func, select
+from sqlalchemy import Connection, Table, distinct, func, select
 
 from diagnosis_agent.protocol import Limits
-from testyard.agent_tasks.states import State, Visibility
+from testyard.agent_tasks.states import UNFINISHED, State, Visibility
 from testyard.agent_tasks.tables import attempts, sessions, tasks
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
@@ -75,3 +75,27 @@ def show_state(conn: Connection, task_id: int, session_id: int, state: State, **
 
 def _insert(conn: Connection, table: Table, **values: object) -> int:
     return conn.execute(table.insert(), values).lastrowid
+
+
+_AUTOMATIC = tasks.c.automatic_key.is_not(None)
+
+
+def diagnosing(conn: Connection, batch_id: int) -> bool:
+    """Whether a task that this batch started is unfinished."""
+    started = (tasks.c.batch_id == batch_id, _AUTOMATIC)
+    return conn.execute(select(tasks.c.id).where(*started, tasks.c.state.in_(UNFINISHED))).first() is not None
+
+
+def latest_for(conn: Connection, cluster_id: int) -> tuple[int | None, bool]:
+    """The cluster's latest, and whether it is unfinished."""
+    query = select(tasks.c.id, tasks.c.state).where(tasks.c.cluster_id == cluster_id, _AUTOMATIC)
+    task_id, state = conn.execute(query.order_by(tasks.c.id.desc()).limit(1)).first() or (None, None)
+    return task_id, state in UNFINISHED
+
+
+def spent_since(conn: Connection, time: float) -> tuple[int, int]:
+    """How many have been created, and the tokens that they used."""
+    tokens = func.coalesce(func.sum(attempts.c.input_tokens + attempts.c.output_tokens), 0)
+    spent = select(func.count(distinct(tasks.c.id)), tokens).join_from(tasks, attempts)
+    count, used = conn.execute(spent.where(_AUTOMATIC, tasks.c.created_at > time)).one()
+    return count, int(used)

@@ -9,9 +9,8 @@ from sqlalchemy import select
 from testyard.agent_tasks.states import State
 from testyard.agent_tasks.tables import attempts
 from testyard.core.airflow_api import airflow
-from testyard.core.duty import Duty
 from testyard.core.store import clock
-from testyard.core.yard import Yard
+from testyard.core.yard import Duty, Yard
 
 _supervisors: WeakKeyDictionary[Yard, dict[int, threading.Thread]] = WeakKeyDictionary()
 

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, field
 from sqlalchemy import ColumnElement, Connection, and_, select
 
 from diagnosis_agent.protocol import Control, Ending, Orders, Reason, Update
-from testyard.access.hashing import hashed
 from testyard.agent_tasks.attempt import Attempt, add_trace, load_attempt, lock_attempt, store_traces
 from testyard.agent_tasks.creation import create_attempt, show_state
 from testyard.agent_tasks.kinds import kind_named
@@ -16,6 +15,7 @@ from testyard.agent_tasks.tables import agent_requests, attempts, sessions
 from testyard.core import audit
 from testyard.core.actor import SYSTEM
 from testyard.core.concurrency import LeaseLost
+from testyard.core.secrets import hashed
 from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard_base.sql import StateColumn, insert_if_new

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, RowMapping, Select, Table, select
 
-from diagnosis_agent.usage import Usage
+from diagnosis_agent.protocol import Usage
 from testyard.agent_tasks.access import may_direct, seen_task, visible_to
 from testyard.agent_tasks.states import State, Visibility
 from testyard.agent_tasks.tables import attempts, collaborators, sessions, tasks, traces

@@ -5,8 +5,8 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from testyard.api import files, monitoring, progress, runner, webhooks
+from testyard.api.dependencies import RateLimit
 from testyard.api.problems import Problem, explain_errors
-from testyard.api.rate_limit import RateLimit
 from testyard.api.routes import bound_routes
 from testyard.core.yard import Yard
 

@@ -10,7 +10,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from testyard.api.dependencies import CurrentActor, CurrentYard
 from testyard.monitoring.gauges import Gauge, read_gauges
-from testyard.monitoring.health import check_store
 
 router = APIRouter(tags=["monitoring"])
 
@@ -24,7 +23,7 @@ async def alive() -> str:
 @router.get("/readyz")
 def ready(yard: CurrentYard) -> str:
     """The store answers too. Needs no token."""
-    check_store(yard)
+    yard.store.now()
     return "ok"
 
 

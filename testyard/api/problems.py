@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from testyard.api.statuses import STATUSES
-from testyard.monitoring.health import STORE_DOWN, VALUE_OUT_OF_RANGE
+from testyard.core.yard import STORE_DOWN, VALUE_OUT_OF_RANGE
 
 log = logging.getLogger(__name__)
 

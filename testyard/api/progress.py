@@ -12,7 +12,7 @@ from testyard.access.sign_in import actor_from_token
 from testyard.api.binding import PREFIX
 from testyard.api.dependencies import BearerToken, CurrentActor, CurrentYard
 from testyard.api.routes import encode
-from testyard.monitoring.health import STORE_DOWN
+from testyard.core.yard import STORE_DOWN
 from testyard.monitoring.trail import News, read_news
 from testyard_base.errors import YardError
 

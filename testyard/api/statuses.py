@@ -1,8 +1,15 @@
 """Which HTTP status stands for which error, for the server and for the client."""
 
 from machine_pool.errors import PoolError, Unknown
-from testyard.access.errors import NotSignedIn, ProviderUnavailable
-from testyard_base.errors import BadInput, Conflict, Forbidden, NotFound, YardError
+from testyard_base.errors import (
+    BadInput,
+    Conflict,
+    Forbidden,
+    NotFound,
+    NotSignedIn,
+    ProviderUnavailable,
+    YardError,
+)
 
 ERRORS: dict[int, type[YardError]] = {
     400: BadInput,

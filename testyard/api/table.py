@@ -159,15 +159,12 @@ def knowledge() -> Iterator[Binding]:
 
 
 def insights() -> Iterator[Binding]:
-    from testyard.insights import agents, reviews, selection
+    from testyard.insights import agents, runs
 
-    yield get("/insights/reviews", reviews.review_figures)
-    yield get("/insights/selection", selection.recent_selection_checks)
+    yield get("/insights/reviews", runs.review_figures)
+    yield get("/insights/selection", runs.recent_selection_checks)
     yield get("/insights/spend", agents.model_spend)
     yield get("/insights/code-tasks", agents.code_task_figures)
-
-    from testyard.insights import runs
-
     yield get("/insights/pass-rates", runs.pass_rates)
     yield get("/insights/waits", runs.queue_waits)
     yield get("/insights/utilisation", runs.utilisation)
@@ -201,9 +198,9 @@ def monitoring() -> Iterator[Binding]:
 
 
 def access() -> Iterator[Binding]:
-    from testyard.access import identity, tokens
+    from testyard.access import people, tokens
 
-    yield get("/me", identity.who_am_i)
+    yield get("/me", people.who_am_i)
     yield get("/tokens", tokens.list_tokens)
     yield post("/tokens", tokens.create_token, returns_secret=True)
     yield post("/tokens/{name}/revoke", tokens.revoke_token)

@@ -15,11 +15,12 @@ from testyard.batches.requirements import check_machines
 from testyard.batches.states import AdvancedBy, Origin
 from testyard.batches.tables import batches, submissions
 from testyard.core import audit
-from testyard.core.actor import EVERY_PROJECT, Actor, Role
+from testyard.core.actor import AIRFLOW, EVERY_PROJECT, SERVICE_PREFIX, Actor, Role
 from testyard.core.secrets import reveal
+from testyard.core.settings import Settings
 from testyard.core.store import clock
 from testyard.core.yard import Yard
-from testyard.forges.approvals import is_approved
+from testyard.forges.connect import is_approved
 from testyard.git import repositories
 from testyard.suites.files import configured_plans, configured_suites, suite_for
 from testyard.suites.plan import Plan
@@ -263,3 +264,11 @@ def _blamed(source: object) -> Iterator[None]:
         raise repositories.FetchFailed(f"{source}: {error}") from None
     except (BadInput, PoolError) as error:
         raise BadInput(f"{source}: {error}") from None
+
+
+def airflow_actor(settings: Settings) -> Actor:
+    """Whoever can trigger a DAG acts as this, so it reaches no further than its projects."""
+    projects = settings.access.airflow_projects
+    if projects is None:
+        projects = [suite.project for suite in configured_suites(settings).items.values()]
+    return Actor(SERVICE_PREFIX + AIRFLOW, dict.fromkeys(projects, Role.MAINTAINER))

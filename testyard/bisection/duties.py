@@ -9,8 +9,7 @@ from testyard.bisection.actions import begin
 from testyard.bisection.record import Bisection, Progress
 from testyard.bisection.tables import bisections
 from testyard.core.actor import SYSTEM
-from testyard.core.duty import Duty
-from testyard.core.yard import Yard
+from testyard.core.yard import Duty, Yard
 from testyard.triage.onsets import open_onsets
 from testyard_base.errors import Conflict, YardError
 

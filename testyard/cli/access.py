@@ -63,7 +63,7 @@ def revoke_token(name: str) -> None:
 @app.command()
 def whoami(as_json: AsJson = False) -> None:
     """Show who commands run as, and with which roles."""
-    from testyard.access.identity import who_am_i
+    from testyard.access.people import who_am_i
 
     actor = call(who_am_i)
     if as_json:

@@ -9,7 +9,6 @@ import typer
 
 from testyard.cli import scores, session
 from testyard.cli.output import AsJson, busy, note, print_json, print_table, say
-from testyard.cli.replay import selection
 
 if TYPE_CHECKING:
     from testyard.evaluation.folders import EvaluationRun
@@ -22,6 +21,22 @@ Cases = Annotated[list[Path] | None, typer.Argument(help="Files or folders; by d
 HeldOut = Annotated[bool, typer.Option("--held-out", help="Take the held-out cases, and not the others.")]
 Named = Annotated[str, typer.Argument(help="A run's number or folder, `latest`, or a baseline's file.")]
 Project = Annotated[str | None, typer.Option(help="By default evaluation.project.")]
+
+
+def selection(
+    history: Annotated[Path, typer.Argument(help="JSON lines, a change on each, oldest first; may be .gz.")],
+    rankings: Annotated[Path | None, typer.Option(help="Write each change's ranking to this file.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replay a project's history through test selection, and count the failing changes that it catches."""
+    from testyard.selection.replay import evaluate
+
+    with busy(f"Replaying {history}"):
+        score = evaluate(history, rankings)
+    if as_json:
+        return print_json(score)
+    rows = [(f"{share}%", f"{caught} of {score.failing_changes}") for share, caught in score.caught.items()]
+    return print_table(("Tests run", "Failing changes caught"), rows)
 
 
 @group.command()

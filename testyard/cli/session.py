@@ -53,6 +53,6 @@ def local_yard() -> Yard:
 
 
 def local_user() -> Actor:
-    from testyard.access.local import local_actor
+    from testyard.core.actor import local_actor
 
     return local_actor()

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from diagnosis_agent.code.patches import DIFF_OPTIONS, Patch
-from testyard.code_tasks.spec import CodeSpec
+from testyard.code_tasks.stages import CodeSpec
 from testyard.core.yard import Yard
 from testyard.forges.connect import git_credentials
 from testyard.git.repositories import mirror

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from diagnosis_agent.code.contract import CHECKOUT, Briefing
 from testyard.agent_tasks.attempt import Attempt
 from testyard.agent_tasks.kinds import Kind
-from testyard.code_tasks.spec import Source
+from testyard.code_tasks.stages import Source
 from testyard.core.yard import Yard
 from testyard.git.checkouts import checkout_tar
 from testyard.knowledge.references import contents_for, knowledge_for

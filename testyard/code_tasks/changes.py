@@ -12,8 +12,7 @@ from testyard.agent_tasks.access import directed_task, seen_task
 from testyard.agent_tasks.creation import show_state
 from testyard.agent_tasks.queries import sessions_of, task_spec
 from testyard.agent_tasks.states import State
-from testyard.code_tasks.spec import CodeSpec
-from testyard.code_tasks.stages import Stage, latest_work, load_change, move, read_result, wake
+from testyard.code_tasks.stages import CodeSpec, Stage, latest_work, load_change, move, read_result, wake
 from testyard.code_tasks.tables import patches
 from testyard.core import audit
 from testyard.core.actor import Actor, Role

@@ -13,8 +13,16 @@ from testyard.agent_tasks.queries import sessions_of
 from testyard.code_tasks.branches import tip
 from testyard.code_tasks.briefing import RepositoryKind
 from testyard.code_tasks.pull_requests import feedback
-from testyard.code_tasks.spec import CodeSpec
-from testyard.code_tasks.stages import UNDER_WAY, Stage, latest_work, load_change, read_result, reject, wake
+from testyard.code_tasks.stages import (
+    UNDER_WAY,
+    CodeSpec,
+    Stage,
+    latest_work,
+    load_change,
+    read_result,
+    reject,
+    wake,
+)
 from testyard.code_tasks.tables import changes, patches
 from testyard.core.store import clock
 from testyard.core.yard import Yard

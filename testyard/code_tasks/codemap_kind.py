@@ -9,7 +9,7 @@ from diagnosis_agent.protocol import Ending
 from diagnosis_agent.tools import clip
 from testyard.agent_tasks.attempt import Attempt
 from testyard.code_tasks.briefing import RepositoryKind
-from testyard.code_tasks.spec import Source
+from testyard.code_tasks.stages import Source
 from testyard.core.yard import Yard
 
 

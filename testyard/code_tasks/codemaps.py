@@ -9,7 +9,7 @@ from testyard.agent_tasks.creation import NewTask, Started, create_task
 from testyard.agent_tasks.queries import sessions_of
 from testyard.agent_tasks.states import Visibility
 from testyard.code_tasks import validation
-from testyard.code_tasks.spec import Source
+from testyard.code_tasks.stages import Source
 from testyard.code_tasks.validation import Budget
 from testyard.core import audit
 from testyard.core.actor import Actor, Role

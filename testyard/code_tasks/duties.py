@@ -3,8 +3,7 @@
 from sqlalchemy import ColumnElement, exists, select
 
 from testyard.code_tasks.tables import changes, patches
-from testyard.core.duty import Duty
-from testyard.core.yard import Yard
+from testyard.core.yard import Duty, Yard
 
 
 def settle_suite_proofs(yard: Yard) -> None:

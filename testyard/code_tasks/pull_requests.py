@@ -10,8 +10,7 @@ from diagnosis_agent.tools import clip
 from testyard.agent_tasks.queries import task_spec
 from testyard.batches.queries import submission_result
 from testyard.code_tasks.branches import difference
-from testyard.code_tasks.spec import CodeSpec
-from testyard.code_tasks.stages import Work
+from testyard.code_tasks.stages import CodeSpec, Work
 from testyard.code_tasks.suite_proof import outcome_line
 from testyard.code_tasks.tables import changes
 from testyard.core.concurrency import polling_turns

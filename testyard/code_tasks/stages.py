@@ -1,24 +1,42 @@
-"""The stages of a session's patch, from the agent's last word to the pull request."""
+"""What a code task was asked, and the stages of its patch, from the agent's last word to the pull request."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic_core import to_json
 from sqlalchemy import Connection, Row, select
 
-from diagnosis_agent.code.contract import CodeResult
+from diagnosis_agent.code.contract import Capability, CodeResult
 from testyard.agent_tasks.attempt import add_trace, lock_task
 from testyard.agent_tasks.creation import show_state
 from testyard.agent_tasks.queries import load_task, session_result, task_spec
 from testyard.agent_tasks.states import State
-from testyard.code_tasks.spec import CodeSpec
 from testyard.code_tasks.tables import changes, patches
 from testyard.core import audit
 from testyard.core.actor import SYSTEM
 from testyard.outbox.events import Key, publish
 from testyard_base.errors import Conflict
 from testyard_base.sql import StateColumn
+
+
+class Source(BaseModel, frozen=True):
+    repository: str
+    base: str
+    knowledge: str | None = None
+    """None leaves the choice to each session."""
+
+
+class CodeSpec(Source, frozen=True):
+    target: str
+    branch: str
+    check: str | None
+    suite: str | None
+    tests: list[str] | None
+    fix: bool
+    plan: str
+    capabilities: list[Capability]
 
 
 class Stage(StrEnum):

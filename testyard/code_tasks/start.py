@@ -10,7 +10,7 @@ from testyard.agent_tasks.states import Visibility
 from testyard.code_tasks import validation
 from testyard.code_tasks.branches import tip
 from testyard.code_tasks.fix_request import Failure, describe_cluster
-from testyard.code_tasks.spec import CodeSpec
+from testyard.code_tasks.stages import CodeSpec
 from testyard.code_tasks.tables import changes
 from testyard.code_tasks.validation import Budget
 from testyard.core.actor import Actor, Role

@@ -1,5 +1,7 @@
 """The identity that every use case is given, and checks."""
 
+import getpass
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -51,3 +53,12 @@ class Actor:
 
 
 SYSTEM = Actor("testyard", {EVERY_PROJECT: Role.MAINTAINER})
+
+
+def local_actor() -> Actor:
+    """Has every right, since whoever can open the store could change it directly."""
+    try:
+        name = getpass.getuser()
+    except KeyError, OSError:  # a container's user need not have a name
+        name = f"uid-{os.getuid()}"
+    return Actor(name, {EVERY_PROJECT: Role.MAINTAINER})

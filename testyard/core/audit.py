@@ -3,11 +3,24 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import JSON, Column, Connection, Index, select
 
 from testyard.core.actor import Actor
 from testyard.core.store import clock
-from testyard.core.store.tables import audit_trail
+from testyard.core.store.schema import Name, Time, Word, id_column, table
+
+audit_trail = table(
+    "audit_trail",
+    id_column(),
+    Column("at", Time, nullable=False),
+    Column("actor", Name, nullable=False),
+    Column("action", Word, nullable=False),
+    Column("subject", Name, nullable=False),
+    Column("project", Name),
+    Column("detail", JSON, nullable=False),
+    Index(None, "subject", "id"),
+    Index(None, "project", "id"),
+)
 
 
 @dataclass(frozen=True)

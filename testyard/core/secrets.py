@@ -1,5 +1,6 @@
 """Secrets are named by reference, `env:NAME` or `file:PATH`, so that their values are never stored."""
 
+import hashlib
 import os
 import secrets
 from pathlib import Path
@@ -34,3 +35,8 @@ def generated(home: Path, name: str) -> str:
             except FileExistsError:
                 return path.read_text()  # another process won the race
     return path.read_text()
+
+
+def hashed(token: str) -> str:
+    """A fast hash is enough, because tokens are long and random."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -17,12 +17,26 @@ from testyard.core.sections.evaluation import EvaluationSettings
 from testyard.core.sections.forges import ForgeSettings
 from testyard.core.sections.notifications import NotificationSettings
 from testyard.core.sections.pools import PoolSettings
-from testyard.core.sections.selection import SelectionSettings
-from testyard.core.sections.triage import TriageSettings
 from testyard_base.errors import BadInput
 from testyard_base.yaml_files import explained, read_yaml
 
 CONFIG_NAME = "testyard.yaml"
+
+
+class SelectionSettings(Section):
+    percent: float = Field(10, gt=0, le=100, description="Of the catalogue, when no limit is set")
+    widened_percent: float = Field(25, gt=0, le=100, description="The same, if no rule covers a changed file")
+    min_tests: int = Field(20, ge=1, description="No percentage comes to fewer tests")
+    max_tests: int | None = Field(None, ge=1)
+    max_time: Duration | None = Field(None, description="The sum of the tests' past durations")
+
+    bisection_priority: int = Field(-100, ge=-1000, le=1000)
+    bisection_width: int = Field(7, ge=1, le=63, description="The most commits tried at once")
+
+
+class TriageSettings(Section):
+    quiet_after: Duration = 14 * 86400  # a cluster unseen for this long leaves the inbox
+    longest_quarantine: Duration = 90 * 86400
 
 
 class ArchiveSettings(Section):

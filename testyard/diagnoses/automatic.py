@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from diagnosis_agent.diagnose.report import standing
-from testyard.agent_tasks.automatic import latest_for, spent_since
-from testyard.agent_tasks.creation import create_task
+from diagnosis_agent.diagnose.case import standing
+from testyard.agent_tasks.creation import create_task, latest_for, spent_since
 from testyard.batches.batch import Batch
 from testyard.core.actor import SYSTEM
 from testyard.core.store import clock

@@ -5,9 +5,8 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from diagnosis_agent.diagnose.case import Case, RunProbe, SearchVerdicts
+from diagnosis_agent.diagnose.case import Case, RunProbe, SearchVerdicts, report_of
 from diagnosis_agent.diagnose.logs import Logs
-from diagnosis_agent.diagnose.report import report_of
 from diagnosis_agent.protocol import Ending
 from testyard.agent_tasks.attempt import Attempt, answering_model, load_attempt
 from testyard.agent_tasks.kinds import Kind

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from testyard.agent_tasks.automatic import diagnosing
+from testyard.agent_tasks.creation import diagnosing
 from testyard.batches.batch import load_batch
 from testyard.batches.states import Origin
 from testyard.core.actor import Actor, Role

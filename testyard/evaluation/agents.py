@@ -1,6 +1,7 @@
 """Has the agent answer a case as an ordinary task, so that it runs exactly as it does in production."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from testyard.core.actor import SYSTEM, Actor
 from testyard.core.yard import Yard
 from testyard.evaluation.files import read_json, write_json
 from testyard.evaluation.folders import TrialFolder
-from testyard.evaluation.records import Answer
+from testyard.evaluation.records import Answer, Config
 from testyard_base.errors import Conflict, NotFound
 
 POLL_SECONDS = 0.5
@@ -135,3 +136,25 @@ def _answer(detail: TaskDetail, session: Session) -> Answer:
 
 def _logged(trace: Trace) -> str:
     return f"== {trace.kind}: {trace.title} {trace.data.get('arguments', '')}\n{trace.body}".rstrip()
+
+
+@dataclass
+class Layer[Asked](ABC):
+    yard: Yard
+    config: Config
+
+    @abstractmethod
+    def check(self, case: Asked) -> list[str]:
+        """What is wrong with the case. It spends no token, and comes before any answer."""
+
+    @abstractmethod
+    def answer(self, case: Asked, trial: TrialFolder, agents: Agents) -> Answer: ...
+
+    @abstractmethod
+    def score(self, case: Asked, answer: Answer, trial: TrialFolder) -> dict[str, float]:
+        """An answer that failed scores as what there is of it, so that failing never raises a mean."""
+
+    def pod_profile(self, kind: str) -> str | None:
+        """The one that tasks of that kind get in production."""
+        cluster = self.yard.settings.agent.cluster
+        return kind if cluster and kind in cluster.profiles else None

@@ -8,12 +8,11 @@ from diagnosis_agent.codemap.codemap import Codemap
 from testyard.agent_tasks.creation import NewTask
 from testyard.code_tasks.validation import Budget, limits_for
 from testyard.core.actor import SYSTEM
-from testyard.evaluation.agents import Agents
+from testyard.evaluation.agents import Agents, Layer
 from testyard.evaluation.cases import CodeCase
 from testyard.evaluation.files import write_json
 from testyard.evaluation.folders import TrialFolder
 from testyard.evaluation.kinds import CODEMAP_KIND, Exploration
-from testyard.evaluation.layer import Layer
 from testyard.evaluation.records import Answer
 from testyard.evaluation.regions import Region, explain_regions, score_regions
 from testyard.evaluation.workspaces import Workspaces

@@ -7,12 +7,11 @@ from diagnosis_agent.diagnose.case import Pace
 from diagnosis_agent.diagnose.logs import Logs
 from failure_analysis.diagnosis import Diagnosis, Verdict
 from testyard.agent_tasks.creation import NewTask
-from testyard.evaluation.agents import Agents
+from testyard.evaluation.agents import Agents, Layer
 from testyard.evaluation.cases import DiagnosisCase
 from testyard.evaluation.files import write_json
 from testyard.evaluation.folders import TrialFolder
 from testyard.evaluation.kinds import CITATIONS_CHECKED, DIAGNOSIS_KIND, FAILURE_FILE, Replay
-from testyard.evaluation.layer import Layer
 from testyard.evaluation.records import Answer
 
 CONFIDENT = 0.7

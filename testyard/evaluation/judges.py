@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from diagnosis_agent.model_settings import ModelSettings
-from diagnosis_agent.usage import Usage
+from diagnosis_agent.protocol import Usage
 from testyard.core.fields import Strings
 from testyard.core.secrets import reveal
 from testyard.core.sections.evaluation import Judge

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from diagnosis_agent.knowledge.documents import load_library
 from diagnosis_agent.knowledge.retrieval import model_picker
-from diagnosis_agent.usage import Usage
-from testyard.evaluation.agents import Agents
+from diagnosis_agent.protocol import Usage
+from testyard.evaluation.agents import Agents, Layer
 from testyard.evaluation.cases import KnowledgeCase
 from testyard.evaluation.files import write_json
 from testyard.evaluation.folders import TrialFolder, runs
-from testyard.evaluation.layer import Layer
 from testyard.evaluation.records import Answer
 from testyard.evaluation.regions import share
 from testyard.knowledge.references import knowledge_folder

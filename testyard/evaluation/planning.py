@@ -11,13 +11,13 @@ import diagnosis_agent
 from diagnosis_agent.model_settings import ModelSettings
 from testyard.core.sections.evaluation import Judge
 from testyard.core.yard import Yard
+from testyard.evaluation.agents import Layer
 from testyard.evaluation.cases import Case, read_cases
 from testyard.evaluation.code_layer import CodeLayer
 from testyard.evaluation.diagnosis_layer import DiagnosisLayer
 from testyard.evaluation.folders import EvaluationRun
 from testyard.evaluation.judges import judge_settings
 from testyard.evaluation.knowledge_layer import KnowledgeLayer
-from testyard.evaluation.layer import Layer
 from testyard.evaluation.records import Config
 from testyard_base.errors import BadInput
 

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from diagnosis_agent.usage import Usage
+from diagnosis_agent.protocol import Usage
 from failure_analysis.diagnosis import Diagnosis
 from testyard.core.sections.evaluation import Judge
 from testyard.evaluation.regions import Region

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from diagnosis_agent.usage import Usage
+from diagnosis_agent.protocol import Usage
 from testyard.core.actor import Actor, Role
 from testyard.core.yard import Yard
 from testyard.evaluation.agents import Agents, Interrupted

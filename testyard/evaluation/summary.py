@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 
-from diagnosis_agent.usage import Usage
+from diagnosis_agent.protocol import Usage
 from testyard.evaluation.records import Agreement, Config, Cost, Mark, Result, Spread, Summary
 
 

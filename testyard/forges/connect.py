@@ -2,9 +2,12 @@
 
 import os
 
+from sqlalchemy import Connection, select
+
 from testyard.core.secrets import reveal
 from testyard.core.settings import Settings
 from testyard.forges.forge import Forge
+from testyard.forges.tables import merge_requests
 from testyard_base.errors import NotFound
 
 _HELPER = '!f() { echo "username=$TESTYARD_GIT_USER"; printf "password=%s\\n" "$TESTYARD_GIT_TOKEN"; }; f'
@@ -45,3 +48,7 @@ def git_credentials(settings: Settings, repository: str) -> dict[str, str]:
                 "TESTYARD_GIT_TOKEN": reveal(settings, forge.token).strip(),
             }
     return {}
+
+
+def is_approved(conn: Connection, project: str, commit: str) -> bool:
+    return bool(conn.scalar(select(merge_requests.c.id).filter_by(project=project, approved_commit=commit)))

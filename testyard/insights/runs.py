@@ -1,4 +1,4 @@
-"""Tests, queues and machines, day by day."""
+"""Tests, queues, machines, reviews and test selection, day by day."""
 
 from collections import defaultdict, deque
 from collections.abc import Mapping
@@ -11,12 +11,14 @@ from machine_pool import timeline
 from machine_pool.states import MachineState
 from machine_pool.tables import events
 from testyard.batches.tables import batches
-from testyard.core.actor import Actor
+from testyard.core.actor import Actor, Role
 from testyard.core.yard import Yard
 from testyard.insights.period import Calendar, Daily, Period, Rows, middle
 from testyard.machines.overview import chosen_pools
+from testyard.selection.checks import SelectionCheck, list_selection_checks
 from testyard.triage.arguments import visible
-from testyard.triage.tables import intakes
+from testyard.triage.clusters import Source
+from testyard.triage.tables import diagnoses, intakes
 
 USES = {
     MachineState.RESERVED: "working",
@@ -130,3 +132,54 @@ def _add_hours(conn: Connection, pool: str, calendar: Calendar, hours: list[defa
                 day[uses[machine]] -= (end - at) / 3600
             uses[machine] = USES[state]
             day[uses[machine]] += (end - at) / 3600
+
+
+def recent_selection_checks(
+    yard: Yard, actor: Actor, project: str | None = None, period: Period | None = None
+) -> list[SelectionCheck]:
+    """The period's checks, newest first."""
+    if project:
+        actor.require(Role.VIEWER, project)
+    with yard.store.read() as conn:
+        start = Calendar(conn, period).start
+    found: list[SelectionCheck] = []
+    cursor = None
+    while True:
+        page = list_selection_checks(yard, actor, project, cursor=cursor, limit=200)
+        found += [check for check in page.items if check.at >= start]
+        if (cursor := page.next) is None or page.items[-1].at < start:
+            return found
+
+
+@dataclass(frozen=True)
+class Reviews:
+    verdicts: int
+    rules_confirmed: int
+    rules_corrected: int
+    agent_confirmed: int
+    agent_corrected: int
+    median_seconds: float | None  # from a cluster's opening to a person's first verdict on it
+
+
+def review_figures(
+    yard: Yard, actor: Actor, project: str | None = None, period: Period | None = None
+) -> Daily[Reviews]:
+    """People's verdicts. One that overrules another person says nothing of the rules or the agent."""
+    query = select(*diagnoses.c["at", "verdict", "judged_source", "judged_verdict", "waited"]).where(
+        visible(actor, diagnoses.c.project, project), diagnoses.c.source == Source.PERSON
+    )
+    with yard.store.read() as conn:
+        calendar = Calendar(conn, period)
+        return calendar.daily(conn.execute(query.where(diagnoses.c.at >= calendar.start)).all(), _reviews)
+
+
+def _reviews(rows: Rows) -> Reviews:
+    judged = [(row.judged_source, row.verdict == row.judged_verdict) for row in rows]
+    return Reviews(
+        verdicts=len(rows),
+        rules_confirmed=judged.count((Source.RULES, True)),
+        rules_corrected=judged.count((Source.RULES, False)),
+        agent_confirmed=judged.count((Source.AGENT, True)),
+        agent_corrected=judged.count((Source.AGENT, False)),
+        median_seconds=middle([row.waited for row in rows if row.waited is not None]),
+    )

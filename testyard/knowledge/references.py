@@ -9,8 +9,8 @@ from urllib.parse import quote
 from sqlalchemy import Connection, select
 
 from diagnosis_agent.knowledge.retrieval import model_picker
-from testyard.access.hashing import hashed
 from testyard.core.actor import Actor, Role
+from testyard.core.secrets import hashed
 from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.knowledge.tables import knowledge_references as references

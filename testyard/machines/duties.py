@@ -9,9 +9,8 @@ from machine_pool.machines import Machine
 from machine_pool.pools import Pool
 from testyard.core import audit
 from testyard.core.actor import SYSTEM
-from testyard.core.duty import Duty
 from testyard.core.store import clock
-from testyard.core.yard import Yard
+from testyard.core.yard import Duty, Yard
 from testyard.machines import notices
 from testyard.machines.acquiring import roll_back_stalled
 from testyard.machines.cleaning import clean, give_back_strays

@@ -3,8 +3,7 @@
 from sqlalchemy import select
 
 from testyard.batches.queries import is_under_way
-from testyard.core.duty import Duty
-from testyard.core.yard import Yard
+from testyard.core.yard import Duty, Yard
 from testyard.forges.tables import merge_requests
 from testyard.merge_requests.record import Stage, nudge
 

@@ -8,9 +8,9 @@ from sqlalchemy import Connection, or_, select
 from testyard.agent_tasks.access import seen_among
 from testyard.core.actor import Actor, Role
 from testyard.core.audit import Entry
+from testyard.core.audit import audit_trail as trail
 from testyard.core.paging import Page, page
 from testyard.core.store import clock
-from testyard.core.store.tables import audit_trail as trail
 from testyard.core.yard import Yard
 from testyard.monitoring.trail_position import MAX_GAPS, Position
 

@@ -10,8 +10,7 @@ from apprise import Apprise, NotifyFormat
 from testyard.core.secrets import reveal
 from testyard.core.yard import Yard
 from testyard.notifications.notices import Notice
-from testyard.outbox.channel import DeliveryFailed, Undeliverable
-from testyard.outbox.events import Event
+from testyard.outbox.events import DeliveryFailed, Event, Undeliverable
 from testyard_base.masking import Masker
 
 TIMEOUT_SECONDS = 45

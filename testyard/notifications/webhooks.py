@@ -12,8 +12,7 @@ import urllib3
 
 from testyard.core.secrets import reveal
 from testyard.core.yard import Yard
-from testyard.outbox.channel import DeliveryFailed, Undeliverable
-from testyard.outbox.events import Event
+from testyard.outbox.events import DeliveryFailed, Event, Undeliverable
 
 TIMEOUT_SECONDS = 15
 

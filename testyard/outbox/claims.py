@@ -10,8 +10,7 @@ from testyard.core.concurrency import LeaseLost
 from testyard.core.sections.notifications import NotificationSettings
 from testyard.core.store import clock
 from testyard.core.yard import Yard
-from testyard.outbox.channel import DeliveryFailed, Undeliverable
-from testyard.outbox.events import Event, EventState
+from testyard.outbox.events import DeliveryFailed, Event, EventState, Undeliverable
 from testyard.outbox.tables import outbox_claims as claims
 from testyard.outbox.tables import outbox_events as events
 from testyard_base.sql import insert_if_new

@@ -8,9 +8,8 @@ from collections.abc import Callable, Sequence
 from testyard.core.concurrency import LeaseLost, repeating
 from testyard.core.yard import Yard
 from testyard.forges.forge import ForgeError
-from testyard.outbox.channel import Channel, DeliveryFailed
 from testyard.outbox.claims import Claim, claim_due
-from testyard.outbox.events import Event
+from testyard.outbox.events import Channel, DeliveryFailed, Event
 from testyard_base.errors import YardError
 from testyard_base.masking import Masker
 

@@ -2,8 +2,7 @@
 
 from sqlalchemy import select
 
-from testyard.core.duty import Duty
-from testyard.core.yard import Yard
+from testyard.core.yard import Duty, Yard
 from testyard.outbox.events import EventState
 from testyard.outbox.tables import outbox_claims, outbox_events
 

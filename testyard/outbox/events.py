@@ -1,7 +1,7 @@
 """Writing an event, in the transaction that caused it."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from testyard.core.store import clock
 from testyard.core.store.schema import NAME_LENGTH
+from testyard.core.yard import Yard
 from testyard.outbox.tables import DESTINATION_LENGTH, outbox_events
 from testyard_base.sql import insert_if_new
 
@@ -83,3 +84,27 @@ def publish(
         "due_at": due_at or now,
     }
     conn.execute(insert_if_new(outbox_events), [{**event, "destination": name} for name in names])
+
+
+@dataclass(frozen=True)
+class Channel:
+    """Delivers to the destinations named `NAME:ADDRESS`.
+
+    `deliver` gets the address and one event, or all that are due if they go `together`. It runs outside any
+    transaction and may be called again with the same events. Any exception is a failure, to be retried.
+    """
+
+    deliver: Callable[[Yard, str, Sequence[Event]], None]
+    together: bool = False
+
+
+class DeliveryFailed(Exception):
+    """A failure whose text people will read, so it holds no secret."""
+
+    def __init__(self, reason: str, *, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
+
+class Undeliverable(DeliveryFailed):
+    """Trying again cannot help, so the event is parked at once."""

@@ -9,9 +9,8 @@ from testyard.batches.retention import expire
 from testyard.batches.states import UNFINISHED, AdvancedBy, Step
 from testyard.batches.tables import batches
 from testyard.core.airflow_api import airflow
-from testyard.core.duty import Duty
 from testyard.core.store import clock
-from testyard.core.yard import Yard
+from testyard.core.yard import Duty, Yard
 from testyard.pipeline.advance import Advancer, advance, is_queued
 from testyard.pipeline.archiving import remove_scratch
 from testyard.pipeline.dispatch import check_silent_runs, dispatch

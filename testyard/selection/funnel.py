@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from posixpath import commonpath, dirname
 from typing import TYPE_CHECKING
 
-from testyard.core.sections.selection import SelectionSettings
-from testyard.selection.change import Breakage, Candidate, Change
+from testyard.core.settings import SelectionSettings
 from testyard.selection.choice import Chosen, Selection
 from testyard.selection.diffs import Diff
 from testyard.selection.model_advice import MAX_CANDIDATES, advise
 from testyard.selection.ranker import Ranking, Weights, rank
 from testyard.selection.rules import Reach, Rules, matching
-from testyard.selection.signals import Catalogue
+from testyard.selection.signals import Breakage, Candidate, Catalogue, Change
 from testyard.selection.words import folder_and_name, within
 from testyard_base.errors import YardError
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from testyard.selection.change import Candidate
 from testyard.selection.diffs import ChangedFile, Diff
+from testyard.selection.signals import Candidate
 
 if TYPE_CHECKING:
     from diagnosis_agent.model import Model

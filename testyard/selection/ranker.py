@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from testyard.selection.change import Breakage, Change
-from testyard.selection.signals import Catalogue
+from testyard.selection.signals import Breakage, Catalogue, Change
 from testyard.selection.words import Positions, Scores
 
 HISTORY = 1000  # breakages remembered

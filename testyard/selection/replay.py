@@ -13,11 +13,10 @@ from tempfile import TemporaryFile
 
 from pydantic import BaseModel
 
-from testyard.selection.change import Breakage, Candidate, Change
 from testyard.selection.ranker import Ranking, Weights, rank
-from testyard.selection.signals import Catalogue
+from testyard.selection.signals import Breakage, Candidate, Catalogue, Change
 from testyard_base.errors import BadInput
-from testyard_base.gzipped import record_bytes
+from testyard_base.text_files import record_bytes
 from testyard_base.yaml_files import explained
 
 MAX_LINE = 64_000_000

@@ -4,7 +4,7 @@ from diagnosis_agent.model_settings import ModelSettings
 from testyard.batches.states import Origin
 from testyard.batches.submit import Submission, Submitted, submit
 from testyard.core.actor import Actor, Role
-from testyard.core.sections.selection import SelectionSettings
+from testyard.core.settings import SelectionSettings
 from testyard.core.yard import Yard
 from testyard.selection.choice import Selection
 from testyard.selection.diffs import Diff

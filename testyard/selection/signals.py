@@ -3,12 +3,12 @@
 import heapq
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from testyard.selection.change import Breakage, Candidate, Change
 from testyard.selection.words import (
     Scores,
     WordIndex,
@@ -22,6 +22,29 @@ from testyard.selection.words import (
 
 MAX_NAMES = 500  # of a larger change, the rarest names are compared one by one, and the rest in bulk
 _BROAD = frozenset(words("integration end cluster server smoke system functional"))
+
+
+class Candidate(NamedTuple):
+    id: str
+    path: str  # its file or, where reports give none, its class
+    module: str = ""
+    scenario: str = ""
+    seconds: float = 0.0
+    added: float = 0.0  # when it joined the catalogue
+
+
+@dataclass(frozen=True)
+class Change:
+    files: tuple[str, ...]  # both names of a renamed file, and deleted files too
+    modules: frozenset[str] = frozenset()
+    mentions: tuple[str, ...] = ()  # files that name what it changes
+    new_after: float = float("inf")  # tests added after this are new with the change
+
+
+@dataclass(frozen=True)
+class Breakage:
+    files: tuple[str, ...]
+    failed: tuple[str, ...]
 
 
 class _Files(NamedTuple):

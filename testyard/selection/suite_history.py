@@ -8,9 +8,9 @@ import numpy as np
 from sqlalchemy import Connection, Row, Subquery, select
 
 from testyard.batches.queries import counting_batches
-from testyard.selection.change import Breakage, Candidate
 from testyard.selection.funnel import Funnel, Known
 from testyard.selection.ranker import HISTORY, SIGNALS, Weights
+from testyard.selection.signals import Breakage, Candidate
 from testyard.selection.tables import breakages, selection_checks, selection_weights, test_notes
 from testyard.suites.suite import Suite
 from testyard.triage.catalogue import runnable_tests

@@ -4,10 +4,9 @@ from sqlalchemy import select
 
 from testyard.core import audit
 from testyard.core.actor import SYSTEM
-from testyard.core.duty import Duty
 from testyard.core.links import link
 from testyard.core.store import clock
-from testyard.core.yard import Yard
+from testyard.core.yard import Duty, Yard
 from testyard.notifications.notices import Notice, alert
 from testyard.outbox.events import Key
 from testyard.triage.clusters import OPEN, Mark, Tier, rerank, take_turn

@@ -19,7 +19,7 @@ from streamlit_app.components.parts import (
 )
 from streamlit_app.components.words import clock, count, percent, when
 from streamlit_app.session import call
-from testyard.insights.selection import recent_selection_checks
+from testyard.insights.runs import recent_selection_checks
 from testyard.selection.checks import SelectionCheck
 
 

@@ -13,7 +13,7 @@ from testyard import worker
 from testyard.batches.submit import Submission, submit
 from testyard.core.actor import SYSTEM
 from testyard.core.airflow_api import AirflowUnavailable, run_link
-from testyard.core.duty import Duty
+from testyard.core.yard import Duty
 from testyard.pipeline import dispatch
 from testyard.pipeline.duties import dispatch_runs
 

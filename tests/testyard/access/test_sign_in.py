@@ -7,14 +7,12 @@ import pytest
 from tests.support.api import http_client, new_token, serving
 from tests.support.oidc import Provider
 from tests.support.waiting import free_port
-from testyard.access.errors import NotSignedIn, ProviderUnavailable
 from testyard.access.sign_in import actor_from_claims, actor_from_token, sign_in_link, sign_in_token
 from testyard.access.tables import tokens
 from testyard.access.tokens import create_token, list_tokens, revoke_token
-from testyard.batches.airflow_actor import airflow_actor
-from testyard.batches.submit import Submission, submit
+from testyard.batches.submit import Submission, airflow_actor, submit
 from testyard.core.actor import EVERY_PROJECT, Actor, Role
-from testyard_base.errors import Conflict, Forbidden
+from testyard_base.errors import Conflict, Forbidden, NotSignedIn, ProviderUnavailable
 
 GRANTS = [
     {"role": "Maintainer", "projects": "db", "groups": "db-leads"},

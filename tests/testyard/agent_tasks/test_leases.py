@@ -2,8 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from diagnosis_agent.protocol import Context, Ending, Reason, Trace, Update
-from diagnosis_agent.usage import Usage
+from diagnosis_agent.protocol import Context, Ending, Reason, Trace, Update, Usage
 from tests.support.diagnoses import queue_diagnosis, session_of
 from testyard.agent_tasks.actions import stop_task
 from testyard.agent_tasks.leases import Claim, claim_attempt, exchange, give_up, reconcile, renew

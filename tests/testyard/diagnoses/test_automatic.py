@@ -2,11 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from diagnosis_agent.protocol import Context, Ending, Reason, Update
-from diagnosis_agent.usage import Usage
+from diagnosis_agent.protocol import Context, Ending, Reason, Update, Usage
 from tests.support.diagnoses import LOG, session_of
 from tests.support.nights import add_batch, crashed, night, overflowed, passed
-from testyard.agent_tasks.automatic import diagnosing
+from testyard.agent_tasks.creation import diagnosing
 from testyard.agent_tasks.leases import claim_attempt, exchange
 from testyard.agent_tasks.local import run_here
 from testyard.agent_tasks.queries import list_tasks

@@ -1,6 +1,6 @@
 import pytest
 
-from diagnosis_agent.usage import Usage
+from diagnosis_agent.protocol import Usage
 from testyard.core.sections.evaluation import Gates, Judge
 from testyard.evaluation.comparing import compare
 from testyard.evaluation.records import Config, Result

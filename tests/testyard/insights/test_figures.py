@@ -17,9 +17,16 @@ from testyard.insights import period
 from testyard.insights.agents import CodeTaskFigures, Spend, code_task_figures, model_spend
 from testyard.insights.exports import to_csv
 from testyard.insights.period import Period
-from testyard.insights.reviews import review_figures
-from testyard.insights.runs import MachineHours, PassRate, Waits, pass_rates, queue_waits, utilisation
-from testyard.insights.selection import recent_selection_checks
+from testyard.insights.runs import (
+    MachineHours,
+    PassRate,
+    Waits,
+    pass_rates,
+    queue_waits,
+    recent_selection_checks,
+    review_figures,
+    utilisation,
+)
 from testyard.machines.overview import list_pools
 from testyard.selection.tables import selection_checks
 from testyard.triage.details import show_cluster

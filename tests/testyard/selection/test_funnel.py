@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from pathspec import GitIgnoreSpec
 
 from tests.support.model_server import ModelServer, status
-from testyard.core.sections.selection import SelectionSettings
-from testyard.selection.change import Candidate
+from testyard.core.settings import SelectionSettings
 from testyard.selection.diffs import ChangedFile, Diff
 from testyard.selection.funnel import Funnel, Known
 from testyard.selection.rules import matching, parse_rules
+from testyard.selection.signals import Candidate
 from testyard_base.errors import BadInput
 
 RULES = """

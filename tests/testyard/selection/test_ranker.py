@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from testyard.selection.change import Breakage, Candidate, Change
 from testyard.selection.ranker import Weights, rank
 from testyard.selection.replay import Record, replay
-from testyard.selection.signals import Catalogue
+from testyard.selection.signals import Breakage, Candidate, Catalogue, Change
 
 FILLER = [f"tests/area{n % 7}/test_topic{n}.py" for n in range(60)]
 

@@ -7,7 +7,7 @@ from testyard.pipeline.machines import BatchMachines
 
 
 def diagnose(lease: Lease) -> bool:
-    from testyard.agent_tasks.automatic import diagnosing
+    from testyard.agent_tasks.creation import diagnosing
     from testyard.diagnoses.requesting import request_diagnoses
 
     yard, batch_id = lease.yard, lease.batch.id
