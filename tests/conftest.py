@@ -126,7 +126,7 @@ def make_yard(home, empty_store):
 
     def make(**configuration):
         (home / "testyard.yaml").write_text(yaml.safe_dump(configuration))
-        if not (home / empty_store.name).exists() and "mysql" not in configuration.get("store", ""):
+        if not (home / empty_store.name).exists() and "mysql" not in (configuration.get("store") or ""):
             shutil.copy(empty_store, home)
         opened.append(open_yard())
         return opened[-1]
