@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from charset_normalizer import from_bytes
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # with more to choose from, short files are misread
+# With more to choose from, short files are misread.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1", "gb18030", "cp932"]
 
 
 class Decoded(NamedTuple):
