@@ -8,7 +8,7 @@ import shlex
 import tarfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -24,6 +24,8 @@ TRANSFER_TIME = 1800.0
 FOREVER = 2**31 - 1
 KILLED = 137
 ON_TIMEOUT_SECONDS = 60
+
+_JOB_NAME = re.compile(r"\w[\w.-]*")
 
 
 @dataclass(frozen=True)
@@ -108,18 +110,16 @@ class MachineControl:
                         entry = tarfile.TarInfo(name)
                         entry.size, entry.mtime = len(source), int(time.time())
                         archive.addfile(entry, io.BytesIO(source))
-            self._unpack(packed, self.private if private else self.workdir)
+            self._send(packed, "put", self.private if private else self.workdir)
 
     def put_tar(self, tar: Path) -> None:
-        """Unpack a tar file, plain or gzipped, in the working folder."""
+        """Unpack a tar file, plain or gzipped, in the working folder, unless one of its name has been."""
         with tar.open("rb", buffering=0) as packed:  # a child process reads from the real offset
-            self._unpack(packed, self.workdir, gzipped=packed.read(2) == b"\x1f\x8b")
+            self._send(packed, "deliver", tar.name, "z" * (packed.read(2) == b"\x1f\x8b"))
 
-    def _unpack(self, packed: IO[bytes], folder: str, *, gzipped: bool = False) -> None:
+    def _send(self, packed: IO[bytes], verb: str, *args: str) -> None:
         with TemporaryFile() as nothing:
-            self._link.stream(
-                "put", folder, "z" * gzipped, stdin=packed, stdout=nothing, timeout=TRANSFER_TIME
-            )
+            self._link.stream(verb, *args, stdin=packed, stdout=nothing, timeout=TRANSFER_TIME)
 
     def confine(self) -> None:
         """From now until cleaning, sandbox every command and copy: a planted link then leads nowhere."""
@@ -164,9 +164,11 @@ class MachineControl:
     ) -> Fetched:
         """Copy what the globs match, smallest first, but for files over `max_bytes` or past `max_total`."""
         found = files.matching(self._link, self.workdir, patterns, TRANSFER_TIME)
-        fitting, oversized = [], []
+        fitting, oversized, unreadable = [], [], []
         for file in sorted(found, key=lambda file: file.size):
-            if file.size <= min(max_bytes, max_total):
+            if file.problem:
+                unreadable.append(file)
+            elif file.size <= min(max_bytes, max_total):
                 fitting.append(file)
                 max_total -= file.size
             else:
@@ -174,12 +176,15 @@ class MachineControl:
         copied = files.copy(
             self._link, self.workdir, sorted(fitting, key=lambda f: f.path), into, TRANSFER_TIME
         )
-        return Fetched(copied, oversized, [file for file in fitting if file.place_in(into) not in copied])
+        missed = (file for file in fitting if file.place_in(into) not in copied)
+        unreadable += (replace(file, problem="cannot be read") for file in missed)
+        return Fetched(copied, oversized, unreadable)
 
     def log_sizes(self) -> dict[str, int]:
         """The bytes that each job has written so far."""
-        logs = files.matching(self._link, self.workdir, ["../logs"], PATIENCE)
-        return {Path(log.path).stem: log.size for log in logs}
+        logs = files.matching(self._link, self._logs, ["*.log"], PATIENCE)
+        jobs = {log.path.removesuffix(".log"): log.size for log in logs if not log.problem}
+        return {name: size for name, size in jobs.items() if _JOB_NAME.fullmatch(name)}
 
     def fetch_logs(self, into: Path, max_bytes: int) -> dict[str, Path]:
         """Copy every job's log to `into/JOB.log`. One over `max_bytes` loses its middle."""
@@ -250,7 +255,7 @@ def check_removable(pattern: str) -> str:
 
 
 def _job_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]*", name):
+    if not _JOB_NAME.fullmatch(name):
         raise PoolError(f"{name!r} cannot name a job: use letters, digits, '.', '_' and '-'.")
     return name
 

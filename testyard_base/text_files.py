@@ -48,7 +48,7 @@ class _Unpacked(io.RawIOBase):
         return self._gzip.seek(offset, whence)
 
     def readinto(self, buffer: WriteableBuffer) -> int:
-        count, size = self._gzip.readinto(buffer), self._gzip.tell()
+        count, size = self._gzip.readinto1(buffer), self._gzip.tell()
         if size > UNCHECKED_BYTES and self.seekable() and size > self._ratio * self._packed.tell():
             raise GzipBomb(
                 f"it unpacks to over {self._ratio} times its size, like a gzip bomb; "

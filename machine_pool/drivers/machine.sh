@@ -36,7 +36,9 @@ check_token() {
 advance_token() {
     read_token
     [ "$current" -le "$token" ] || exit $FENCED
-    echo "$token" >"$root/token.new" && mv "$root/token.new" "$root/token" || fail "cannot write to $root"
+    # A disk that the tests have filled takes no new file, and only a cleaning will empty it.
+    { echo "$token" >"$root/token.new" && mv "$root/token.new" "$root/token"; } 2>/dev/null ||
+        echo "$token" 1<>"$root/token" || fail "cannot write to $root"
 }
 
 confined() { if [ -f "$run/sandbox" ]; then sh "$run/sandbox" "$@"; else "$@"; fi; }
@@ -117,9 +119,32 @@ do_probe() {
     [ -z "$health" ] || bounded "$1" "$health" >&2 || fail "(the health command ended with status $?)"
 }
 
+# A sender may freeze half way, so this holds no lock while it reads. The mark lets cleaning end it.
 do_put() {
+    lock
     check_token
-    confined mkdir -p "$1" && confined tar -x"$2"of - -C "$1"
+    read -r mark <"$run/marks"
+    wear_mark "$mark"
+    unlock
+    confined mkdir -p "$1" && confined tar -xof - -C "$1"
+}
+
+# Unpack the tar file called $1 once. A sender that wakes from a pause then overwrites nothing.
+do_deliver() {
+    lock
+    check_token
+    delivery=$run/jobs/.delivery-$1
+    [ ! -e "$delivery/done" ] || return 0
+    kill_marked "$delivery/marks"
+    new_mark "$delivery"
+    mkdir -p "$delivery" && echo "$mark" >"$delivery/marks" && echo "$mark" >>"$run/marks" ||
+        fail "cannot write to $run"
+    wear_mark "$mark"
+    unlock
+    confined tar -x"$2"of - -C "$run/work" || exit
+    lock
+    check_token
+    : >"$delivery/done"
 }
 
 do_confine() {
@@ -211,15 +236,29 @@ do_read_log() {
     [ ! -f "$run/logs/$1.log" ] || tail -c "+$(($2 + 1))" "$run/logs/$1.log" | head -c "$3"
 }
 
-# Prints "size mtime path" for each file at or under what the patterns match.
+# Lists the folder $1 as records of "kind size mtime text", each ended by a NUL. Each further argument
+# is a letter and a pattern: `f` lists all at or under what it matches, while `r` and `x` name folders
+# that must be readable or searchable, because a pattern passes over a closed one in silence.
+# The kinds are find's, with `?` for a closed folder and `!` for find's complaints.
 do_list() {
     check_token
-    confined sh -c '
-        newline=$1 IFS= && cd "$0" && shift || exit
-        for pattern; do for path in $pattern; do
-            [ ! -e "$path" ] ||
-                find -L "$path" -type f ! -path "*$newline*" -exec stat -L -c "%s %.9Y %n" {} + 2>/dev/null
-        done; done; true' "$run/work" "$newline" "$@"
+    confined env LC_ALL=C sh -c '
+        exec 3>&1
+        IFS= inside=yes
+        cd "$0" 2>/dev/null || { inside= && [ ! -d "$0" ] || printf "? 0 0 .\\0"; }
+        for each; do
+            pattern=${each#?}
+            case $inside$pattern in .*) continue ;; esac
+            for path in $pattern; do
+                case $each in
+                f*) [ -e "$path" ] || [ -L "$path" ] || continue
+                    said=$(find -L "$path" ! -type d -printf "%y %s %T@ %p\\0" 2>&1 >&3) ||
+                        printf "! 0 0 %s\\0" "${said:-find was killed}" ;;
+                r*) [ ! -d "$path" ] || [ -r "$path" ] || printf "? 0 0 %s\\0" "$path" ;;
+                x*) [ ! -d "$path" ] || [ -x "$path" ] || printf "? 0 0 %s\\0" "$path" ;;
+                esac
+            done
+        done' "$@"
 }
 
 # tar complains of files that grow or vanish; the caller sees for itself which ones arrived.
@@ -284,6 +323,7 @@ clean_run() {
     [ ! -f "$run/jobs/.on_clean" ] || . "$run/jobs/.on_clean"
     if [ -n "$teardown" ] && [ ! -e "$run/torn_down" ]; then
         : >"$run/torn_down"
+        mkdir -p "$run/work" # The tests may have deleted it.
         (read -r mark <"$run/marks" && wear_mark "$mark"; bounded "$1" "$teardown" confined) ||
             echo "the teardown ended with status $?"
     fi

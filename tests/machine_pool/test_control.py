@@ -288,3 +288,73 @@ def test_untrusted_code_is_refused_without_a_sandbox(local_at, monkeypatch):
     with pytest.raises(NoSandbox, match="bubblewrap"):
         control.launch(Job("test", "true", sandboxed=True))
     assert control.status("test").state is JobState.ABSENT
+
+
+def test_a_full_disk_can_still_be_cleaned(local_at):
+    control = local_at(1)
+    control.claim()
+    Path(control.workdir).parents[1].joinpath("token.new").symlink_to("/dev/full")
+    local_at(2).clean()
+    assert not Path(control.workdir).exists()
+    with pytest.raises(Fenced):
+        control.claim()
+
+
+def test_every_file_arrives_under_a_name_of_its_own_that_any_archive_takes(control, tmp_path):
+    deep = "/".join(["d" * 200] * 19)
+    names = ["a\nb", "a\\x0ab", "\udcff" * 200, "\udcfe" + "\udcff" * 199, "语" * 85, f"{deep}/x", "_root"]
+    control.put({name: os.fsencode(name) for name in names})
+    copied = control.fetch(["**"], tmp_path, 10_000).copied
+    assert sorted(path.read_bytes() for path in copied) == sorted(map(os.fsencode, names))
+    assert all(file.name.isprintable() and len(file.name.encode()) < 700 for file in copied.values())
+
+
+@pytest.mark.parametrize("pattern", ["out/**/*.xml", "out/*/*.xml"])
+def test_what_matches_but_cannot_be_read_is_listed_with_the_reason(pattern, local_at, tmp_path):
+    control = local_at(1)
+    control.claim()
+    control.confine()  # where even root is refused
+    control.run(r"""
+        mkdir -p out/a "out/it's é" out/blind other; ln -s .. out/a/up; ln -s self out/a/self
+        touch out/a/fine.xml out/a/secret.xml out/blind/r.xml; ln -s gone out/a/unrelated
+        ln -s gone out/a/dangling.xml; ln -s loop.xml out/a/loop.xml; mkfifo out/a/pipe.xml
+        chmod 0 "out/it's é" out/a/secret.xml other; chmod 400 out/blind""")
+    fetched = control.fetch([pattern], tmp_path, 100)
+    assert [file.path for file in fetched.copied.values()] == ["out/a/fine.xml"]
+    problems = {file.path: file.problem for file in fetched.unreadable}
+    assert [path for path in problems if path.startswith("out/blind/")]
+    assert {path: problem for path, problem in problems.items() if "blind" not in path} == {
+        "out/it's é/*": "is in a folder that cannot be read",
+        "out/a/secret.xml": "cannot be read",
+        "out/a/dangling.xml": "is a broken link",
+        "out/a/loop.xml": "is a broken link",
+        "out/a/pipe.xml": "is a pipe, not a file",
+    }
+
+
+def test_a_sender_that_wakes_from_a_pause_unpacks_nothing(local_at, tmp_path):
+    control, tar = local_at(1), tmp_path / "code.tar"
+    control.claim()
+    with tarfile.open(tar, "w") as archive:
+        archive.add(__file__, "first")
+        archive.add(__file__, "second")
+    work, script = Path(control.workdir), Path(addresses.__file__).parent / "drivers" / "machine.sh"
+
+    def frozen(name):
+        command = ["sh", script, work.parents[1], "1", "deliver", name, ""]
+        (work / "first").unlink(missing_ok=True)
+        sender = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
+        sender.stdin.write(tar.read_bytes()[:10240])
+        wait_for((work / "first").exists)
+        return sender
+
+    with frozen(tar.name) as overtaken:
+        control.put_tar(tar)
+        assert overtaken.wait(60) < 0
+    (work / "second").write_text("changed by the tests")
+    control.put_tar(tar)
+    assert (work / "second").read_text() == "changed by the tests"
+    with frozen("other.tar") as outlived:
+        local_at(2).claim()
+        assert outlived.wait(60) < 0
+    assert not work.parent.exists()

@@ -51,5 +51,7 @@ def test_a_log_that_was_being_rotated_costs_neither_the_result_nor_the_machine(y
     (batch,) = run_suite(yard, write_suite(tmp_path, command=command, logs=["*.gz"])).batches
 
     (log,) = (file for file in list_files(yard, SYSTEM, batch.id).items if file.name.endswith(".gz"))
-    assert (batch.outcome, log.key, log.size) == ("passed", None, 3000)
+    lines = gzip.decompress(yard.archive.local(log.key).read_bytes()).decode().splitlines()
+    assert (batch.outcome, lines[:1000]) == ("passed", [str(number + 1) for number in range(1000)])
+    assert "cannot be read" in lines[-1]
     assert machine_states(yard) == ["free"] * 4

@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import select
 
 from failure_analysis.reports.reading import Reports, read_reports
-from machine_pool.drivers.files import Fetched, RemoteFile
+from machine_pool.drivers.files import Fetched
 from machine_pool.errors import Fenced
 from testyard.batches.progress import Ending
 from testyard.batches.states import LIVE, Outcome
@@ -19,6 +19,7 @@ from testyard.batches.tables import artifacts, batches
 from testyard.core.yard import Yard
 from testyard.pipeline.lease import Lease
 from testyard.pipeline.machines import AssignedMachine, BatchMachines
+from testyard_base.damaged_gzip import salvage
 from testyard_base.errors import BadInput
 
 MAX_LOG_BYTES = 8_000_000_000
@@ -34,6 +35,7 @@ class _Shelf:
     def __init__(self, lease: Lease, machine: AssignedMachine, scratch: Path) -> None:
         self.lease, self.machine, self.scratch = lease, machine, scratch
         self.rows: dict[str, dict[str, Any]] = {}
+        self.damaged: set[Path] = set()
 
     def keep(self, kind: str, name: str, source: Path, *, is_main: bool = False) -> None:
         if name in self.rows:
@@ -42,18 +44,18 @@ class _Shelf:
             masked = self.scratch / f"masked{source.suffix}"
             try:
                 self.lease.masker.copy(source, masked)
-            except BadInput:  # damaged gzip cannot be masked, and is no fault of the machine's
-                self._note(kind, name, None, source.stat().st_size, is_main)
-                return
+            except BadInput:
+                self.damaged.add(source)
+                self.lease.masker.copy(salvage(source, self.scratch / "salvaged.gz"), masked)
             source = masked
         key = f"batches/{self.lease.batch.id}/{self.machine.name}/{name}"
         self._note(kind, name, key, self.lease.yard.archive.put(key, source), is_main)
 
     def keep_fetched(self, kind: str, fetched: Fetched) -> None:
         for path, file in fetched.copied.items():
-            self.keep(kind, f"files/{_name(file)}", path)
+            self.keep(kind, f"files/{file.name}", path)
         for file in (*fetched.oversized, *fetched.unreadable):
-            self._note(kind, f"files/{_name(file)}", None, file.size, False)
+            self._note(kind, f"files/{file.name}", None, file.size, False)
 
     def _note(self, kind: str, name: str, key: str | None, size: int, is_main: bool) -> None:
         where = {
@@ -107,14 +109,14 @@ def keep_reports(machines: BatchMachines, job: str) -> None:
                 lease.confirm()  # a successor's rerun may have rewritten these
                 for path, file in fetched.copied.items():
                     if file.mtime < started:
-                        problems.append(f"{file.path} is stale: it is older than this run")
+                        problems.append(f"{file.label} is stale: it is older than this run")
                     else:
-                        shelf.keep("report", f"{job}/{_name(file)}", path)
-                unread = [*fetched.oversized, *fetched.unreadable]
-                problems += [
-                    f"{file.path} is unreadable, or over {MAX_REPORT_BYTES:,} bytes" for file in unread
-                ]
-                if fetched.copied or unread:
+                        shelf.keep("report", f"{job}/{file.name}", path)
+                    if path in shelf.damaged:
+                        problems.append(f"{file.label} is damaged gzip data")
+                problems += [f"{file.label} is over {MAX_REPORT_BYTES:,} bytes" for file in fetched.oversized]
+                problems += [f"{file.label} {file.problem}" for file in fetched.unreadable]
+                if fetched.copied or fetched.oversized or fetched.unreadable:
                     unmatched.pop(pattern, None)
             rows += shelf.rows.values()
     problems = [*(f"no report matches {pattern}" for pattern in unmatched), *problems][:20]
@@ -177,11 +179,6 @@ def _record(lease: Lease, rows: list[dict[str, Any]]) -> None:
         lease.change(conn)
         if rows:
             conn.execute(artifacts.insert(), rows)
-
-
-def _name(file: RemoteFile) -> str:
-    """Its path under one folder, as text that any database can hold."""
-    return file.place_in(Path()).as_posix().encode(errors="backslashreplace").decode()
 
 
 def _is_text(path: Path) -> bool:

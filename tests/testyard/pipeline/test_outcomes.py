@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.suites import GREEN, RED, junit, reporting, write_suite
-from tests.support.yards import machine_states, run_suite
+from tests.support.yards import archived, machine_states, run_suite
 from testyard.batches.queries import list_batches
 from testyard.core.actor import SYSTEM
 
@@ -18,6 +18,14 @@ from testyard.core.actor import SYSTEM
         ({"command": f"{GREEN}; touch -d yesterday report.xml"}, "no_results", "stale"),
         ({"command": f"{GREEN}; truncate -s -5 report.xml"}, "no_results", "report.xml"),
         ({"reports": ["report.xml", "other.xml"]}, "no_results", "no report matches other.xml"),
+        ({"command": f"{GREEN}; mkfifo a.xml", "reports": ["*.xml"]}, "no_results", "a.xml is a pipe"),
+        ({"command": f"{GREEN}; ln -s no a.xml", "reports": ["**/*.xml"]}, "no_results", "a.xml is a broken"),
+        ({"command": f"({RED}); mv report.xml 'a\n.xml'; {GREEN}", "reports": ["*.xml"]}, "failed", "1 of"),
+        (
+            {"command": f"{GREEN}; gzip <report.xml | head -c -4 >a.xml.gz", "reports": ["*.xml*"]},
+            "no_results",
+            "a.xml.gz is damaged",
+        ),
         ({"setup": "exit 4"}, "no_results", "setup command exited with status 4"),
         ({"command": f"{GREEN}; sleep 600", "timeout": "1s"}, "timed_out", "still running"),
     ],
@@ -65,3 +73,19 @@ def test_machines_whose_files_cannot_be_archived_keep_them(make_yard, tmp_path, 
     assert result.outcome == "infrastructure_error"
     assert machine_states(yard).count("quarantined") == 1
     assert list((home / "machines").rglob("report.xml"))
+
+
+@pytest.mark.parametrize(
+    ("mischief", "outcome"),
+    [
+        ('rm -r "$PWD"', "no_results"),
+        ('rm -r "$PWD"; touch "$PWD"', "no_results"),
+        (r"""echo kept >"$(printf '\377%.0s' $(seq 48)).txt"; touch '../logs/a b.log' """, "passed"),
+    ],
+)
+def test_a_batchs_own_fault_keeps_its_output_and_costs_no_machine(mischief, outcome, yard, tmp_path):
+    suite = write_suite(tmp_path, command=f"echo said; {GREEN}; {mischief}", artifacts=["*.txt"])
+    run_suite(yard, suite)
+    (batch,) = list_batches(yard, SYSTEM).items
+    assert (batch.outcome, machine_states(yard)) == (outcome, ["free"] * 4)
+    assert archived(yard, batch.id, "local-1/test.log") == "said\n"
