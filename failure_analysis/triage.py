@@ -1,12 +1,17 @@
 """Triage of report files alone, with no store and no history."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from failure_analysis.grouping.grouping import group
 from failure_analysis.grouping.signatures import signatures
 from failure_analysis.reports.cases import Counts, masked
 from failure_analysis.reports.reading import Problem, Reports
 from testyard_base.masking import Masker
+
+if TYPE_CHECKING:  # They load numpy, which a green report has no use for.
+    from failure_analysis.suspects.changes import Changes
+    from failure_analysis.suspects.ranker import Suspect
 
 
 @dataclass(frozen=True)
@@ -18,15 +23,24 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class TracedCause(Cause):
+    suspects: list[Suspect]
+    stands_out: bool
+    summary: str
+
+
+@dataclass(frozen=True)
 class Triage:
     counts: Counts
     clusters: list[Cause]
     problems: list[Problem]
 
 
-def triage_reports(reports: Reports) -> Triage:
+def triage_reports(reports: Reports, changes: Changes | None = None) -> Triage:
+    """With the changes since the tests last passed, each cause also has suspects."""
     masker = Masker()
     red = masked([case for case in reports.cases if case.red], masker)
+    groups = group(signatures(red))
     causes = [
         Cause(
             each.lead.key,
@@ -34,7 +48,17 @@ def triage_reports(reports: Reports) -> Triage:
             list(dict.fromkeys(member.case.id for member in each.members)),
             each.why,
         )
-        for each in group(signatures(red))
+        for each in groups
     ]
+    if changes:
+        from failure_analysis.suspects.ranker import rank_suspects
+
+        rankings = rank_suspects(changes, [each.members for each in groups], masker=masker)
+        causes = [
+            TracedCause(
+                **vars(cause), suspects=each.suspects, stands_out=each.stands_out, summary=each.summary
+            )
+            for cause, each in zip(causes, rankings, strict=True)
+        ]
     problems = [replace(problem, reason=masker.mask(problem.reason)) for problem in reports.problems]
     return Triage(reports.counts, causes, problems)

@@ -12,6 +12,8 @@ from testyard_base.errors import BadInput
 if TYPE_CHECKING:
     from failure_analysis.reports.cases import Counts
     from failure_analysis.reports.reading import Reports
+    from failure_analysis.suspects.changes import Changes
+    from failure_analysis.triage import TracedCause
 
 app = typer.Typer()
 app.add_typer(clusters.group, name="cluster")
@@ -22,22 +24,47 @@ Paths = Annotated[
     list[Path],
     typer.Argument(metavar="REPORT_OR_DIR...", help="JUnit XML, TAP or `go test -json`, plain or gzipped."),
 ]
-_SHOWN = 5
+_SHOWN, _SUSPECTS = 5, 3
+_DIFF_COLOURS = {"+": "green", "-": "red"}
 
 
 @app.command()
-def triage(paths: Paths, as_json: AsJson = False) -> None:
-    """Group the failures in any CI's reports by cause. Stores nothing."""
-    from failure_analysis.triage import triage_reports
+def triage(
+    paths: Paths,
+    repo: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The git repository. Default: the current folder.")
+    ] = None,
+    good: Annotated[
+        str | None, typer.Option(metavar="REV", help="Where the tests last passed. Names suspect commits.")
+    ] = None,
+    bad: Annotated[
+        str | None, typer.Option(metavar="REV", help="The revision that was tested. Default: HEAD.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Group the failures in any CI's reports by cause, and name suspect commits. Stores nothing."""
+    from failure_analysis.triage import TracedCause, triage_reports
 
     with busy("Reading and grouping"):
-        found = triage_reports(_read(paths))
+        found = triage_reports(_read(paths), _changes(repo, good, bad))
     if as_json:
         return print_json(found)
     _say_counts(found.counts, len(found.clusters))
     for cluster in found.clusters:
         _say_cluster(f"{cluster.id}  {cluster.title}", cluster.why, cluster.tests)
+        if isinstance(cluster, TracedCause):
+            _say_suspects(cluster)
     return None
+
+
+def _changes(repo: Path | None, good: str | None, bad: str | None) -> Changes | None:
+    if good is None:
+        if repo or bad:
+            raise BadInput("to name suspects, also give --good: the revision at which the tests last passed")
+        return None
+    from failure_analysis.suspects.changes import Changes
+
+    return Changes(repo or Path(), good, "HEAD" if bad is None else bad)
 
 
 def _read(paths: list[Path]) -> Reports:
@@ -69,3 +96,13 @@ def _say_cluster(heading: str, why: str, names: list[str]) -> None:
         say(f"    {name}")
     if len(names) > _SHOWN:
         say(f"    and {len(names) - _SHOWN} more")
+
+
+def _say_suspects(cluster: TracedCause) -> None:
+    say(f"  {cluster.summary}", bold=True)
+    for place, each in enumerate(cluster.suspects[:_SUSPECTS]):
+        say(f"    {each.probability:4.0%}  {each.commit[:10]}  {each.author}: {each.subject}")
+        say(f"          {each.why}")
+        if cluster.stands_out and not place:
+            for line in each.hunk.splitlines():
+                say(f"            {line}", colour=_DIFF_COLOURS.get(line[:1]))

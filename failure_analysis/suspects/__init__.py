@@ -1,0 +1,1 @@
+"""Rank the commits that may have caused a failure, from git alone and with no model."""

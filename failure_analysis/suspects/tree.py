@@ -1,0 +1,103 @@
+"""The files of the bad revision, read from git so that a bare mirror will do."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from enum import Enum, auto
+from functools import lru_cache
+from pathlib import Path
+
+from failure_analysis.suspects.outline import Outline
+from testyard_base.git import git
+from testyard_base.paths_of_tests import belongs_to_tests
+
+_LARGEST = 2 << 20  # bytes
+_SOURCE = re.compile(
+    r"\.(pyx?|java|kt|scala|groovy|[cm]?[jt]sx?|vue|go|rs|zig|[ch](pp|xx|\+\+)?|cc|hh|i[np][clp]|cu|cs|fs|rb|php"
+    r"|p[lm]|t|tcl|sh|bats|swift|mm?|exs?|erl|hs|ml|clj|dart|lua|sql|yy?|ll?|proto|s?v|vhdl?|[sS]|f90|jl|[rR])$"
+)
+_PROSE = re.compile(
+    r"\.(md|rst|adoc|png|jpe?g|gif|svg|pdf)$|(^|/)(docs?|\.github|\.circleci)/"
+    r"|(^|/)(readme|licen[cs]e|copying|notice|authors|contributors|change(s|log)|news|todo|codeowners)(\.txt)?$"
+    r"|(^|/)\.(git(ignore|attributes)|mailmap|editorconfig|clang-format|travis\.yml|readthedocs\.ya?ml)$",
+    re.IGNORECASE,
+)
+_BESIDE_TESTS = re.compile(r"(^|/)(\w+[_-]|_)(tests?|specs?)/|(^|/)(t|regress|unittests?)/|_\w*test\.\w+$")
+_ASIDE = re.compile(r"(^|[/_.-])(examples?|samples?|bench(marks?)?|fuzz(ers?)?|scripts|dist|min)[/_.-]")
+
+
+class Role(Enum):
+    PRODUCT = auto()
+    TEST = auto()  # or a test's data
+    SUPPORT = auto()  # builds, settings, data, examples and tools
+    PROSE = auto()
+
+
+@lru_cache(maxsize=65536)
+def role_of(path: str) -> Role:
+    if belongs_to_tests(path) or _BESIDE_TESTS.search(path):
+        return Role.TEST
+    if _SOURCE.search(path):
+        return Role.SUPPORT if _ASIDE.search(path) or _PROSE.search(path) else Role.PRODUCT
+    return Role.PROSE if _PROSE.search(path) else Role.SUPPORT
+
+
+def is_source(path: str) -> bool:
+    return bool(_SOURCE.search(path))
+
+
+def stem(path: str) -> str:
+    return path.rpartition("/")[2].partition(".")[0]
+
+
+class Tree:
+    def __init__(self, repo: Path, commit: str) -> None:
+        self._repo = repo
+        self._blobs: dict[str, str] = {}
+        self._outlines: dict[str, Outline] = {}
+        self.by_stem: dict[str, list[str]] = defaultdict(list)
+        self.test_folders: dict[str, list[str]] = defaultdict(list)
+        for row in git(repo, "ls-tree", "-r", "-z", "--full-tree", commit).split("\0")[:-1]:
+            entry, _, path = row.partition("\t")
+            _, kind, name = entry.split()
+            if kind == "blob":
+                self._blobs[path] = name
+                self.by_stem[stem(path)].append(path)
+                if role_of(path) is Role.TEST and is_source(path):
+                    self.test_folders[path.rpartition("/")[0]].append(path)
+
+    def find(self, printed: str, hint: str = "") -> str | None:
+        """The file that a stack frame means, wherever it was built. `hint` names its package."""
+        parts = printed.replace("\\", "/").split("/")[::-1]
+        hinted = set(re.split(r"[./:]", hint))
+
+        def fit(path: str) -> tuple[int, int, int]:
+            own = path.split("/")[::-1]
+            shared = next((i for i, (a, b) in enumerate(zip(own, parts, strict=False)) if a != b), None)
+            folders = len(hinted.intersection(own[1:]))
+            return min(len(own), len(parts)) if shared is None else shared, folders, -len(own)
+
+        best = max(self.by_stem.get(stem(parts[0]), ()), key=fit, default=None)
+        return best if best and fit(best)[0] else None
+
+    def load(self, paths: Iterable[str]) -> None:
+        """Reads many files in one call of git."""
+        wanted = [path for path in dict.fromkeys(paths) if path in self._blobs and path not in self._outlines]
+        if not wanted:
+            return
+        names = "".join(f"{self._blobs[path]}\n" for path in wanted)
+        sizes = git(self._repo, "cat-file", "--batch-check=%(objectsize)", stdin=names).split("\n")
+        small = [path for path, size in zip(wanted, sizes, strict=True) if int(size) <= _LARGEST]
+        names = "".join(f"{self._blobs[path]}\n" for path in small)
+        # Each file follows a line with its hash.
+        printed, at = git(self._repo, "cat-file", "--batch=%(objectname)", stdin=names) + "\n", 0
+        for path, following in zip(small, [*small[1:], None], strict=False):
+            start = at + len(self._blobs[path]) + 1
+            at = printed.index(f"\n{self._blobs[following]}\n", start) + 1 if following else len(printed)
+            self._outlines[path] = Outline(path, printed[start : at - 1].replace("\r\n", "\n"))
+        self._outlines |= {path: Outline(path, "") for path in wanted if path not in self._outlines}
+
+    def outline(self, path: str) -> Outline:
+        """Empty for a file that is missing or too large."""
+        self.load([path])
+        return self._outlines.get(path) or Outline(path, "")
