@@ -14,6 +14,7 @@ from machine_pool.states import Fault, MachineState
 from machine_pool.tables import runs
 
 LOOK_BACK = 50
+RECENT = 3600
 
 ResultRow = Row[*tuple[object, ...]]
 
@@ -46,6 +47,14 @@ def left_sick(conn: Connection, machine: Machine) -> None:
     """It failed the probe after a cleaning. That tells only on a run that passed: others end with a probe."""
     last = (runs.c.machine == machine.name, runs.c.reservation == machine.holder)
     conn.execute(runs.update().where(*last, runs.c.passed).values(sick=True))
+
+
+def _doubt_latest_runs(conn: Connection, since: float, machine: Machine) -> None:
+    """It failed a probe while idle. That tells on its last failures, or else its last run, if recent."""
+    recent = (runs.c.machine == machine.name, runs.c.at >= max(since, machine.trusted_since))
+    last = select(runs.c.id).where(*recent).order_by(runs.c.at.desc(), runs.c.id.desc()).limit(1)
+    doubted = [run.id for run in _failures_in_a_row(conn, machine)] or conn.scalars(last).all()
+    conn.execute(runs.update().where(*recent, runs.c.id.in_(doubted)).values(sick=True))
 
 
 def _failures_in_a_row(conn: Connection, machine: Machine) -> list[ResultRow]:
@@ -111,7 +120,8 @@ def conclude(conn: Connection, now: float, pool: Pool, machine: Machine, probe: 
     pools.lock(conn, pool.name)
     same = (table.c.name == machine.name) & (table.c.version == machine.version)
     if not probe.ok:
-        machines.move(conn, now, MachineState.QUARANTINED, same, fault=Fault.PROBE, reason=probe.reason)
+        if machines.move(conn, now, MachineState.QUARANTINED, same, fault=Fault.PROBE, reason=probe.reason):
+            _doubt_latest_runs(conn, now - max(RECENT, 2 * pool.health.every), machine)
     elif machine.fault is Fault.CLEAN:  # Its trouble is over only when a cleaning succeeds.
         machines.soil(conn, now, pool, same)
     else:

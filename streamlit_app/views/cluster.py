@@ -64,7 +64,7 @@ def main() -> None:
 def _findings(detail: ClusterDetail, batch: Batch, bisection: Bisection | None) -> None:
     cluster = detail.cluster
     held = batch_hold(batch)
-    for each in [bisection] if bisection else call(list_bisections, cluster.id, limit=1).items:
+    for each in [bisection] if bisection else call(list_bisections, cluster.id, limit=1, current=True).items:
         show_bisection(each)
     if issue := detail.known_issue:
         name = h("b", link("known_issue", issue.id, f"Known issue {issue.id}"))

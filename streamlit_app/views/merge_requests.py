@@ -96,7 +96,7 @@ def _buttons(request: TrackedRequest) -> None:
                 form.submit(
                     "Run this commit", lambda: call(approve_commit, id, head), f"Approved {head[:8]}."
                 )
-    elif request.stage is not Stage.CLOSED and may(request.project):
+    elif request.state == "open" and may(request.project):
         actions.button(
             "Retest",
             (id, version),

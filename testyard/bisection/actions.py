@@ -15,7 +15,7 @@ from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.git import repositories
 from testyard.triage.clusters import load_cluster, merged_into
-from testyard.triage.onsets import best_onset, steadiest_tests
+from testyard.triage.onsets import best_onset, in_latest_episode, steadiest_tests
 from testyard_base.errors import BadInput
 from testyard_base.sql import insert_if_new
 
@@ -83,12 +83,22 @@ def get_bisection(yard: Yard, actor: Actor, bisection_id: int) -> Bisection:
 
 
 def list_bisections(
-    yard: Yard, actor: Actor, cluster_id: int | None = None, cursor: int | None = None, limit: int = 20
+    yard: Yard,
+    actor: Actor,
+    cluster_id: int | None = None,
+    cursor: int | None = None,
+    limit: int = 20,
+    current: bool = False,
 ) -> Page[Bisection]:
-    """Bisections, newest first. A cluster's include those of the clusters merged into it."""
+    """Bisections, newest first. A cluster's include those of the clusters merged into it.
+
+    `current` leaves out those from before the cluster was fixed and returned.
+    """
     query = select(bisections).where(actor.sees(bisections.c.project))
     with yard.store.read() as conn:
         if cluster_id is not None:
             merged = merged_into(conn, cluster_id)
             query = query.where(bisections.c.cluster_id.in_([cluster_id, *merged]))
+            if current:
+                query = query.where(in_latest_episode(cluster_id, bisections.c.batch_id))
         return page(conn, query, bisections.c.id, Bisection.of, cursor, limit)

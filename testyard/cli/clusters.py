@@ -42,8 +42,11 @@ def list_(
     found = session.call(list_clusters, where, cursor, limit)
     if as_json:
         return print_json(found)
-    rows = [(c.id, c.mark, c.tests, _verdict(c), c.claimed_by, c.title[:90]) for c in found.items]
-    print_table(("ID", "STATE", "TESTS", "VERDICT", "CLAIMED", "TITLE"), rows, "No clusters.")
+    rows = [
+        (c.id, c.mark, ", ".join(c.branches[:3]), c.tests, _verdict(c), c.claimed_by, c.title[:90])
+        for c in found.items
+    ]
+    print_table(("ID", "STATE", "BRANCH", "TESTS", "VERDICT", "CLAIMED", "TITLE"), rows, "No clusters.")
     return say_next(found.next)
 
 
@@ -60,7 +63,7 @@ def show(cluster: int, batch: int | None = None, as_json: AsJson = False) -> Non
     latest = session.call(list_sightings, cluster, limit=10).items
     if others := [str(each.batch_id) for each in latest if each.batch_id != detail.context.batch_id]:
         say(f"\nAlso met by batch {', '.join(others)}; --batch shows the tests that failed there.")
-    for bisection in session.call(list_bisections, detail.cluster.id, limit=1).items:
+    for bisection in session.call(list_bisections, detail.cluster.id, limit=1, current=True).items:
         if bisection.state == "found":
             culprit = bisection.suspects[0]
             say(f"\nBisected to {culprit.commit:.12} by {culprit.author}: {culprit.subject}", bold=True)
@@ -155,6 +158,9 @@ def _say_detail(detail: ClusterDetail) -> None:
     for on in detail.branches:
         span = f"last good {(on.last_good_commit or '?')[:12]}, first bad {(on.first_bad_commit or '?')[:12]}"
         say(f"{on.mark.capitalize()} on {on.branch or 'its branch'} ({span})")
+        for each in on.suites if len(on.suites) > 1 else ():
+            facts = (each.mark, each.excused and "quarantined", each.owner and f"owned by {each.owner}")
+            say(f"  {each.suite}: {', '.join(filter(None, facts))}")
     if detail.diagnosis:
         report = detail.diagnosis.report
         say(f"\n{_verdict(cluster).capitalize()}: {report.summary}")

@@ -25,6 +25,8 @@ merge_requests = table(
     Column("selections", JSON, nullable=False, default=[]),
     Column("updated_at", Time, nullable=False),
     Column("version", Integer, nullable=False, default=1),
+    Column("state", Word, nullable=False, server_default="open"),  # on the forge, when it was last read
+    Column("before_retest", JSON(none_as_null=True)),  # the result that the latest retest set aside
     UniqueConstraint("forge", "number"),
     Index(None, "stage", "id"),
     Index(None, "project", "id"),

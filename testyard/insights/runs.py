@@ -17,7 +17,7 @@ from testyard.insights.period import Calendar, Daily, Period, Rows, middle
 from testyard.machines.overview import chosen_pools
 from testyard.selection.checks import SelectionCheck, list_selection_checks
 from testyard.triage.arguments import visible
-from testyard.triage.clusters import Source
+from testyard.triage.clusters import DECIDED, Source
 from testyard.triage.tables import diagnoses, intakes
 
 USES = {
@@ -164,10 +164,15 @@ class Reviews:
 def review_figures(
     yard: Yard, actor: Actor, project: str | None = None, period: Period | None = None
 ) -> Daily[Reviews]:
-    """People's verdicts. One that overrules another person says nothing of the rules or the agent."""
+    """People's verdicts, less those that only repeat one, as a note does.
+
+    One that overrules another person says nothing of the rules or the agent.
+    """
     query = select(*diagnoses.c["at", "verdict", "judged_source", "judged_verdict", "waited"]).where(
         visible(actor, diagnoses.c.project, project), diagnoses.c.source == Source.PERSON
     )
+    repeated = diagnoses.c.judged_source.in_(DECIDED) & (diagnoses.c.judged_verdict == diagnoses.c.verdict)
+    query = query.where(diagnoses.c.judged_source.is_(None) | diagnoses.c.waited.is_not(None) | ~repeated)
     with yard.store.read() as conn:
         calendar = Calendar(conn, period)
         return calendar.daily(conn.execute(query.where(diagnoses.c.at >= calendar.start)).all(), _reviews)

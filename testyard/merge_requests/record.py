@@ -12,11 +12,13 @@ from testyard.core import audit
 from testyard.core.actor import Actor
 from testyard.core.concurrency import update_version
 from testyard.core.store import clock
+from testyard.forges.forge import RequestState
 from testyard.forges.tables import merge_requests
 from testyard.outbox.events import Key, publish
 from testyard_base.errors import NotFound
 
 CHANNEL = "merge-request"
+_RESULT = ("head", "target_branch", "base", "stage", "summary", "submission_id", "selections")
 
 
 class Stage(StrEnum):
@@ -58,10 +60,13 @@ class TrackedRequest:
     selections: list[SuiteChoice]
     updated_at: float
     version: int
+    state: RequestState  # on the forge, when it was last read
 
     @classmethod
     def of(cls, row: RowMapping) -> Self:
         values: dict[str, Any] = {**row, "stage": Stage(row["stage"])}
+        values["state"] = RequestState(row["state"])
+        del values["before_retest"]
         values["selections"] = [SuiteChoice(**each) for each in row["selections"]]
         return cls(**values)
 
@@ -93,6 +98,22 @@ def start_over(
         for batch in submission_result(conn, request.submission_id).batches:
             ask_to_cancel(conn, actor, batch.id, why)
     return move(conn, actor, request, stage, submission_id=None, selections=[], summary=why, **values)
+
+
+def keep_result(conn: Connection, request: TrackedRequest) -> None:
+    """Before a retest. The forge may yet say that the request has been merged."""
+    if request.stage in (Stage.PASSED, Stage.FAILED):
+        row = conn.execute(select(*merge_requests.c[_RESULT]).filter_by(id=request.id)).mappings().one()
+        conn.execute(merge_requests.update().filter_by(id=request.id).values(before_retest=dict(row)))
+
+
+def restore_result(conn: Connection, actor: Actor, request: TrackedRequest) -> TrackedRequest | None:
+    """Calls off a retest, if the request had a result for this commit before it."""
+    kept = conn.scalar(select(merge_requests.c.before_retest).filter_by(id=request.id))
+    if not kept or (kept["head"], kept["target_branch"]) != (request.head, request.target_branch):
+        return None
+    request = start_over(conn, actor, request, Stage.CLOSED, "its merge request is no longer open")
+    return move(conn, actor, request, Stage(kept.pop("stage")), **kept)
 
 
 def nudge(conn: Connection, forge: str, number: int, project: str, cause: str) -> None:

@@ -6,8 +6,17 @@ from testyard.core.actor import Actor, Role
 from testyard.core.concurrency import check_version
 from testyard.core.paging import Page, page
 from testyard.core.yard import Yard
+from testyard.forges.forge import RequestState
 from testyard.forges.tables import merge_requests
-from testyard.merge_requests.record import Stage, TrackedRequest, load_request, move, nudge, start_over
+from testyard.merge_requests.record import (
+    Stage,
+    TrackedRequest,
+    keep_result,
+    load_request,
+    move,
+    nudge,
+    start_over,
+)
 from testyard_base.errors import Conflict
 
 
@@ -53,6 +62,9 @@ def retest_merge_request(
     with yard.store.write() as conn:
         request = _load(conn, actor, request_id, Role.DEVELOPER)
         check_version(f"merge request {request.number}", version, request.version)
+        if request.state is not RequestState.OPEN:
+            raise Conflict(f"merge request {request.number} is {request.state}, so it cannot be tested again")
+        keep_result(conn, request)
         return _followed(conn, start_over(conn, actor, request, Stage.NEW, "Asked to test again"))
 
 

@@ -22,7 +22,15 @@ from testyard.forges.tables import merge_requests
 from testyard.git import repositories
 from testyard.merge_requests.comment import APPROVE, render
 from testyard.merge_requests.receiving import suites_of
-from testyard.merge_requests.record import Stage, SuiteChoice, TrackedRequest, load_request, move, start_over
+from testyard.merge_requests.record import (
+    Stage,
+    SuiteChoice,
+    TrackedRequest,
+    load_request,
+    move,
+    restore_result,
+    start_over,
+)
 from testyard.merge_requests.verdict import Blame, Verdict, judge
 from testyard.selection.diffs import diff_between
 from testyard.selection.funnel import Funnel
@@ -76,6 +84,7 @@ def _catch_up(yard: Yard, name: str, project: str, live: MergeRequest) -> tuple[
             "updated_at": clock(conn),
         }
         conn.execute(insert_if_new(merge_requests), {**key, **seen, **first})
+        conn.execute(merge_requests.update().filter_by(**key).values(state=live.state))
         request = load_request(conn, **key)
         moved = (request.head, request.target_branch) != (live.head, live.target_branch)
         unfinished = request.stage in (Stage.NEW, Stage.NEEDS_APPROVAL, Stage.TESTING)
@@ -83,7 +92,8 @@ def _catch_up(yard: Yard, name: str, project: str, live: MergeRequest) -> tuple[
         if is_open and (moved or request.stage is Stage.CLOSED):
             request = start_over(conn, SYSTEM, request, Stage.NEW, f"Replaced by {live.head:.12}", **seen)
         elif not is_open and (moved or unfinished):
-            request = start_over(
+            restored = None if moved else restore_result(conn, SYSTEM, request)
+            request = restored or start_over(
                 conn, SYSTEM, request, Stage.CLOSED, f"Not tested: {live.state} first", **seen
             )
         return request, abandoned

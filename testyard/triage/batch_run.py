@@ -37,12 +37,13 @@ class BatchRun:
         )
 
     def earlier_on_branch(self) -> ColumnElement[bool]:
-        return and_(
-            self.peers(),
-            intakes.c.branch == self.branch,
-            intakes.c.mainline,
-            intakes.c.batch_id < self.batch_id,
-        )
+        return self._on_branch() & (intakes.c.batch_id < self.batch_id)
+
+    def later_on_branch(self) -> ColumnElement[bool]:
+        return self._on_branch() & (intakes.c.batch_id > self.batch_id)
+
+    def _on_branch(self) -> ColumnElement[bool]:
+        return and_(self.peers(), intakes.c.branch == self.branch, intakes.c.mainline)
 
 
 def load_batch_run(conn: Connection, batch_id: int, *, sick: bool = False) -> BatchRun:

@@ -1,118 +1,94 @@
-"""How each cluster stands on each branch: new, ongoing, fixed or returned, and between which commits."""
+"""When a cluster breaks on a branch, between which commits, and when it is no longer new."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from failure_analysis.reports.cases import Status
 from testyard.core.store import clock
 from testyard.core.store.bulk import chunks, insert_tuples, where_in
+from testyard.triage import red_tests
 from testyard.triage.batch_run import BatchRun
-from testyard.triage.clusters import OPEN, RECURRING, Mark
-from testyard.triage.tables import cluster_branches, clusters, intakes, red_tests, results
+from testyard.triage.clusters import RECURRING, Mark
+from testyard.triage.red_tests import Members, Shown
+from testyard.triage.standings import restate
+from testyard.triage.tables import cluster_branches, cluster_suites, clusters, intakes, results
 
-Members = Mapping[int, Collection[int | None]]  # each cluster's tests; None for the batch as a whole
-
-
-@dataclass(frozen=True)
-class Standing:
-    branch: str
-    mark: Mark
-    first_bad_batch_id: int
-    first_bad_commit: str | None
-    last_good_commit: str | None
-    fixed_commit: str | None
+BranchRow = Row[*tuple[Any, ...]]
+_CLOSED = (Mark.FIXED, Mark.QUIET)
+_FRESH = (Mark.NEW, Mark.RETURNED)
 
 
-def standings(conn: Connection, cluster_id: int) -> list[Standing]:
-    query = select(cluster_branches).where(cluster_branches.c.cluster_id == cluster_id)
-    return [
-        Standing(
-            row.branch,
-            Mark(row.mark),
-            row.first_bad_batch_id,
-            row.first_bad_commit,
-            row.last_good_commit,
-            row.fixed_commit,
-        )
-        for row in conn.execute(query.order_by(cluster_branches.c.branch))
-    ]
-
-
-def mark_seen(conn: Connection, run: BatchRun, members: Members) -> dict[int, Mark]:
-    """Each cluster's mark in this batch. Only a mainline batch moves the branch's own."""
-    query = select(cluster_branches).where(cluster_branches.c.branch == run.branch)
-    before = {row.cluster_id: row for row in where_in(conn, query, cluster_branches.c.cluster_id, members)}
-    marks, broke = {}, []
-    for cluster_id in members:
-        row = before.get(cluster_id)
-        if row is None or (row.mark not in OPEN and row.fixed_batch_id < run.batch_id):
-            marks[cluster_id] = Mark.RETURNED if row else Mark.NEW
-            broke.append(cluster_id)
-        elif row.mark in OPEN and row.submission_id == run.submission_id:
-            marks[cluster_id] = Mark(row.mark)
-        else:
-            marks[cluster_id] = Mark.ONGOING
-    if run.mainline:
-        aged = [key for key, row in before.items() if row.mark in OPEN and marks[key] is Mark.ONGOING]
-        _set(conn, run.branch, aged, mark=Mark.ONGOING)
-        _open(conn, run, {key: members[key] for key in broke}, marks)
+def take_account(conn: Connection, run: BatchRun, shown: Shown) -> dict[int, Mark]:
+    """Returns each cluster's mark in this batch. Only a mainline batch moves the branch's own."""
+    red = red_tests.red_before(conn, run)
+    touched = {*shown.members, *(row.cluster_id for row in red)}
+    query = select(cluster_branches).filter_by(branch=run.branch)
+    before = {row.cluster_id: row for row in where_in(conn, query, cluster_branches.c.cluster_id, touched)}
+    failed = {test for tests in shown.members.values() for test in tests}
+    repeated = {row.cluster_id for row in red if row.test_id in failed}
+    aged = {id for id, row in before.items() if row.mark in _FRESH and _is_later(run, row, id in repeated)}
+    closed = {id for id, row in before.items() if row.mark in _CLOSED}
+    marks = {id: Mark.ONGOING if id in aged else _mark(run, before.get(id)) for id in shown.members}
+    if not run.mainline:
+        _note_suite(conn, run, shown.members)
+        restate(conn, shown.members)
+        return marks
+    over = red_tests.passed_since(conn, run, failed) if closed else set()
+    members = {
+        id: current
+        for id, tests in shown.members.items()
+        if (current := {test: tests[test] for test in tests if id not in closed or test not in over})
+    }
+    for some in chunks(sorted(aged)):
+        these = cluster_branches.update().where(cluster_branches.c.cluster_id.in_(some))
+        conn.execute(these.filter_by(branch=run.branch).values(mark=Mark.ONGOING))
+    _open(conn, run, {id: members[id] for id in members if id in closed or id not in before}, marks)
+    _note_suite(conn, run, members)
+    red_tests.track(conn, run, red, replace(shown, members=members))
+    restate(conn, touched, by=run)
     return marks
 
 
-def track_red(
-    conn: Connection, run: BatchRun, members: Members, passed: Collection[int], *, whole: bool
-) -> set[int]:
-    """Notes which tests are now red on the branch, and returns the clusters that this batch shows fixed."""
-    query = select(red_tests).where(
-        red_tests.c.project == run.project,
-        red_tests.c.suite == run.suite,
-        red_tests.c.branch == run.branch,
-        red_tests.c.configuration == run.configuration,
-    )
-    rows = conn.execute(query).all()
-    listed = {(row.cluster_id, row.test_id) for row in rows if row.test_id or row.shard == run.shard}
-    place = (run.project, run.suite, run.branch, run.configuration, run.shard, run.batch_id)
-    new = [
-        (key, test, *place) for key, tests in members.items() for test in tests if (key, test) not in listed
-    ]
-    insert_tuples(
-        conn, red_tests, "cluster_id test_id project suite branch configuration shard batch_id", new
-    )
-    green = [
-        row
-        for row in rows
-        if not run.sick
-        and row.batch_id < run.batch_id
-        and row.test_id not in members.get(row.cluster_id, ())
-        and (row.test_id in passed if row.test_id else whole and row.shard == run.shard)
-    ]
-    for some in chunks([row.id for row in green]):
-        conn.execute(red_tests.delete().where(red_tests.c.id.in_(some)))
-    touched = {row.cluster_id for row in green}
-    left = select(red_tests.c.cluster_id).where(red_tests.c.branch == run.branch).distinct()
-    fixed = touched - {row.cluster_id for row in where_in(conn, left, red_tests.c.cluster_id, touched)}
-    _set(conn, run.branch, fixed, mark=Mark.FIXED, fixed_commit=run.commit, fixed_batch_id=run.batch_id)
-    return fixed
+def _is_later(run: BatchRun, row: BranchRow, repeated: bool) -> bool:
+    """Another suite, shard or configuration of the commit on which it broke is part of the same run."""
+    another_commit = run.commit and row.first_bad_commit and run.commit != row.first_bad_commit
+    return run.submission_id != row.submission_id and bool(repeated or another_commit)
 
 
-def _set(conn: Connection, branch: str, cluster_ids: Collection[int], **values: object) -> None:
-    for some in chunks(sorted(cluster_ids)):
-        chosen = (cluster_branches.c.branch == branch, cluster_branches.c.cluster_id.in_(some))
-        conn.execute(cluster_branches.update().where(*chosen).values(**values))
+def _mark(run: BatchRun, row: BranchRow | None) -> Mark:
+    if row is None:
+        return Mark.NEW
+    if row.mark in _CLOSED and row.fixed_batch_id < run.batch_id:
+        return Mark.RETURNED
+    return Mark(row.mark) if row.mark in _FRESH else Mark.ONGOING
+
+
+def _note_suite(conn: Connection, run: BatchRun, members: Members) -> None:
+    """`restate` then corrects the mark, the size and the excuse."""
+    place = {"branch": run.branch, "suite": run.suite}
+    query = select(cluster_suites.c.cluster_id, cluster_suites.c.mark).filter_by(**place)
+    marked = {id for id, mark in where_in(conn, query, cluster_suites.c.cluster_id, members) if mark}
+    noted = [id for id in members if run.mainline or id not in marked]
+    for some in chunks(noted):
+        conn.execute(cluster_suites.delete().filter_by(**place).where(cluster_suites.c.cluster_id.in_(some)))
+    rows = [(id, len(members[id].keys() - {None}), all(members[id].values())) for id in noted]
+    latest = {"owner": run.owner, "mark": Mark.NEW.value if run.mainline else None, "last_seen": clock(conn)}
+    insert_tuples(conn, cluster_suites, "cluster_id tests excused", rows, **place, **latest)
 
 
 def _open(conn: Connection, run: BatchRun, broke: Members, marks: Mapping[int, Mark]) -> None:
     if not broke:
         return
-    returned = [{"cluster": key} for key in broke if marks[key] is Mark.RETURNED]
-    if returned:
-        this = (
-            cluster_branches.c.branch == run.branch,
-            cluster_branches.c.cluster_id == bindparam("cluster"),
-        )
-        conn.execute(cluster_branches.delete().where(*this), returned)
+    for some in chunks(sorted(broke)):
+        earlier = cluster_branches.delete().where(cluster_branches.c.cluster_id.in_(some))
+        conn.execute(earlier.filter_by(branch=run.branch))
+        # One that only merge requests had met begins to wait for a person now.
+        unbranched = clusters.update().where(clusters.c.id.in_(some), clusters.c.mark.is_(None))
+        conn.execute(unbranched.values(opened_at=clock(conn)))
+    if returned := [{"cluster": key} for key in broke if marks[key] is Mark.RETURNED]:
         expected = func.coalesce(clusters.c.verdict, "")
         reopen = clusters.update().where(
             clusters.c.id == bindparam("cluster"), *(expected != verdict for verdict in RECURRING)
@@ -159,10 +135,3 @@ def _last_good(conn: Connection, run: BatchRun, broke: Members) -> dict[int, str
         for row in where_in(conn, earlier, intakes.c.batch_id, set(filter(None, best.values())))
     }
     return {key: commits.get(batch_id) for key, batch_id in best.items()}
-
-
-def count_tests(conn: Connection, cluster_ids: Collection[int]) -> None:
-    """An open cluster's size is all its red tests, whichever shards and suites they ran in."""
-    red = select(func.count(red_tests.c.test_id.distinct())).where(red_tests.c.cluster_id == clusters.c.id)
-    for some in chunks(sorted(cluster_ids)):
-        conn.execute(clusters.update().where(clusters.c.id.in_(some)).values(tests=red.scalar_subquery()))

@@ -1,11 +1,11 @@
 """A cluster as people see it, and the bookkeeping that every change to one shares."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from enum import IntEnum, StrEnum
 from typing import Any, Self
 
-from sqlalchemy import Connection, RowMapping, and_, case, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, case, or_, select
 from sqlalchemy.dialects import mysql, sqlite
 
 from failure_analysis.diagnosis import Verdict
@@ -24,11 +24,13 @@ class Mark(StrEnum):
     NEW = "new"
     RETURNED = "returned"
     ONGOING = "ongoing"
+    SUPERSEDED = "superseded"  # each of its tests that has not passed now fails in another way
     FIXED = "fixed"
     QUIET = "quiet"  # long unseen, though its tests have not been seen to pass
 
 
 OPEN = (Mark.NEW, Mark.RETURNED, Mark.ONGOING)
+UNFIXED = (*OPEN, Mark.SUPERSEDED)
 
 
 class Source(StrEnum):
@@ -88,7 +90,7 @@ class Cluster:
     last_batch_id: int
 
     @classmethod
-    def of(cls, row: RowMapping) -> Self:
+    def of(cls, row: Mapping[Any, Any]) -> Self:
         values: dict[str, Any] = {field.name: row.get(field.name) for field in fields(cls)}
         for name, kind in (("mark", Mark), ("verdict", Verdict), ("source", Source)):
             values[name] = row[name] and kind(row[name])
@@ -171,26 +173,36 @@ def record_change(conn: Connection, actor: Actor, cluster: Cluster, action: str,
     return load_cluster(conn, cluster.id)
 
 
+def pressure(mark: ColumnElement[str]) -> ColumnElement[int]:
+    """A mark's place in `Mark`."""
+    return case({each: place for place, each in enumerate(Mark)}, value=mark)
+
+
+def rank_of(
+    mark: ColumnElement[str], excused: ColumnElement[bool], tests: ColumnElement[int]
+) -> ColumnElement[int]:
+    """Open clusters go by size, and closed ones by age."""
+    floor = case(
+        (clusters.c.merged_into.is_not(None), Tier.MERGED.floor),
+        (mark.is_(None), Tier.OFF_BRANCH.floor),
+        (mark.not_in(OPEN), Tier.CLOSED.floor),
+        (or_(excused, and_(clusters.c.source.in_(DECIDED), ~clusters.c.reopened)), Tier.HANDLED.floor),
+        (mark == Mark.NEW, Tier.NEW.floor),
+        (mark == Mark.RETURNED, Tier.RETURNED.floor),
+        else_=Tier.ONGOING.floor,
+    )
+    size = case((mark.in_(OPEN), case((tests > 4095, 4095), else_=tests)), else_=0)
+    return floor + size * (1 << 36) + clusters.c.id
+
+
 _MARK = (
     select(cluster_branches.c.mark)
     .where(cluster_branches.c.cluster_id == clusters.c.id)
-    .order_by(case({mark: place for place, mark in enumerate(Mark)}, value=cluster_branches.c.mark))
+    .order_by(pressure(cluster_branches.c.mark))
     .limit(1)
     .scalar_subquery()
 )
-_FLOOR = case(
-    (clusters.c.merged_into.is_not(None), Tier.MERGED.floor),
-    (clusters.c.mark.is_(None), Tier.OFF_BRANCH.floor),
-    (clusters.c.mark.not_in(OPEN), Tier.CLOSED.floor),
-    (or_(clusters.c.excused, and_(clusters.c.source.in_(DECIDED), ~clusters.c.reopened)), Tier.HANDLED.floor),
-    (clusters.c.mark == Mark.NEW, Tier.NEW.floor),
-    (clusters.c.mark == Mark.RETURNED, Tier.RETURNED.floor),
-    else_=Tier.ONGOING.floor,
-)
-# Open clusters go by size, and closed ones by age.
-_SIZE = case(
-    (clusters.c.mark.in_(OPEN), case((clusters.c.tests > 4095, 4095), else_=clusters.c.tests)), else_=0
-)
+_RANK = rank_of(clusters.c.mark, clusters.c.excused, clusters.c.tests)
 
 
 def rerank(conn: Connection, cluster_ids: Collection[int]) -> None:
@@ -198,4 +210,4 @@ def rerank(conn: Connection, cluster_ids: Collection[int]) -> None:
     for some in chunks(sorted(cluster_ids)):
         update = clusters.update().where(clusters.c.id.in_(some))
         conn.execute(update.values(mark=_MARK))
-        conn.execute(update.values(rank=_FLOOR + _SIZE * (1 << 36) + clusters.c.id))
+        conn.execute(update.values(rank=_RANK))

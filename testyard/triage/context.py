@@ -6,12 +6,12 @@ from typing import Any
 from sqlalchemy import Connection, RowMapping, Select, select
 
 from testyard.triage.batch_run import load_batch_run
-from testyard.triage.branches import standings
 from testyard.triage.clusters import Cluster, Source, load_cluster
 from testyard.triage.diagnoses import StoredDiagnosis
 from testyard.triage.flakes import Rerun
 from testyard.triage.logs import Log, batch_logs
 from testyard.triage.past_verdicts import PastVerdict, similar_verdicts
+from testyard.triage.standings import standings
 from testyard.triage.tables import RESULT_OF_FAILURE, diagnoses, failures, results, sightings, tests
 from testyard_base.errors import NotFound
 
@@ -60,6 +60,8 @@ def cluster_context(conn: Connection, cluster_id: int, batch_id: int | None = No
     )
     row = conn.execute(by_rules.order_by(diagnoses.c.id.desc()).limit(1)).mappings().first()
     span = next((each for each in standings(conn, cluster.id) if each.branch == run.branch), None)
+    if span and run.batch_id < span.first_bad_batch_id and run.commit != span.first_bad_commit:
+        span = None  # the range is that of a later episode
     return ClusterContext(
         cluster=cluster,
         batch_id=run.batch_id,

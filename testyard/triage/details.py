@@ -9,7 +9,6 @@ from testyard.core import audit
 from testyard.core.actor import Actor, Role
 from testyard.core.paging import Page, page
 from testyard.core.yard import Yard
-from testyard.triage.branches import Standing, standings
 from testyard.triage.clusters import Cluster, Mark, load_cluster
 from testyard.triage.context import (
     ClusterContext,
@@ -21,6 +20,7 @@ from testyard.triage.context import (
 from testyard.triage.diagnoses import StoredDiagnosis, standing_diagnosis
 from testyard.triage.history import BatchCluster, batch_clusters
 from testyard.triage.known_issues import KnownIssue, load_issue
+from testyard.triage.standings import Standing, standings
 from testyard.triage.tables import diagnoses, failures, sightings
 
 

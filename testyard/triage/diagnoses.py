@@ -7,6 +7,7 @@ from typing import Any, Self
 from sqlalchemy import Connection, Row, RowMapping, Select, bindparam, func, select
 
 from failure_analysis.diagnosis import Diagnosis, Verdict
+from testyard.batches.batch import load_batch
 from testyard.core.links import link
 from testyard.core.store import clock
 from testyard.core.store.bulk import where_in
@@ -104,7 +105,9 @@ def record_decision(
     values = _row(cluster, conn.execute(cited).scalar() or cluster.last_batch_id, source, author, report, now)
     if source is Source.PERSON:
         opened_at = conn.execute(select(clusters.c.opened_at).where(clusters.c.id == cluster.id)).scalar_one()
-        waited = now - opened_at if cluster.needs_person else None
+        ruled = select(diagnoses.c.id).filter_by(cluster_id=cluster.id, source=Source.PERSON)
+        first = not conn.execute(ruled.where(diagnoses.c.at > opened_at).limit(1)).first()
+        waited = now - opened_at if cluster.needs_person and first else None
         values |= {"judged_source": cluster.source, "judged_verdict": cluster.verdict, "waited": waited}
     diagnosis_id = conn.execute(diagnoses.insert(), values).lastrowid
     change(conn, cluster.id, diagnosis_id=diagnosis_id, verdict=report.verdict, source=source, reopened=False)
@@ -155,6 +158,7 @@ def _tell(yard: Yard, conn: Connection, cluster: Cluster, batch_id: int, report:
     """Each person hears of an episode once, however many batches and diagnoses it has."""
     if cluster.mark is None or cluster.excused or not (report.needs_test_owner or report.needs_maintainer):
         return
+    owner = load_batch(conn, batch_id).owner  # a cause that spans suites is news to each suite's owner
     names = select(tests.c.name).join(failures, failures.c.test_id == tests.c.id)
     names = names.where(failures.c.cluster_id == cluster.id, failures.c.batch_id == batch_id).limit(500)
     text = f"{report.verdict.label.capitalize()}: {report.summary}"
@@ -166,5 +170,5 @@ def _tell(yard: Yard, conn: Connection, cluster: Cluster, batch_id: int, report:
         owner_needed=report.needs_test_owner,
         maintainer_needed=report.needs_maintainer,
         tests=conn.execute(names).scalars().all() if yard.settings.notifications.owners else (),
-        suite_owner=cluster.owner,
+        suite_owner=owner,
     )

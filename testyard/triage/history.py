@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Result, Row, exists, func, select
 from failure_analysis.diagnosis import Diagnosis, Verdict
 from testyard.triage.clusters import Cluster, Mark, Source, select_clusters
 from testyard.triage.flakes import Rerun
+from testyard.triage.red_tests import Redness
 from testyard.triage.tables import (
     clusters,
     failures,
@@ -112,6 +113,7 @@ def failures_against(conn: Connection, batch_id: int, branch: str) -> Result[*tu
         *(red_tests.c[name] == intakes.c[name] for name in ("project", "suite", "configuration")),
         *(red_tests.c[name] == failures.c[name] for name in ("test_id", "cluster_id")),
         red_tests.c.branch == branch,
+        red_tests.c.state == Redness.FAILING,
     )
     # And so it is with flakes: a change can truly break a test that has flaked in some other way.
     earlier = failures.alias()

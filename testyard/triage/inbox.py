@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
-from sqlalchemy import ColumnElement, case, exists, func, select, true
+from sqlalchemy import BigInteger, ColumnElement, Select, case, cast, func, select, true
 
 from failure_analysis.diagnosis import Verdict
 from failure_analysis.reports.cases import Counts
 from testyard.batches.batch import batch_view
 from testyard.core.actor import Actor
 from testyard.core.paging import Page, page
+from testyard.core.store.search import containing
 from testyard.core.yard import Yard
 from testyard.triage.arguments import visible
-from testyard.triage.clusters import OPEN, Cluster, Mark, Tier, select_clusters
-from testyard.triage.tables import cluster_branches, clusters, intakes, sightings
+from testyard.triage.clusters import OPEN, Cluster, Mark, Tier, pressure, rank_of, select_clusters
+from testyard.triage.standings import SuiteStanding, foremost, suite_standings
+from testyard.triage.tables import cluster_suites, clusters, intakes, sightings
 from testyard_base.errors import BadInput
 
 
@@ -65,25 +68,72 @@ class Glance:
     handled: int
 
 
+@dataclass(frozen=True)
+class ListedCluster(Cluster):
+    """A cluster as it stands in the suites and on the branches that a filter lets through."""
+
+    suites: list[str]
+    branches: list[str]
+
+
 def list_clusters(
     yard: Yard, actor: Actor, where: Filter | None = None, cursor: int | None = None, limit: int = 50
-) -> Page[Cluster]:
+) -> Page[ListedCluster]:
     """Those that need a person come first: new, then returned, then ongoing, and each by size."""
     where = where or Filter()
-    query = select_clusters.where(visible(actor, clusters.c.project, where.project), _in(View(where.view)))
-    for name in ("suite", "mark", "verdict", "owner", "claimed_by"):
-        if value := getattr(where, name):
-            query = query.where(clusters.c[name] == value)
-    if where.text:
-        query = query.where(clusters.c.title.icontains(where.text.strip(), autoescape=True))
-    if where.branch:
-        there = exists().where(
-            cluster_branches.c.cluster_id == clusters.c.id, cluster_branches.c.branch == where.branch
-        )
-        still_failing = _TIERS[View(where.view)][0] >= Tier.HANDLED
-        query = query.where(there.where(cluster_branches.c.mark.in_(OPEN) if still_failing else true()))
+    view = View(where.view)
+    scope = [
+        cluster_suites.c[name] == value
+        for name in ("suite", "branch", "owner")
+        if (value := getattr(where, name))
+    ]
+    query, mark, rank = _within(scope, view) if scope else (select_clusters, clusters.c.mark, clusters.c.rank)
+    mark, rank = mark.label("listed_mark"), rank.label("listed_rank")
+    query = query.add_columns(mark, rank).where(visible(actor, clusters.c.project, where.project))
+    query = query.where(_in(view, rank))
+    for column, value in (
+        (mark, where.mark),
+        (clusters.c.verdict, where.verdict),
+        (clusters.c.claimed_by, where.claimed_by),
+    ):
+        if value:
+            query = query.where(column == value)
     with yard.store.read() as conn:
-        return page(conn, query, clusters.c.rank, Cluster.of, cursor, limit)
+        if where.text:
+            query = query.where(containing(conn, clusters.c.title, where.text))
+        found = page(conn, query, rank, dict, cursor, limit)
+        suites = suite_standings(conn, [row["id"] for row in found.items], *scope)
+    return Page([_listed(row, foremost(suites[row["id"]]), bool(scope)) for row in found.items], found.next)
+
+
+def _within(
+    scope: list[ColumnElement[bool]], view: View
+) -> tuple[Select[*tuple[Any, ...]], ColumnElement[str], ColumnElement[int]]:
+    """Clusters with the mark and rank that they would have if only these suites had met them."""
+    suite = cluster_suites.c
+    is_open = suite.mark.in_(OPEN)
+    there = select(
+        suite.cluster_id,
+        func.min(pressure(suite.mark)).label("pressure"),
+        func.count(case((is_open & ~suite.excused, 1))).label("alarming"),
+        func.sum(case((is_open, suite.tests), else_=0)).label("tests"),
+    )
+    only_open = is_open if _TIERS[view][0] >= Tier.HANDLED else true()
+    folded = there.where(*scope, only_open).group_by(suite.cluster_id).subquery()
+    mark = case(dict(enumerate(Mark)), value=folded.c.pressure)
+    rank = rank_of(mark, folded.c.alarming == 0, cast(folded.c.tests, BigInteger))
+    return select_clusters.join(folded, folded.c.cluster_id == clusters.c.id), mark, rank
+
+
+def _listed(row: dict[str, Any], suites: list[SuiteStanding], scoped: bool) -> ListedCluster:
+    row |= {"mark": row["listed_mark"], "rank": row["listed_rank"]}
+    if scoped and suites:
+        lead = suites[0]
+        tests = sum(each.tests for each in suites if each.branch == lead.branch)
+        row |= {"suite": lead.suite, "owner": lead.owner, "excused": lead.excused, "tests": tests}
+    row["suites"] = list(dict.fromkeys(each.suite for each in suites))
+    row["branches"] = sorted({each.branch for each in suites} - {""})
+    return ListedCluster.of(row)
 
 
 def night_at_a_glance(yard: Yard, actor: Actor, project: str | None = None, hours: float = 18) -> Glance:
@@ -110,6 +160,6 @@ def night_at_a_glance(yard: Yard, actor: Actor, project: str | None = None, hour
     return Glance(since, until, len(rows), counts, seen, new, returned, ongoing, waiting, handled)
 
 
-def _in(view: View) -> ColumnElement[bool]:
+def _in(view: View, rank: ColumnElement[int] = clusters.c.rank) -> ColumnElement[bool]:
     lowest, highest = _TIERS[view]
-    return clusters.c.rank.between(lowest.floor, highest.floor + Tier.OFF_BRANCH.floor - 1)
+    return rank.between(lowest.floor, highest.floor + Tier.OFF_BRANCH.floor - 1)

@@ -15,6 +15,7 @@ from testyard.core.yard import Yard
 from testyard.triage.batch_failures import BatchFailure, batch_signature
 from testyard.triage.batch_run import BatchRun, load_batch_run
 from testyard.triage.catalogue import RunnerId, Transaction, register
+from testyard.triage.due_diagnoses import diagnose_due
 from testyard.triage.flakes import Rerun
 from testyard.triage.publishing import Failure, publish
 from testyard.triage.results import ORDER
@@ -57,16 +58,16 @@ def take_in(
     with yard.store.read() as conn:
         run = load_batch_run(conn, batch_id, sick=machine_fault or bool(machine_problems))
         published = _summary(conn, batch_id)
-    flaked: set[tuple[int, int]] = set()
     if published is None:
         whole = failure and batch_signature(yard, run, failure, masker)
         passed, found = _store(transaction, run, masked(cases, masker), masked(reruns, masker), runner_id)
         if whole:
             found = [Failure(whole), *(_blame(whole, found) if machine_fault else found)]
         with transaction() as conn:
-            flaked = publish(yard, conn, run, Counts.of(cases), passed, found)
+            publish(yard, conn, run, Counts.of(cases), passed, found)
     problems = [*machine_problems, *([failure.reason] if failure and machine_fault else [])]
-    diagnose_batch(yard, transaction, run, failure, [masker.mask(problem) for problem in problems], flaked)
+    diagnose_batch(yard, transaction, run, failure, [masker.mask(problem) for problem in problems])
+    diagnose_due(yard, run.project, transaction)
     with yard.store.read() as conn:
         summary = _summary(conn, batch_id)
     assert summary is not None

@@ -106,7 +106,8 @@ def save_known_issue(
             raise Conflict(f"cluster {cluster.id} is known issue {cluster.known_issue_id}; close that first")
         if rule.error and not preview.matches[0].matched:
             raise BadInput(f"error: the rule matches no failure of cluster {cluster.id}; preview it first")
-        if verdict or note or cluster.source is not Source.PERSON or cluster.reopened:
+        ruled = cluster.source is Source.PERSON and not cluster.reopened
+        if note or not ruled or verdict not in (None, cluster.verdict):
             cluster = decide(conn, actor, cluster, verdict, note)
         about = {
             "project": cluster.project,
@@ -141,8 +142,9 @@ def close_known_issue(yard: Yard, actor: Actor, issue_id: int, version: int) -> 
         labelled = (
             conn.execute(select(clusters.c.id).where(clusters.c.known_issue_id == issue_id)).scalars().all()
         )
+        again = {"reopened": True, "episode": clusters.c.episode + 1, "opened_at": clock(conn)}
         for cluster_id in labelled:
-            change(conn, cluster_id, known_issue_id=None, reopened=True, episode=clusters.c.episode + 1)
+            change(conn, cluster_id, known_issue_id=None, **again)
         rerank(conn, labelled)
         audit.record(conn, actor, "known_issue.closed", f"known_issue:{issue_id}", project)
         return load_issue(conn, issue_id)

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, Row, Subquery, select
+from sqlalchemy import ColumnElement, Connection, Row, Subquery, exists, select
 
 from testyard.batches.batch import batch_view
-from testyard.triage.tables import cluster_branches, clusters, failures, flaky_tests, tests
+from testyard.triage.clusters import OPEN
+from testyard.triage.tables import cluster_branches, clusters, failures, flaky_tests, intakes, tests
 from testyard_base.errors import BadInput
 
 
@@ -22,6 +23,19 @@ def best_onset(conn: Connection, cluster_id: int, branch: str | None) -> Row[Any
     if onset := conn.execute(best).first():
         return onset
     raise BadInput(f"cluster {cluster_id} has not been seen on {branch or 'any branch'}")
+
+
+def in_latest_episode(cluster_id: int, batch_id: ColumnElement[int]) -> ColumnElement[bool]:
+    """Whether the cluster has not broken anew since this batch, nor been fixed there and broken elsewhere."""
+    onset = cluster_branches.c
+    still_open = select(clusters.c.mark.in_(OPEN)).where(clusters.c.id == cluster_id).scalar_subquery()
+    return exists().where(
+        intakes.c.batch_id == batch_id,
+        onset.cluster_id == cluster_id,
+        onset.branch == intakes.c.branch,
+        onset.first_bad_batch_id <= batch_id,
+        onset.mark.in_(OPEN) | ~still_open,
+    )
 
 
 def open_onsets(since: float) -> Subquery:

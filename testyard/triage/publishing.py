@@ -16,8 +16,10 @@ from testyard.outbox.events import Key
 from testyard.triage import branches, flakes
 from testyard.triage.batch_run import BatchRun
 from testyard.triage.clustering import assign
-from testyard.triage.clusters import Mark, rerank, take_turn
+from testyard.triage.clusters import DECIDED, take_turn
+from testyard.triage.due_diagnoses import note_due
 from testyard.triage.flakes import Rerun
+from testyard.triage.red_tests import Members, Shown
 from testyard.triage.tables import clusters, failures, intakes, quarantines, sightings
 
 
@@ -33,8 +35,7 @@ class Failure:
 
 def publish(
     yard: Yard, conn: Connection, run: BatchRun, counts: Counts, passed: set[int], found: list[Failure]
-) -> set[tuple[int, int]]:
-    """Returns the (cluster, batch) of earlier failures that this batch shows to be flakes."""
+) -> None:
     take_turn(conn, run.project)
     whole = all(each.test_id for each in found)
     if found:
@@ -44,19 +45,27 @@ def publish(
     red = {each.test_id for each in found if each.test_id and each.signature.case.red}
     flaky = _store_failures(conn, run, found, flakes.elsewhere(conn, run, red))
     earlier = flakes.review_peers(conn, run, passed, red)
-    members: dict[int, set[int | None]] = defaultdict(set)
+    members: dict[int, dict[int | None, bool]] = defaultdict(dict)
     for each in found:
-        members[each.cluster_id].add(each.test_id)
-    marks = branches.mark_seen(conn, run, members)
-    fixed = branches.track_red(conn, run, members, passed, whole=whole) if run.mainline else set()
-    _store_sightings(
-        conn, run, members, marks, alarming={each.cluster_id for each in found if not each.quarantined}
-    )
-    rerank(conn, {*members, *fixed})
+        tests = members[each.cluster_id]
+        tests[each.test_id] = each.quarantined and tests.get(each.test_id, True)
+    _note_latest(conn, run, members)
+    shown = Shown(dict(members), passed, _superseding(conn, found, flaky), whole)
+    marks = branches.take_account(conn, run, shown)
+    rows = [(id, len(tests.keys() - {None}), marks[id].value) for id, tests in members.items()]
+    insert_tuples(conn, sightings, "cluster_id tests mark", rows, batch_id=run.batch_id)
     described = {name: value for name, value in asdict(run).items() if name in intakes.c}
     conn.execute(intakes.insert(), {**described, **asdict(counts), "whole": whole, "at": clock(conn)})
     flakes.count_flakes(conn, flaky | {test for test, _, _ in earlier})
-    return {(cluster_id, batch_id) for _, cluster_id, batch_id in earlier}
+    note_due(conn, run.project, {(cluster_id, batch_id) for _, cluster_id, batch_id in earlier})
+
+
+def _superseding(conn: Connection, found: list[Failure], flaky: set[int]) -> set[int]:
+    """A cause never leaves the inbox behind one that nobody will look at."""
+    ruled_on = select(clusters.c.id).where(clusters.c.source.in_(DECIDED))
+    handled = {row.id for row in where_in(conn, ruled_on, clusters.c.id, {each.cluster_id for each in found})}
+    alarming = (each.test_id for each in found if not each.quarantined and each.cluster_id not in handled)
+    return set(filter(None, alarming)) - flaky
 
 
 def _apply_quarantines(yard: Yard, conn: Connection, run: BatchRun, found: list[Failure]) -> None:
@@ -96,23 +105,16 @@ def _store_failures(
     return flaky
 
 
-def _store_sightings(
-    conn: Connection, run: BatchRun, members: branches.Members, marks: dict[int, Mark], alarming: set[int]
-) -> None:
+def _note_latest(conn: Connection, run: BatchRun, members: Members) -> None:
+    """A merge request's batch describes only the clusters that no branch has."""
     if not members:
         return
-    sizes = {key: len(set(tests) - {None}) for key, tests in members.items()}
-    rows = [(key, run.batch_id, size, marks[key].value) for key, size in sizes.items()]
-    insert_tuples(conn, sightings, "cluster_id batch_id tests mark", rows)
-    # A merge request's batch describes only the clusters that no branch has.
     update = clusters.update().where(clusters.c.id == bindparam("cluster"))
-    latest = {"last_seen": clock(conn), "last_batch_id": run.batch_id, "suite": run.suite, "owner": run.owner}
+    update = update.values(last_seen=clock(conn), last_batch_id=run.batch_id)
     conn.execute(
         update if run.mainline else update.where(clusters.c.mark.is_(None)),
         [
-            {"cluster": key, "tests": size, "excused": key not in alarming, **latest}
-            for key, size in sizes.items()
+            {"cluster": id, "tests": len(tests.keys() - {None}), "excused": all(tests.values())}
+            for id, tests in members.items()
         ],
     )
-    if run.mainline:
-        branches.count_tests(conn, members)

@@ -1,6 +1,6 @@
 """A quarantined test keeps running, but the ways in which it has failed so far fail no batch."""
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, select
 
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
@@ -9,9 +9,10 @@ from testyard.core.fields import format_duration
 from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.triage.arguments import one_line
-from testyard.triage.clusters import rerank, take_turn
+from testyard.triage.clusters import take_turn
 from testyard.triage.results import CatalogueEntry, load_test
-from testyard.triage.tables import clusters, failures, quarantines, red_tests
+from testyard.triage.standings import restate
+from testyard.triage.tables import failures, quarantines, red_tests
 from testyard_base.errors import BadInput, Conflict
 
 
@@ -33,6 +34,7 @@ def quarantine_test(
         conn.execute(quarantines.delete().where(quarantines.c.test_id == test_id))
         row = {"test_id": test_id, "project": test.project, "signatures": signatures, "version": version + 1}
         conn.execute(quarantines.insert(), row | given | {"until": until})
+        _excuse(conn, test_id, True)
         return _changed(conn, actor, test, "quarantined", **given, until=until)
 
 
@@ -49,7 +51,7 @@ def lift(conn: Connection, test_id: int) -> None:
     """The row stays, to carry the version on. The caller holds the project's turn."""
     over = {"until": 0, "signatures": [], "version": quarantines.c.version + 1}
     conn.execute(quarantines.update().where(quarantines.c.test_id == test_id).values(over))
-    _review_clusters(conn, test_id)
+    _excuse(conn, test_id, False)
 
 
 def _open(conn: Connection, actor: Actor, test_id: int, version: int) -> CatalogueEntry:
@@ -62,17 +64,11 @@ def _open(conn: Connection, actor: Actor, test_id: int, version: int) -> Catalog
 def _changed(
     conn: Connection, actor: Actor, test: CatalogueEntry, action: str, **detail: object
 ) -> CatalogueEntry:
-    _review_clusters(conn, test.id)
     audit.record(conn, actor, f"test.{action}", f"test:{test.id}", test.project, **detail)
     return load_test(conn, actor, test.id, Role.VIEWER)
 
 
-def _review_clusters(conn: Connection, test_id: int) -> None:
-    """A cluster needs nobody while all its red tests are quarantined."""
-    affected = set(
-        conn.execute(select(red_tests.c.cluster_id).where(red_tests.c.test_id == test_id)).scalars()
-    )
-    held = exists().where(quarantines.c.test_id == red_tests.c.test_id, quarantines.c.until > clock(conn))
-    alarming = exists().where(red_tests.c.cluster_id == clusters.c.id, ~held)
-    conn.execute(clusters.update().where(clusters.c.id.in_(affected)).values(excused=~alarming))
-    rerank(conn, affected)
+def _excuse(conn: Connection, test_id: int, excused: bool) -> None:
+    """A cluster needs nobody while all its red tests are excused."""
+    conn.execute(red_tests.update().filter_by(test_id=test_id).values(excused=excused))
+    restate(conn, set(conn.scalars(select(red_tests.c.cluster_id).filter_by(test_id=test_id))))

@@ -11,6 +11,7 @@ from testyard.batches.batch import load_batch
 from testyard.core.actor import Actor, Role
 from testyard.core.paging import Page, page
 from testyard.core.store import clock
+from testyard.core.store.search import containing
 from testyard.core.yard import Yard
 from testyard.triage.arguments import visible
 from testyard.triage.flakes import Rerun
@@ -111,9 +112,9 @@ def list_results(
 ) -> Page[Result]:
     """A batch's results, the red ones first. `text` is looked for in the tests' names."""
     query = _RESULTS.where(results.c.batch_id == batch_id)
-    if text:
-        query = query.where(tests.c.name.icontains(text.strip(), autoescape=True))
     with yard.store.read() as conn:
+        if text:
+            query = query.where(containing(conn, tests.c.name, text))
         actor.require(Role.VIEWER, load_batch(conn, batch_id).project)
         counts = conn.execute(select(intakes).where(intakes.c.batch_id == batch_id)).mappings().first()
         if status and counts:
@@ -138,14 +139,14 @@ def list_tests(
     query = _ENTRIES.where(visible(actor, tests.c.project if suite else tests.c.project + "", project))
     if suite:
         query = query.where(tests.c.suite == suite)
-    if text:
-        query = query.where(tests.c.name.icontains(text.strip(), autoescape=True))
     now = yard.store.now()
     if flaky:
         query = query.where(tests.c.id.in_(select(flaky_tests.c.test_id)))
     if quarantined:
         query = query.where(tests.c.id.in_(select(quarantines.c.test_id).where(quarantines.c.until > now)))
     with yard.store.read() as conn:
+        if text:
+            query = query.where(containing(conn, tests.c.name, text))
         return page(conn, query, tests.c.id, lambda row: _entry(row, now), cursor, limit)
 
 

@@ -1,7 +1,7 @@
 """Gather the facts about each cluster of a batch, and have the rules diagnose it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from failure_analysis.diagnosis import Diagnosis
 from testyard.core.store.bulk import where_in
 from testyard.core.yard import Yard
 from testyard.triage.batch_failures import BatchFailure
-from testyard.triage.batch_run import BatchRun, load_batch_run
+from testyard.triage.batch_run import BatchRun
 from testyard.triage.catalogue import Transaction
 from testyard.triage.clusters import Cluster, select_clusters, take_turn
 from testyard.triage.diagnoses import record_by_rules
@@ -42,9 +42,8 @@ def diagnose_batch(
     run: BatchRun,
     failure: BatchFailure | None,
     machine_problems: Sequence[str],
-    flaked: Collection[tuple[int, int]],
 ) -> None:
-    """Diagnoses what is not yet diagnosed, and again the (cluster, batch) pairs now shown flaky."""
+    """Diagnoses what is not yet diagnosed."""
     with yard.store.read() as conn:
         seen = set(
             conn.execute(select(sightings.c.cluster_id).where(sightings.c.batch_id == run.batch_id)).scalars()
@@ -52,15 +51,8 @@ def diagnose_batch(
         seen -= set(
             conn.execute(select(diagnoses.c.cluster_id).where(diagnoses.c.batch_id == run.batch_id)).scalars()
         )
-        earlier = [
-            load_batch_run(conn, batch_id) for batch_id in sorted({batch_id for _, batch_id in flaked})
-        ]
     if seen:
         diagnose_clusters(yard, transaction, run, seen, failure, machine_problems)
-    for other in earlier:
-        diagnose_clusters(
-            yard, transaction, other, {key for key, batch in flaked if batch == other.batch_id}, None, ()
-        )
 
 
 def diagnose_clusters(

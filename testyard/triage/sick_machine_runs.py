@@ -13,6 +13,7 @@ from testyard.core.yard import Yard
 from testyard.triage import flakes
 from testyard.triage.batch_run import load_batch_run
 from testyard.triage.clusters import Source, change, take_turn
+from testyard.triage.due_diagnoses import diagnose_due, note_due
 from testyard.triage.tables import clusters, diagnoses, failures, intakes
 
 
@@ -22,11 +23,10 @@ def discount_sick_runs(yard: Yard) -> None:
         found = conn.execute(query.where(runs.c.sick == true(), ~intakes.c.sick)).all()
     for batch_id, machine in found:
         _discount(yard, batch_id, machine)
+    diagnose_due(yard)
 
 
 def _discount(yard: Yard, batch_id: int, machine: str) -> None:
-    from testyard.triage.rule_diagnoses import diagnose_clusters
-
     with yard.store.write() as conn:
         run = load_batch_run(conn, batch_id)
         take_turn(conn, run.project)
@@ -37,10 +37,9 @@ def _discount(yard: Yard, batch_id: int, machine: str) -> None:
         doubted = flakes.discount(conn, run)
         detail = {"machine": machine, "flakes_taken_back": len(doubted)}
         audit.record(conn, SYSTEM, "batch.machine_found_sick", f"batch:{batch_id}", run.project, **detail)
-        undecided = [(load_batch_run(conn, id), ids) for id, ids in _withdraw_verdicts(conn, doubted).items()]
-    for other, cluster_ids in undecided:
-        problems = [f"{machine} was found sick afterwards"] if other.batch_id == batch_id else []
-        diagnose_clusters(yard, yard.store.write, other, cluster_ids, None, problems)
+        for other, cluster_ids in _withdraw_verdicts(conn, doubted).items():
+            problem = f"{machine} was found sick afterwards" if other == batch_id else ""
+            note_due(conn, run.project, [(id, other) for id in cluster_ids], problem)
 
 
 def _withdraw_verdicts(conn: Connection, test_ids: set[int]) -> dict[int, set[int]]:

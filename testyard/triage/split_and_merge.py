@@ -1,8 +1,10 @@
 """People's splits and merges. They rewrite where signatures lead, so they hold on later nights too."""
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from failure_analysis.grouping.signatures import digest, headline
 from testyard.core import audit
@@ -10,13 +12,10 @@ from testyard.core.actor import Actor
 from testyard.core.store.bulk import chunks
 from testyard.core.yard import Yard
 from testyard.triage.arguments import one_line
-from testyard.triage.batch_run import load_batch_run
-from testyard.triage.branches import count_tests
 from testyard.triage.clusters import (
     DECIDED,
     OPEN,
     Cluster,
-    Mark,
     Seen,
     change,
     load_cluster,
@@ -25,9 +24,11 @@ from testyard.triage.clusters import (
     record_change,
     rerank,
 )
-from testyard.triage.rule_diagnoses import diagnose_clusters
+from testyard.triage.due_diagnoses import diagnose_due, note_due
+from testyard.triage.standings import restate
 from testyard.triage.tables import (
     cluster_branches,
+    cluster_suites,
     clusters,
     diagnoses,
     failures,
@@ -77,8 +78,8 @@ def split_cluster(
         change(conn, old.id, curated=True, title=_title_after_split(conn, old))
         record_change(conn, actor, old, "split", into=new_id, tests=len(test_ids))
         new = record_change(conn, actor, load_cluster(conn, new_id), "split_off", of=old.id)
-        run = load_batch_run(conn, new.last_batch_id)
-    diagnose_clusters(yard, yard.store.write, run, {new_id}, None, ())
+        note_due(conn, new.project, [(new_id, new.last_batch_id)])
+    diagnose_due(yard, new.project)
     with yard.store.read() as conn:
         return load_cluster(conn, new_id)
 
@@ -94,7 +95,11 @@ def _fold(conn: Connection, other: Cluster, target: Cluster) -> None:
     by_branch = {
         row.branch: row for row in sorted(stood, key=lambda row: (row.mark in OPEN, -row.first_bad_batch_id))
     }
-    for table, kept in ((sightings, by_batch), (cluster_branches, by_branch)):
+    met = conn.execute(select(cluster_suites).where(cluster_suites.c.cluster_id.in_(both))).all()
+    by_suite = {
+        (row.branch, row.suite): row for row in sorted(met, key=lambda row: (bool(row.mark), row.last_seen))
+    }
+    for table, kept in ((sightings, by_batch), (cluster_branches, by_branch), (cluster_suites, by_suite)):
         conn.execute(table.delete().where(table.c.cluster_id.in_(both)))
         if kept:
             conn.execute(table.insert(), [{**row._mapping, "cluster_id": target.id} for row in kept.values()])
@@ -147,7 +152,7 @@ def _divide(conn: Connection, old: Cluster, new_id: int, test_ids: list[int]) ->
         )
     moved = red_tests.update().where(red_tests.c.cluster_id == old.id, red_tests.c.test_id.in_(test_ids))
     conn.execute(moved.values(cluster_id=new_id))
-    for table in (sightings, cluster_branches):
+    for table in (sightings, cluster_branches, cluster_suites):
         rows = conn.execute(select(table).where(table.c.cluster_id == old.id)).mappings().all()
         if rows:
             conn.execute(table.insert(), [{**row, "cluster_id": new_id} for row in rows])
@@ -166,8 +171,8 @@ def _recount(conn: Connection, cluster_id: int) -> None:
     seen = conn.execute(query.where(mine).order_by(intakes.c.batch_id)).all()
     first, last = seen[0], max(seen, key=lambda row: (row.mainline, row.batch_id))
     dates = {"first_seen": first.at, "first_batch_id": first.batch_id, "last_seen": last.at}
-    change(conn, cluster_id, last_batch_id=last.batch_id, suite=last.suite, tests=last.tests, **dates)
-    red = set(conn.execute(select(red_tests.c.branch).where(red_tests.c.cluster_id == cluster_id)).scalars())
+    change(conn, cluster_id, last_batch_id=last.batch_id, tests=last.tests, **dates)
+    _recount_suites(conn, cluster_id, seen)
     for standing in conn.execute(
         select(cluster_branches).where(cluster_branches.c.cluster_id == cluster_id)
     ).all():
@@ -177,11 +182,22 @@ def _recount(conn: Connection, cluster_id: int) -> None:
             conn.execute(cluster_branches.delete().where(*this))
             continue
         broke = next((row for row in there if row.batch_id >= standing.first_bad_batch_id), there[-1])
-        mark = Mark.FIXED if standing.mark in OPEN and standing.branch not in red else standing.mark
-        values = {"mark": mark, "first_bad_batch_id": broke.batch_id, "first_bad_commit": broke.commit}
+        values = {"first_bad_batch_id": broke.batch_id, "first_bad_commit": broke.commit}
         conn.execute(cluster_branches.update().where(*this).values(values))
-    if red:
-        count_tests(conn, [cluster_id])
+    restate(conn, [cluster_id])
+
+
+def _recount_suites(conn: Connection, cluster_id: int, seen: Sequence[Row[*tuple[Any, ...]]]) -> None:
+    latest = {(row.branch, row.suite): row for row in sorted(seen, key=lambda row: row.mainline)}
+    for branch, suite in conn.execute(
+        select(cluster_suites.c.branch, cluster_suites.c.suite).filter_by(cluster_id=cluster_id)
+    ).all():
+        this = {"cluster_id": cluster_id, "branch": branch, "suite": suite}
+        if last := latest.get((branch, suite)):
+            values = {"tests": last.tests, "last_seen": last.at} | ({} if last.mainline else {"mark": None})
+            conn.execute(cluster_suites.update().filter_by(**this).values(values))
+        else:
+            conn.execute(cluster_suites.delete().filter_by(**this))
 
 
 def _errors(conn: Connection, *where: ColumnElement[bool]) -> Counter[str]:

@@ -81,6 +81,7 @@ clusters = table(
     # As of the latest sighting.
     Column("last_seen", Time, nullable=False),
     Column("last_batch_id", Id, nullable=False),
+    # Derived from its suites. The suite and owner are those that most need a person.
     Column("suite", Name, nullable=False),
     Column("owner", Name),
     Column("tests", Integer, nullable=False, default=0),
@@ -142,6 +143,19 @@ cluster_branches = table(
     Column("fixed_batch_id", Id, nullable=False),  # 0 while it is open
 )
 
+cluster_suites = table(
+    "cluster_suites",
+    Column("cluster_id", Id, primary_key=True, autoincrement=False),
+    Column("branch", Name, primary_key=True),
+    Column("suite", Name, primary_key=True),
+    Column("owner", Name),
+    Column("mark", Word),  # null while only merge requests, reruns and the like have met it there
+    Column("tests", Integer, nullable=False),
+    Column("excused", Boolean, nullable=False),
+    Column("last_seen", Time, nullable=False),
+    Index(None, "mark", "branch"),
+)
+
 # What has failed on a branch and not passed since. A cluster with none left there is fixed.
 red_tests = table(
     "red_tests",
@@ -153,8 +167,19 @@ red_tests = table(
     Column("configuration", Word, nullable=False),
     Column("shard", Integer, nullable=False),
     Column("test_id", Id),
-    Column("batch_id", Id, nullable=False),
+    Column("batch_id", Id, nullable=False),  # the latest in which it failed so
+    Column("state", Word, nullable=False, server_default="failing"),
+    Column("excused", Boolean, nullable=False, server_default="0"),  # by a quarantine
     Index(None, "project", "suite", "branch"),
+)
+
+due_diagnoses = table(
+    "due_diagnoses",
+    id_column(),
+    Column("project", Name, nullable=False),
+    Column("cluster_id", Id, nullable=False),
+    Column("batch_id", Id, nullable=False),
+    Column("problem", Text, nullable=False),
 )
 
 diagnoses = table(

@@ -61,15 +61,12 @@ def decide(conn: Connection, actor: Actor, cluster: Cluster, verdict: Verdict | 
     if verdict is None:
         raise BadInput(f"cluster {cluster.id} has no diagnosis to confirm; give a verdict")
     agrees = verdict is cluster.verdict
-    if before and agrees:
-        report = before.report.model_copy(
-            update={"summary": note or before.report.summary, "confidence": 1.0}
-        )
-    else:
-        summary = note or f"{actor.name} corrected the verdict to {verdict.label}."
-        report = Diagnosis(
-            verdict=verdict, confidence=1, summary=summary, evidence=before.report.evidence if before else []
-        )
+    earlier = (
+        before.report if before else Diagnosis(verdict=verdict, summary=f"{actor.name} gave the verdict.")
+    )
+    report = earlier.model_copy(
+        update={"verdict": verdict, "confidence": 1.0, "summary": note or earlier.summary}
+    )
     record_decision(conn, cluster, Source.PERSON, actor.name, report)
     return record_change(
         conn, actor, cluster, "confirmed" if agrees else "corrected", verdict=verdict, was=cluster.verdict

@@ -7,8 +7,8 @@ from tests.support.api import http_client, new_token, serving
 from tests.support.outbox import stored_events
 from testyard.batches.queries import list_batches
 from testyard.core.actor import SYSTEM, Actor, Role
-from testyard.triage.branches import standings
 from testyard.triage.results import list_results
+from testyard.triage.standings import standings
 from testyard.triage.tables import flaky_tests
 from testyard.uploads import files, upload
 from testyard.uploads.files import SentFile

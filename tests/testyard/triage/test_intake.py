@@ -10,11 +10,11 @@ from failure_analysis.diagnosis import Diagnosis, Verdict
 from tests.support.nights import add_batch, clusters_of, crashed, night, overflowed, passed
 from testyard.batches.states import Outcome
 from testyard.triage import tables
-from testyard.triage.branches import standings
 from testyard.triage.context import cluster_context
 from testyard.triage.diagnoses import record_diagnosis
 from testyard.triage.history import past_durations
 from testyard.triage.intake import BatchFailure, take_in
+from testyard.triage.standings import standings
 from testyard_base.masking import Masker
 
 

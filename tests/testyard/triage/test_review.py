@@ -203,6 +203,8 @@ def test_a_quarantine_excuses_known_failures_and_alerts_on_a_new_one(make_yard, 
     with yard.store.read() as conn:
         assert conn.execute(select(outbox_events.c.kind)).scalars().all() == ["test.new_signature"]
 
+    assert take_in(yard, add_batch(yard), [crashed("test_a")]).excused == 1
+    assert cluster.id not in inbox(yard, view=View.NEEDS_PERSON)
     end_quarantine(yard, DEV, test.id, test.version)
     assert cluster.id in inbox(yard, view=View.NEEDS_PERSON)
     assert take_in(yard, add_batch(yard), [crashed("test_a")]).excused == 0
@@ -217,7 +219,7 @@ def test_quarantines_expire_and_unseen_clusters_go_quiet(yard):
     close_quiet_clusters(yard)
     assert inbox(yard, view=View.NEEDS_PERSON) == [cluster.id]
     with yard.store.write() as conn:
-        conn.execute(tables.clusters.update().values(last_seen=1))
+        conn.execute(tables.cluster_suites.update().values(last_seen=1))
     close_quiet_clusters(yard)
     assert (inbox(yard), now(yard, cluster).mark) == ([], "quiet")
 

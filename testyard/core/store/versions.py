@@ -9,7 +9,7 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, sel
 from testyard.core.store.database import Store
 from testyard_base.errors import BadInput
 
-REVISION = "0001"
+REVISION = "0002"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
