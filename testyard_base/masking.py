@@ -1,15 +1,16 @@
 """Mask secrets in text and files, without moving a line or breaking XML or JSON."""
 
-import codecs
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache, partial
-from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from testyard_base.secret_spellings import spellings
-from testyard_base.text_files import as_utf8, create_like, is_utf16, open_log
+from testyard_base.escapes import ESCAPES, Span, found_between_nuls, signs_of_escaped
+from testyard_base.secret_fragments import Fragments
+from testyard_base.secret_spellings import in_base64, spellings, values_of
+from testyard_base.text_files import create_like, open_log
+from testyard_base.token_forms import FORMS
 
 if TYPE_CHECKING:
     from testyard_base.pattern_scanner import Scanner
@@ -17,43 +18,9 @@ if TYPE_CHECKING:
 MASK = b"***"
 _CHUNK = 1 << 20
 _LONGEST_MATCH = 32 << 10
-_LONGEST_LEAD = 160
-_WORTH_COMPILING = 200_000  # bytes, after which Hyperscan has paid for its start
+_WORTH_COMPILING = 100_000  # bytes, after which Hyperscan has paid for its start
 _MOST_CUES = 40_000
 
-# No class here takes a quote, a backslash, an ampersand or an angle bracket, so a mask never eats markup.
-_VALUE = rb"[\w+/=.~!@#%^*$-]"
-_QUOTE = rb"(?:\\?[\"']|&quot;|&#34;|&apos;)"
-_NAME = rb"(?i:password|passwd|secret|token|api[_-]?key|(?:access|secret|private|account)[_-]?key)"
-_SHOUTED_NAME = rb"(?:PASSWORD|PASSWD|SECRET|TOKEN|API_?KEY|(?:ACCESS|SECRET|PRIVATE)_KEY)"
-_START = rb"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\dm))"  # also after an escaped newline or a colour code
-
-# Each form is a cue that is cheap to look for, and a pattern whose group 1 is the secret.
-_TOKEN_FORMS = (
-    (rb"gh[pousr]_\w{8}|github_pat_", rb"(gh[pousr]_[A-Za-z0-9]{20,255}|github_pat_\w{20,255})"),
-    (rb"gl(?:pat|rt|dt|ptt|cbt)-", rb"(gl(?:pat|rt|dt|ptt|cbt)-[\w-]{16,255}(?:\.\w{2}\.\w{9})?)"),
-    (rb"AKIA|ASIA", rb"(A[KS]IA[A-Z0-9]{16})(?![A-Z0-9])"),
-    (rb"xox[abeprs]-", rb"(xox[abeprs]-[\w-]{10,255})"),
-    (rb"hooks\.slack\.com", rb"hooks\.slack\.com/services/([\w/]{20,255})"),
-    (rb"sk-[\w-]{8}", _START + rb"(sk-(?=[\w-]{0,64}[A-Z\d])[\w-]{20,255})"),
-    (rb"[sr]k_(?:live|test)_", rb"([sr]k_(?:live|test)_[A-Za-z0-9]{16,255})"),
-    (rb"AIza", rb"(AIza[\w-]{35})"),
-    (rb"npm_\w{8}|hf_\w{8}|pypi-AgE", rb"((?:npm|hf)_[A-Za-z0-9]{34,255}|pypi-AgE[\w-]{50,1024})"),
-    (rb"\.eyJ", rb"(eyJ[\w-]{8,1024}\.eyJ[\w-]{4,8192}\.[\w-]{0,2048})"),
-    (rb"://[\w.%+-]*:[^\s/]+@", rb"://[\w.%+-]{0,128}:([^\s/\"'<>\\]{1,512})@"),
-    (rb"(?i:bearer) ", rb"(?i:bearer) (?=%s{0,64}[\d_.-])(%s{16,8192})" % (_VALUE, _VALUE)),
-    (
-        rb"(?i:authorization)",
-        rb"(?i:authorization%s?[:=] ?%s?(?:basic|bearer|token)) (%s{6,8192})" % (_QUOTE, _QUOTE, _VALUE),
-    ),
-    (_SHOUTED_NAME + b"=", _SHOUTED_NAME + rb"=%s?(?![$*/])(%s{6,2048})" % (_QUOTE, _VALUE)),
-    # In lower case a name is often source code or prose, so the value must hold a digit and a letter.
-    (
-        _NAME + rb"(?:\\?[\"']|&[#\w]+;)? ?[:=]",
-        rb"%s%s? ?[:=] ?%s?(?![$*/])(?=%s{0,64}\d)(?=%s{0,64}[A-Za-z])(%s{7,2048}+)(?![(\[])"
-        % (_NAME, _QUOTE, _QUOTE, _VALUE, _VALUE, _VALUE),
-    ),
-)
 _KEY_CUE = rb"PRIVATE KEY"
 _PRIVATE_KEY = rb'-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----((?:(?!-----)[^<"]){0,16384})(-----END)?'
 _KEY_LINE = rb"(?:(?<=\\n)|(?<![\\&#\w]))[A-Za-z0-9+/]{%d,}={0,2}(?=\s|\\[rn]|&#|$)"
@@ -67,15 +34,23 @@ _REPORT_WORDS = (
 _OUTSIDE_MARKUP = rb'(?<![\w<&\[-])(?<!</)(?<!":)(?<!"Action":")%s(?![\w-]|=["\']|":)'
 _JSON_NUMBER_START = rb'": ?(-?[\d.]*)$'
 _JSON_NUMBER_END = rb"[\d.]*(?=\s*[,}])"
+_WIDE_TEXT = rb"(?:[^\0]\0)+[^\0]"
+_STARS = b"\0" + b"*" * 255
 
-Span = tuple[int, int]
+_CUES = (*(cue for cue, _ in FORMS), _KEY_CUE)
+_compiled = cache(re.compile)
 
 
 class Masker:
     """Replaces the given values, their escaped forms and common kinds of token with `***`."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._spellings = tuple(sorted({spelling for secret in secrets for spelling in spellings(secret)}))
+        values = {value for secret in secrets for value in values_of(secret)}
+        encoded = {form for value in values for form in in_base64(value)}
+        self._spellings = {spelling for value in values for spelling in spellings(value)}
+        self._fragments = Fragments(values, encoded)
+        self._literals = tuple(sorted({*self._spellings, *self._fragments.cues}))
+        self._signs = tuple(sorted({sign for value in values for sign in signs_of_escaped(value)}))
         self._bytes_seen = 0
 
     def mask(self, text: str) -> str:
@@ -85,79 +60,96 @@ class Masker:
     def mask_bytes(self, data: bytes) -> bytes:
         return _blank(data, self._spans(data))
 
-    def copy(self, source: Path, target: Path) -> None:
+    def copy(self, source: Path, target: Path, *, keep_size: bool = False) -> None:
         """Write a masked copy of a file. A gzipped file is masked inside and stays gzipped."""
         with open_log(source) as reader, create_like(source, target) as writer:
-            self.copy_stream(reader, writer)
+            self.copy_stream(reader, writer, keep_size=keep_size)
 
-    def copy_stream(self, source: IO[bytes], target: IO[bytes]) -> None:
-        """Mask a stream of any length, in constant memory."""
-        start = source.read(2)
-        chunks = chain([start], iter(partial(source.read, _CHUNK), b""))
-        if is_utf16(start):
-            masked = self._masked(as_utf8(chunks))
-            target.writelines(codecs.iterencode(codecs.iterdecode(masked, "utf-8", "replace"), "utf-16"))
-        else:
-            target.writelines(self._masked(chunks))
-
-    def _masked(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        margin = max(_LONGEST_MATCH, *map(len, self._spellings), 0)
+    def copy_stream(self, source: IO[bytes], target: IO[bytes], *, keep_size: bool = False) -> None:
+        """Mask a stream of any length, in constant memory. With `keep_size`, no byte moves."""
+        margin = max(_LONGEST_MATCH, *map(len, self._literals), 0)
         held = b""
-        for chunk in chunks:
+        known: list[Span] = []  # in what is held, from context that has been written since
+        for chunk in iter(partial(source.read, _CHUNK), b""):
             held += chunk
             if len(held) > 2 * margin:
-                spans = self._spans(held)
+                spans = sorted({*known, *self._spans(held)})
                 cut = _safe_cut(held, len(held) - margin, spans)
-                yield _blank(held[:cut], [span for span in spans if span[1] <= cut])
-                held = held[cut:]
-        yield self.mask_bytes(held)
+                target.write(_blank(held[:cut], [span for span in spans if span[0] < cut], keep_size))
+                sure = len(held) - margin // 4
+                held, known = held[cut:], [(a - cut, b - cut) for a, b in spans if cut <= a < sure]
+        target.write(_blank(held, sorted({*known, *self._spans(held)}), keep_size))
 
     def _spans(self, data: bytes) -> list[Span]:
-        spans: list[Span] = []
-        for index, (start, end) in self._places(data):
-            if index < len(_TOKEN_FORMS):
-                spans += (
-                    match.span(1) for match in _compiled(_TOKEN_FORMS[index][1]).finditer(data, start, end)
-                )
-            elif index == len(_TOKEN_FORMS):
-                spans += _key_lines(data)
-            else:
-                spans += _occurrences(data, self._spellings[index - len(_CUES)])
+        spans = self._in_narrow_text(data)
+        if b"\0" in data:
+            spans += found_between_nuls(data, self._in_narrow_text)
         return sorted(spans)
 
-    def _places(self, data: bytes) -> list[tuple[int, Span]]:
-        """Which cues or spellings occur, each with a stretch of the data to look in."""
-        whole = (0, len(data))
+    def _in_narrow_text(self, data: bytes) -> list[Span]:
         self._bytes_seen += len(data)
+        spans = self._tokens(data)
+        if self._literals:
+            spans += self._declared(data)
+            if self._bytes_seen <= _WORTH_COMPILING or _scanner(self._signs).scan(data, 1):
+                for escape in ESCAPES:
+                    spans += escape.found_behind(data, self._declared)
+        return spans
+
+    def _tokens(self, data: bytes) -> list[Span]:
+        spans: list[Span] = []
+        for index, (start, end) in self._places(data):
+            if index < len(FORMS):
+                matches = _compiled(FORMS[index][1]).finditer(data, start, end)
+                spans += (match.span(match.lastindex or 0) for match in matches)
+            else:
+                spans += _key_lines(data)
+        return spans
+
+    def _places(self, data: bytes) -> list[tuple[int, Span]]:
+        """Which cues occur, each with a stretch of the data to look in."""
         if self._bytes_seen > _WORTH_COMPILING:
-            hits = _scanner(self._spellings).scan(data, _MOST_CUES)
+            hits = _cue_scanner().scan(data, _MOST_CUES)
             if len(hits) < _MOST_CUES:
                 return _lines_of(hits, data)
-        present = [bool(_compiled(cue).search(data)) for cue in _CUES]
-        present += (spelling in data for spelling in self._spellings)
-        return [(index, whole) for index, found in enumerate(present) if found]
+        return [(index, (0, len(data))) for index, cue in enumerate(_CUES) if _compiled(cue).search(data)]
+
+    def _declared(self, data: bytes) -> list[Span]:
+        if self._bytes_seen > _WORTH_COMPILING:
+            present = [self._literals[index] for index, _ in _literal_scanner(self._literals).scan(data)]
+        else:
+            present = [literal for literal in self._literals if literal in data]
+        whole = [span for each in present if each in self._spellings for span in _occurrences(data, each)]
+        return whole + self._fragments.spans(data, present)
 
 
-_CUES = (*(cue for cue, _ in _TOKEN_FORMS), _KEY_CUE)
-_compiled = cache(re.compile)
+@cache
+def _cue_scanner() -> Scanner:
+    from testyard_base.pattern_scanner import Scanner
+
+    return Scanner([cue.replace(b".{0,400}?", b".*") for cue in _CUES], once=False)  # which compiles faster
 
 
 @lru_cache(maxsize=8)
-def _scanner(literals: tuple[bytes, ...]) -> Scanner:
+def _literal_scanner(literals: tuple[bytes, ...]) -> Scanner:
+    return _scanner(tuple(b"".join(b"\\x%02x" % byte for byte in literal[:32]) for literal in literals))
+
+
+@lru_cache(maxsize=16)
+def _scanner(patterns: tuple[bytes, ...]) -> Scanner:
     from testyard_base.pattern_scanner import Scanner
 
-    starts = (b"".join(b"\\x%02x" % byte for byte in literal[:32]) for literal in literals)
-    return Scanner([*_CUES, *starts], once=False)
+    return Scanner(patterns)
 
 
 def _lines_of(hits: list[tuple[int, int]], data: bytes) -> list[tuple[int, Span]]:
-    """A token form is looked for in the lines that hold its cue, and anything else once in all the data."""
+    """A token form is looked for in the lines that hold its cue, and a private key once in all the data."""
     places: list[tuple[int, Span]] = []
     reached: dict[int, int] = {}
     for index, at in hits:
         if at > reached.get(index, 0):
             line = (data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at) + 1 or len(data))
-            places.append((index, line if index < len(_TOKEN_FORMS) else (0, len(data))))
+            places.append((index, line if index < len(FORMS) else (0, len(data))))
             reached[index] = places[-1][1][1]
     return places
 
@@ -178,29 +170,38 @@ def _key_lines(data: bytes) -> Iterator[Span]:
 
 
 def _safe_cut(data: bytes, latest: int, spans: list[Span]) -> int:
-    """Where to end a piece: at a line's end if one is near, and never inside a secret or a private key."""
+    """Where to end a piece: at a line's end if one is near, and never inside a secret."""
     cut = data.rfind(b"\n", latest - _LONGEST_MATCH // 2, latest) + 1 or latest
-    # A secret is known by what precedes it, such as a name or a key's header, so the two stay together.
-    opening = data.rfind(b"-----BEGIN ", max(cut - _LONGEST_MATCH // 2, 0), cut + 10)
-    cut = cut if opening < 0 else opening
-    for start, end in reversed(spans):
-        if start - _LONGEST_LEAD < cut < end and data[max(cut - 1, 0)] != ord("\n"):
-            cut = start - _LONGEST_LEAD
-    # Secrets so dense that they leave no gap are cut after one of them.
-    return cut if cut > 0 else max((end for start, end in spans if start <= latest), default=latest)
+    for start, end in spans:
+        if start < cut < end:
+            cut = end
+    return cut
 
 
-def _blank(data: bytes, spans: list[Span]) -> bytes:
+def _blank(data: bytes, spans: list[Span], keep_size: bool = False) -> bytes:
     pieces: list[bytes] = []
     done = 0
-    for start, end in spans:
-        mask = MASK
-        if data[start:end].isdigit() and (number := _json_number(data, start, end)):
+    for start, end in _joined(spans):
+        secret, mask = data[start:end], MASK
+        if keep_size or b"\0" in secret:
+            can_shrink = not keep_size and _compiled(_WIDE_TEXT).fullmatch(secret)
+            mask = b"*\0*\0*" if can_shrink else secret.translate(_STARS)
+        elif secret.isdigit() and (number := _json_number(data, start, end)):
             (start, end), mask = number, b'"%s"' % MASK
         if start >= done:
             pieces += (data[done:start], mask)
         done = max(done, end)
     return b"".join((*pieces, data[done:]))
+
+
+def _joined(spans: list[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for start, end in spans:
+        if joined and start < joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return joined
 
 
 def _json_number(data: bytes, start: int, end: int) -> Span | None:

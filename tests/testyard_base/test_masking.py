@@ -2,6 +2,8 @@ import base64
 import gzip
 import io
 import json
+import random
+import re
 from urllib.parse import quote
 from xml.etree import ElementTree
 
@@ -109,3 +111,112 @@ def test_a_gzipped_file_is_masked_inside(tmp_path):
 
 def test_utf16_is_masked_and_stays_utf16():
     assert streamed(Masker(["hunter2"]), "é hunter2\r\n".encode("utf-16")).decode("utf-16") == "é ***\r\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("secret", ["hunter2", SECRET, "密码是123", GITHUB])
+def test_wide_text_is_masked_with_no_mark_and_beside_narrow_text(encoding, secret):
+    masked = streamed(Masker({secret} - {GITHUB}), f"{secret} \n".encode() + f"is {secret}.".encode(encoding))
+    narrow, _, wide = masked.partition(b"\n")
+    assert narrow == b"*** "
+    assert re.fullmatch(r"is [*\u2a2a]{3,}\.", wide.decode(encoding))
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "a/b&#38;c+d",
+        "a&#x2F;b&#x26;c&#43;d",
+        "a%2fb%26c%2bd",
+        "a%252Fb%2526c%252Bd",
+        "a/b]]><![CDATA[&c]]><![CDATA[+d",
+        r"a/b\u0026c\u002Bd",
+        r"a/b\&c+d",
+        "a/\x1b[01;31m\x1b[Kb&\x1b[mc+d",
+    ],
+)
+@pytest.mark.parametrize("padding", ["", "calm &lt; 5%20\n" * 20_000], ids=["short", "long"])
+def test_a_value_is_masked_behind_any_escapes(written, padding):
+    assert Masker(["a/b&c+d"]).mask(f"{padding}&lt;{written}&gt;").removeprefix(padding) == "&lt;***&gt;"
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("assert '9d41c07be2a6...03f7a5518ce2b' == ''", "assert '***...***' == ''"),
+        ("'9d41[19 chars]a5518ce2b' != ''", "'***[19 chars]***' != ''"),
+        ("key 9d41c07be2a6ffe1b0303f7a551\n  8ce2b.", "key ***\n  ***."),
+        ("expected:<...e2a6ffe1b0[3]> but", "expected:<...***[3]> but"),
+        ("'plain words ...ake a phrase'", "'***...***'"),
+        ("postgres://localhost/production is down", "postgres://localhost/production is down"),
+    ],
+)
+def test_what_is_left_of_a_shortened_value_is_masked(text, masked):
+    secrets = [
+        "9d41c07be2a6ffe1b0303f7a5518ce2b",
+        "plain words that make a phrase",
+        "postgres://app:Xk29fjq1@db/production",
+    ]
+    assert Masker(secrets).mask(text) == masked
+
+
+@pytest.mark.parametrize("length", [24, 90, 700])
+def test_wrapped_base64_is_masked_wherever_its_lines_break(length):
+    secret = random.Random(length).randbytes(length // 2).hex()
+    masker = Masker([secret])
+    for lead in range(0, 60, 3):
+        masked = masker.mask(base64.encodebytes(b"\0" * lead + secret.encode()).decode())
+        assert len(masked.lstrip("A").replace("*", "").replace("\n", "").lstrip("A")) <= 8, masked
+
+
+@pytest.mark.parametrize(
+    ("line", "password"),
+    [
+        ("+ export DB_PASSWORD='{}'", 'a b&c;d<e"f(g)'),
+        ("+ export 'DB_PASSWORD={}'", "two words;"),
+        ('declare -x MYSQL_PWD="{}"', "it's&so"),
+        ("DB_PASS={} ./run", "k9;Lamp&(x)|y"),
+        ("environ({{'API_TOKEN': '{}'}})", "swordfish"),
+        ("Server=db;Password={};User Id=sa", "Lamp&Oil42"),
+        ("GET /a?token={}&page=2", "abc123def"),
+        ('<a b="PASSWORD=&quot;{}&quot;&#10;next"/>', "x&amp;y z"),
+        ('{{"Output":"PASSWORD=\\"{}\\"\\n"}}', "x;y z"),
+        ("+ ipmitool -H bmc -U admin -P {} power cycle", "calvin"),
+        ("Command '['ipmitool', '-P', '{}', 'sol']' failed", "calvin"),
+        ("+ sshpass -p '{}' ssh -p 2222 lab", "open sesame"),
+        ("+ mysql -h db -P3306 -uroot -p{} shop", "swordfish"),
+        ("+ docker login -u ci -p {} registry", "swordfish"),
+        ("+ curl -s -u ci:{} http://forge", "sword;fish"),
+        ("+ redis-cli -a {} ping", "swordfish"),
+        ("+ tool --db-password {} --verbose", "swordfish"),
+        ("+ tool --token={} run", "swordfish"),
+        ("+ keytool -storepass {} -list", "changeit"),
+        ("CREATE USER a IDENTIFIED BY '{}';", "swordfish"),
+        ('<property name="db.password" value="{}"/>', "sword &amp; fish"),
+        ("<property value='{}' name='env.API_KEY'/>", "swordfish"),
+        ('<entry key="mail.password">{}</entry>', "swordfish"),
+        ("<password>{}</password>", "swordfish"),
+        ('{{"name":"DB_PASSWORD","value":"{}"}}', "swordfish"),
+    ],
+)
+def test_a_password_that_its_context_gives_away_is_masked_whole(line, password):
+    for padding in ("", "calm line\n" * 21_000):
+        assert Masker().mask(padding + line.format(password)).removeprefix(padding) == line.format("***")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mkdir -p build/out && ssh -p 2222 lab && mysql -P3306 -p shop",
+        "mysql -e 'select 1' | cp -preserve a b",
+        "docker login --password-stdin registry; psql --no-password shop",
+        "usage: tool --token TOKEN; the --password option is required",
+        '<failure message="set DB_PASSWORD=" type="KeyError">DB_PASSWORD=\'x</failure><a b=\'c\'/>',
+        '{"Output":"DB_PASSWORD=","Test":"TestLogin2","token":null,"n":1}',
+        '<property name="token.count" value="12345"/><property name="use.token" value="true"/>',
+        '<testcase name="rejects_bad_password" classname="Login2Test"></testcase>',
+        "PWD=/srv/build OLDPWD=somewhere",
+    ],
+)
+def test_what_only_looks_like_a_password_is_left_alone(text):
+    assert Masker().mask(text) == text
