@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import takewhile
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, Row, select
 
 from machine_pool import machines, pools
 from machine_pool.control import Probe
@@ -98,6 +98,21 @@ def due(conn: Connection, now: float, pool: Pool) -> list[Machine]:
     idle = (table.c.state == MachineState.FREE) | curable
     found = machines.find(conn, table.c.pool == pool.name, idle, table.c.due <= now)
     return [machine for machine in found if machine.fault or _can_sicken(pool, machine)]
+
+
+def keeping_evidence(conn: Connection, *where: ColumnElement[bool]) -> list[Machine]:
+    """Machines that are in quarantine with the only copy of their last batch's files."""
+    return machines.find(
+        conn, table.c.state == MachineState.QUARANTINED, table.c.fault == Fault.EVIDENCE, *where
+    )
+
+
+def evidence_saved(conn: Connection, now: float, machine: Machine) -> None:
+    """From here on the machine comes back like any other, once it passes a probe."""
+    pools.lock(conn, machine.pool)
+    same = (table.c.name == machine.name, table.c.token == machine.token, table.c.fault == Fault.EVIDENCE)
+    reason = f"the files of batch {machine.holder} have now been archived"
+    machines.change(conn, *same, fault=Fault.PROBE, reason=reason, due=now)
 
 
 def _can_sicken(pool: Pool, machine: Machine) -> bool:

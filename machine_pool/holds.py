@@ -1,7 +1,7 @@
 """Preserving a batch's machines for people to look at.
 
-A hold can be asked for at any time, and begins when its batch ends. Only then is its length settled,
-against the pool's cap and the promises to waiting batches.
+A hold can be asked for at any time, and begins when its batch ends. A person's takes its share of the
+pool's cap at once. Its length is settled only when it begins, against the promises to waiting batches.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ table = tables.holds
 
 LIVE = (HoldState.PENDING, HoldState.ACTIVE)
 WORTH_HAVING = 300.0
-"""A hold that a promise would cut below this many seconds is refused."""
+"""An automatic hold that a promise would cut below this many seconds is refused."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,8 @@ def ask(
     _insert(conn, reservation, Asker.PERSON, owner, reason, None)
     mine = {"asker": Asker.PERSON, "owner": owner, "reason": reason, "length": length, "note": ""}
     if reservation.state is not ReservationState.HELD:
-        return _change(conn, id, state=HoldState.PENDING, **mine)
+        pending = _change(conn, id, state=HoldState.PENDING, limited_by=None, **mine)
+        return foresee(conn, now, pool, pending) or pending
     standing = get(conn, id).expires_at or now
     wanted = now + length if length else max(standing, next_working_noon(now, pool.holds))
     until, rival = _allowed(conn, now, pool, reservation, wanted)
@@ -136,15 +137,44 @@ def _insert(
 def begin(conn: Connection, now: float, pool: Pool, reservation: Reservation) -> Hold:
     """Settle the pending hold of a batch that has ended. Unless it is refused, the machines are preserved."""
     hold = get(conn, reservation.id)
-    if full := _over_cap(conn, pool, reservation, hold.asker):
+    confirmed = hold.asker is Asker.PERSON
+    if not confirmed and (full := _over_cap(conn, pool, reservation, hold.asker)):
         return _change(conn, hold.id, state=HoldState.REFUSED, note=full)
-    wanted = now + hold.length if hold.length else next_working_noon(now, pool.holds)
-    until, rival = _allowed(conn, now, pool, reservation, wanted)
-    if rival is not None and until < now + WORTH_HAVING:
+    until, rival = _allowed(conn, now, pool, reservation, _wanted(now, pool, hold))
+    if rival is not None and until <= now + (0 if confirmed else WORTH_HAVING):
         return _change(conn, hold.id, state=HoldState.REFUSED, limited_by=rival, note=_promised_to(rival))
     reservations.move(conn, hold.id, ReservationState.HELD)
     machines.move(conn, now, MachineState.PRESERVED, owned_by(hold.id))
     return _set_expiry(conn, now, pool, hold.id, until, rival)
+
+
+def unwarned(conn: Connection, pool: Pool) -> list[Hold]:
+    """The holds that people have been told they will get, with no word yet that they may be cut short."""
+    return find(conn, _confirmed(pool), table.c.limited_by.is_(None))
+
+
+def rival_of(conn: Connection, now: float, pool: Pool, hold: Hold) -> int | None:
+    """The waiting batch whose promise would cut a pending hold short, were it to begin now."""
+    reservation = reservations.get(conn, hold.id)
+    if reservation.state is not ReservationState.ACTIVE:
+        return None
+    return _allowed(conn, now, pool, reservation, _wanted(now, pool, hold))[1]
+
+
+def foresee(conn: Connection, now: float, pool: Pool, hold: Hold) -> Hold | None:
+    """Note on a pending hold that it must give way to a promise. None if it need not."""
+    if (rival := rival_of(conn, now, pool, hold)) is None:
+        return None
+    return _change(conn, hold.id, limited_by=rival, note=f"it may be cut short, since {_promised_to(rival)}")
+
+
+def _confirmed(pool: Pool) -> ColumnElement[bool]:
+    pending = (table.c.pool == pool.name) & (table.c.state == HoldState.PENDING)
+    return pending & (table.c.asker == Asker.PERSON)
+
+
+def _wanted(now: float, pool: Pool, hold: Hold) -> float:
+    return now + hold.length if hold.length else next_working_noon(now, pool.holds)
 
 
 def extend(conn: Connection, now: float, pool: Pool, id: int, length: float | None = None) -> Hold:
@@ -221,6 +251,12 @@ def _over_cap(conn: Connection, pool: Pool, reservation: Reservation, asker: Ask
     listed = machines.find(conn, machines.table.c.pool == pool.name)
     cap = int(pool.holds.share * len(listed))
     held = sum(machine.state is MachineState.PRESERVED for machine in listed)
-    if held + sum(need.count for need in reservation.needs) <= cap or (not held and asker is not Asker.AGENT):
+    others = select(table.c.id).where(_confirmed(pool), table.c.id != reservation.id)
+    held += sum(map(_width, reservations.find(conn, reservations.table.c.id.in_(others))))
+    if held + _width(reservation) <= cap or (not held and asker is not Asker.AGENT):
         return None
-    return f"pool {pool.name} lets holds keep {cap} of its machines, and they have {held}"
+    return f"pool {pool.name} lets holds keep {cap} of its machines, and they have or await {held}"
+
+
+def _width(reservation: Reservation) -> int:
+    return sum(need.count for need in reservation.needs)

@@ -7,7 +7,7 @@ from markupsafe import Markup
 from machine_pool.states import Asker, HoldState
 from streamlit_app.components import actions
 from streamlit_app.components.markup import h, link, machine_links, show
-from streamlit_app.components.parts import aside, badge, rows
+from streamlit_app.components.parts import aside, badge, callout, rows
 from streamlit_app.components.words import count, duration, sentence, when
 from streamlit_app.session import call, may
 from testyard.batches.batch import Batch
@@ -35,6 +35,8 @@ def batch_hold(batch: Batch) -> bool:
     if hold and hold.state in LIVE:
         show_holds([hold])
         return True
+    if hold and hold.state is HoldState.REFUSED:
+        callout("amber", f"Its machines could not be preserved, because {hold.note}.")
     if batch.pool and not batch.ended and may(batch.project):
         _preserve("Preserve its machines", batch.id, hold.version if hold else None)
     return False
@@ -96,7 +98,7 @@ def _preserve(label: str, batch_id: int, version: int | None) -> None:
 
 def _kept(hold: HoldView) -> object:
     if hold.state is HoldState.PENDING:
-        return f"The machines of batch {hold.batch_id} will be preserved when it ends."
+        return f"The machines of batch {hold.batch_id} will be preserved when it ends. {sentence(hold.note)}".strip()
     return (
         f"The hold on {', '.join(hold.logins)} expires ",
         when(hold.expires_at),

@@ -30,7 +30,7 @@ from streamlit_app.components.words import count, duration, sentence, when
 from streamlit_app.session import call, linked, may
 from testyard.batches.queue import list_queue
 from testyard.core.actor import EVERY_PROJECT, Role
-from testyard.machines.maintenance import drain_machine, return_machine
+from testyard.machines.maintenance import drain_machine
 from testyard.machines.overview import (
     MachineView,
     PoolView,
@@ -40,6 +40,7 @@ from testyard.machines.overview import (
     machine_timeline,
 )
 from testyard.machines.preserving import get_hold, list_holds
+from testyard.pipeline.rescue import return_machine
 
 OUT = ("quarantined", "draining", "offline")
 HOURS = {24: "24 hours", 3: "3 hours", 168: "7 days"}

@@ -77,13 +77,16 @@ def machines() -> Iterator[Binding]:
     yield post("/machines/import", maintenance.import_machines)
     yield get("/machines/{name}", overview.get_machine)
     yield post("/machines/{name}/drain", maintenance.drain_machine)
-    yield post("/machines/{name}/return", maintenance.return_machine)
     yield post("/machines/{name}/remove", maintenance.remove_machine)
     yield get("/holds", preserving.list_holds)
     yield get("/holds/{batch_id}", preserving.get_hold)
     yield post("/holds/{batch_id}", preserving.hold_batch)
     yield post("/holds/{batch_id}/extend", preserving.extend_hold)
     yield post("/holds/{batch_id}/release", preserving.release_hold)
+
+    from testyard.pipeline import rescue
+
+    yield post("/machines/{name}/return", rescue.return_machine)
 
 
 def selection() -> Iterator[Binding]:

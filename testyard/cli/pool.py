@@ -168,12 +168,18 @@ def drain(
 
 
 @group.command("return")
-def return_(machine: MachineName, as_json: AsJson = False) -> None:
+def return_(
+    machine: MachineName,
+    discard: Annotated[
+        bool, typer.Option("--discard", help="Delete its files even if they cannot be archived.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Clean a drained or quarantined machine, and put it back to work."""
-    from testyard.machines.maintenance import return_machine
     from testyard.machines.overview import get_machine
+    from testyard.pipeline.rescue import return_machine
 
-    session.call(return_machine, machine)
+    session.call(return_machine, machine, discard=discard)
     _clean_now()
     _show_machine(session.call(get_machine, machine), as_json)
 
@@ -263,7 +269,7 @@ def _show_hold(hold: HoldView, as_json: bool) -> None:
     period = f"until {when(hold.expires_at)}" if hold.state == "active" else "from when it ends"
     say(f"Batch {hold.batch_id} is held for {hold.owner} {period}: {hold.reason}", bold=True)
     if hold.limited_by:
-        say(f"  Shortened, because {hold.note}.")
+        say(f"  Shortened, because {hold.note}." if hold.state == "active" else f"  But {hold.note}.")
     for machine, login in hold.logins.items():
         say(f"  {machine}: {login}")
     if hold.delays:

@@ -15,9 +15,11 @@ NEVER_HELD = (Origin.BISECTION, Origin.MERGE_REQUEST, Origin.CODE_TASK)
 
 def hold(conn: Connection, batch_id: int, cluster_id: int, reason: str) -> bool:
     """False if the batch's machines are gone, or are not to be held."""
-    batch = load_batch(conn, batch_id)
+    batch, setup = load_batch(conn, batch_id), load_setup(conn, batch_id)
+    if batch.origin in NEVER_HELD or (setup.spec or {}).get("preserve") == "never":
+        return False
     # After `testyard run` no worker is left to end a hold, and the next run would find its machines taken.
-    if batch.origin in NEVER_HELD or load_setup(conn, batch_id).advanced_by == AdvancedBy.CALLER:
+    if setup.advanced_by == AdvancedBy.CALLER:
         return False
     return reserving.preserve(conn, batch_id, reason[:1000], owner=batch.owner, cluster=cluster_id)
 

@@ -60,6 +60,19 @@ def watch_holds(yard: Yard) -> None:
                     notices.quarantines(yard, conn, notices.logins(yard, conn, hold.id))
 
 
+def warn_of_rivals(yard: Yard) -> None:
+    """Tell the owners of pending holds that must give way, while their batches still have the machines."""
+    for pool in all_pools(yard):
+        with yard.store.read() as conn:
+            if not any(holds.rival_of(conn, clock(conn), pool, hold) for hold in holds.unwarned(conn, pool)):
+                continue
+        with yard.store.write() as conn:
+            pools.lock(conn, pool.name)
+            for hold in holds.unwarned(conn, pool):
+                if threatened := holds.foresee(conn, clock(conn), pool, hold):
+                    notices.hold_threatened(yard, conn, threatened)
+
+
 def forget_old_history(yard: Yard) -> None:
     for pool in all_pools(yard):
         for table in (tables.events, tables.runs):
@@ -73,6 +86,7 @@ DUTIES = [
     Duty("admission", 1, admit),
     Duty("cleaning", 1, clean),
     Duty("holds", 5, watch_holds),
+    Duty("pending holds", 5, warn_of_rivals),
     Duty("stalled reservations", 5, roll_back_stalled),
     Duty("machine probes", 5, probe_machines),
     Duty("stray loans", 30, give_back_strays),

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from machine_pool import inventory, machines, pools
 from machine_pool.inventory import Diff, Entry
 from machine_pool.machines import Machine
-from machine_pool.states import OUT_OF_SERVICE, Leaving
+from machine_pool.states import OUT_OF_SERVICE, Fault, Leaving
 from testyard.core import audit
 from testyard.core.actor import EVERY_PROJECT, Actor, Role
 from testyard.core.concurrency import check_version
@@ -69,11 +69,13 @@ def drain_machine(
         return view_of(machines.get(conn, name))
 
 
-def return_machine(yard: Yard, actor: Actor, name: str, version: int | None = None) -> MachineView:
-    """Bring a machine back from a drain or quarantine. It is cleaned first, which removes its files."""
-    with _changing(yard, actor, name, version, "machine.returned") as (conn, machine):
+def put_back(yard: Yard, actor: Actor, name: str, version: int | None, discard: bool) -> MachineView:
+    """End a drain or quarantine. Cleaning follows, so files that were never archived need `discard`."""
+    with _changing(yard, actor, name, version, "machine.returned", discard=discard) as (conn, machine):
         if machine.state not in OUT_OF_SERVICE and machine.leaving is not Leaving.DRAIN:
             raise Conflict(f"{name} is {machine.state}, not drained or in quarantine")
+        if machine.state in OUT_OF_SERVICE and machine.fault is Fault.EVIDENCE and not discard:
+            raise Conflict(f"{name} has the only copy of the files of batch {machine.holder}")
         machines.put_back(conn, clock(conn), pool_named(yard, machine.pool), machine)
         return view_of(machines.get(conn, name))
 

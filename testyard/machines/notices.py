@@ -24,7 +24,7 @@ def quarantines(yard: Yard, conn: Connection, names: Iterable[str]) -> None:
         conn, column.name.in_(list(names)), column.state == MachineState.QUARANTINED
     ):
         cure = (
-            "Save its files, then return it."
+            "It returns once they have been, and a worker keeps trying."
             if machine.fault is Fault.EVIDENCE
             else "It returns once it is well."
         )
@@ -50,6 +50,14 @@ def hold_settled(yard: Yard, conn: Connection, hold: Hold) -> None:
     else:
         text = f"{hold.reason}\nThe hold ends at {_expiry(yard, hold)}."
         _tell(yard, conn, hold, "began", "are preserved", text + _logins(yard, conn, hold))
+
+
+def hold_threatened(yard: Yard, conn: Connection, hold: Hold) -> None:
+    text = (
+        f"Its machines are promised to batch {hold.limited_by}, so the hold may be short or may not begin. "
+        "Look at them while the batch runs, or cancel the waiting batch."
+    )
+    _tell(yard, conn, hold, "threatened", "may not be preserved for as long as you asked", text)
 
 
 def hold_ending(yard: Yard, conn: Connection, hold: Hold) -> None:

@@ -16,6 +16,7 @@ from machine_pool.errors import Fenced
 from testyard.batches.progress import Ending
 from testyard.batches.states import LIVE, Outcome
 from testyard.batches.tables import artifacts, batches
+from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.pipeline.lease import Lease
 from testyard.pipeline.machines import AssignedMachine, BatchMachines
@@ -85,7 +86,8 @@ def remove_scratch(yard: Yard) -> None:
     """Removes the copies that killed processes were making for batches that have since ended."""
     if folders := list(yard.settings.home.glob(f"{SCRATCH}/*-*")):
         with yard.store.read() as conn:
-            live = set(map(str, conn.scalars(select(batches.c.id).where(batches.c.state.in_(LIVE)))))
+            in_use = batches.c.state.in_(LIVE) | (batches.c.lease_until > clock(conn))
+            live = set(map(str, conn.scalars(select(batches.c.id).where(in_use))))
         for folder in folders:
             if folder.name.partition("-")[0] not in live:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -157,6 +159,21 @@ def keep_files(machines: BatchMachines, ending: Ending) -> None:
         _record(lease, [row for each in rows.values() for row in each])
 
 
+def keep_late(machines: BatchMachines, name: str) -> None:
+    """Archives one machine's files after its batch has ended without them. They change no result."""
+    lease = machines.lease
+    if name in lease.progress.collected:
+        return
+    (machine,) = (machine for machine in machines.all if machine.name == name)
+    with _shelf(lease, machine) as shelf:
+        _collect(shelf, lease.progress.ending or Ending())
+        if "test" not in lease.progress.reports:
+            reports = machine.control.fetch(lease.suite.reports, shelf.scratch / "reports", MAX_REPORT_BYTES)
+            shelf.keep_fetched("report", reports)
+    lease.progress.collected += (name,)
+    _record(lease, list(shelf.rows.values()), expired=False)
+
+
 def _collect(shelf: _Shelf, ending: Ending) -> None:
     control, role, limit = shelf.machine.control, shelf.machine.role, shelf.lease.suite.max_artifact_size
     logs = control.fetch_logs(shelf.scratch / "logs", MAX_LOG_BYTES)
@@ -174,9 +191,9 @@ def _collect(shelf: _Shelf, ending: Ending) -> None:
     shelf.keep_fetched("artifact", fetched)
 
 
-def _record(lease: Lease, rows: list[dict[str, Any]]) -> None:
+def _record(lease: Lease, rows: list[dict[str, Any]], **changes: Any) -> None:
     with lease.yard.store.write() as conn:
-        lease.change(conn)
+        lease.change(conn, **changes)
         if rows:
             conn.execute(artifacts.insert(), rows)
 

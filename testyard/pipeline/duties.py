@@ -15,6 +15,7 @@ from testyard.pipeline.advance import Advancer, advance, is_queued
 from testyard.pipeline.archiving import remove_scratch
 from testyard.pipeline.dispatch import check_silent_runs, dispatch
 from testyard.pipeline.lease import is_unattended
+from testyard.pipeline.rescue import rescue_evidence
 
 
 def dispatch_runs(yard: Yard) -> None:
@@ -56,5 +57,6 @@ DUTIES = [
     Duty("check silent runs", 10, check_runs),
     Duty("copy live logs", 1, copy_watched),
     Duty("remove scratch copies", 10, remove_scratch),
+    Duty("archive what machines still keep", 10, rescue_evidence),
     Duty("expire files", 3600, expire_files),
 ]

@@ -2,12 +2,13 @@
 
 import logging
 
-from machine_pool.errors import Unreachable
+from machine_pool.errors import Failed, Unreachable
 from testyard.batches.progress import Ending, StepErrors
 from testyard.batches.states import Outcome, State, Step
 from testyard.pipeline.ending import end
 from testyard.pipeline.lease import Lease
 from testyard.pipeline.machines import BatchMachines
+from testyard.pipeline.steps.collect import leave_files
 from testyard_base.errors import BadInput
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def endure(lease: Lease, error: Exception) -> bool:
         lease.progress.trouble = StepErrors(since=trouble.since, tries=trouble.tries + 1)
         lease.save()
         return False
-    _give_up(lease, f"could not {batch.step}: {error}"[:2000])
+    _give_up(lease, error)
     forget(lease)
     return True
 
@@ -53,18 +54,29 @@ def _worth_waiting(lease: Lease, error: Exception, waited: float, tries: int) ->
     )
 
 
-def _give_up(lease: Lease, reason: str) -> None:
+def _give_up(lease: Lease, error: Exception) -> None:
+    reason = f"could not {lease.batch.step}: {error}"[:2000].encode(errors="backslashreplace").decode()
     fault = Ending(outcome=Outcome.INFRASTRUCTURE_ERROR, reason=reason)
     match lease.batch.step:
         case Step.LAUNCH | Step.WATCH:
             end(lease, fault)
         case Step.COLLECT:
-            # Machines whose files are the only copy go to quarantine as they are.
-            progress, reserved = lease.progress, BatchMachines(lease).boots
-            progress.unarchived = tuple(name for name in reserved if name not in progress.collected)
-            progress.ending = lease.ending if lease.ending.suspects else fault
+            leave_files(BatchMachines(lease))
+            fault = fault.model_copy(update={"final": _lies_in_the_files(lease, error)})
+            lease.progress.ending = lease.ending if lease.ending.suspects else fault
             lease.go(Step.TRIAGE, State.TRIAGING)
         case Step.TRIAGE:
             lease.go(Step.SETTLE, outcome=fault.outcome, reason=reason)
         case _:
             lease.go(Step.SETTLE)
+
+
+def _lies_in_the_files(lease: Lease, error: Exception) -> bool:
+    """The machines answer and the archive works, so a retry would only strand the same files on others."""
+    if isinstance(error, Unreachable):
+        return isinstance(error, Failed)
+    try:
+        lease.yard.archive.check_writable()
+    except BadInput:
+        return False
+    return True

@@ -57,7 +57,7 @@ class People:
         for row in query(
             self.lab, "SELECT name FROM machines WHERE state = 'quarantined' AND fault = 'evidence'"
         ):
-            self._post(f"/machines/{row['name']}/return")
+            self._post(f"/machines/{row['name']}/return", {"discard": True})
 
     def _post(self, path, body=None, headers=None):
         reply = self._api.post(path, json=body or {}, headers=headers)

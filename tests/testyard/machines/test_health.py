@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.pool_desk import HOUR, MINUTE
 from testyard.core.actor import SYSTEM, Actor, Role
-from testyard.machines.maintenance import drain_machine, return_machine
+from testyard.machines.maintenance import drain_machine
+from testyard.pipeline.rescue import return_machine
 from testyard_base.errors import Conflict, Forbidden
 
 NAMED = {"machines": {f"m{number}": {"labels": f"m{number}"} for number in range(1, 5)}}
@@ -87,7 +88,7 @@ def test_a_failed_clean_quarantines_until_a_clean_succeeds(make_desk, tmp_path, 
 
 
 @pytest.mark.parametrize("preserved", [False, True])
-def test_unarchived_evidence_stays_until_a_person_returns_the_machine(desk, preserved):
+def test_unarchived_evidence_stays_until_a_person_discards_it(desk, preserved):
     batch = desk.start(2)
     folder = Path(desk.controls(batch)[0].workdir)
     if preserved:
@@ -97,7 +98,9 @@ def test_unarchived_evidence_stays_until_a_person_returns_the_machine(desk, pres
         desk.sleep(100 * HOUR)
         desk.work()
     assert (desk.states(), folder.is_dir()) == (["quarantined", "free", "free", "free"], True)
-    return_machine(desk.yard, SYSTEM, "local-1")
+    with pytest.raises(Conflict, match="only copy"):
+        return_machine(desk.yard, SYSTEM, "local-1")
+    return_machine(desk.yard, SYSTEM, "local-1", discard=True)
     desk.work()
     assert (desk.states(), folder.is_dir()) == (["free"] * 4, False)
 

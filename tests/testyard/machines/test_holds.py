@@ -163,3 +163,31 @@ def test_a_persons_hold_is_theirs_or_a_maintainers_to_end(desk):
     with pytest.raises(Conflict):
         release_hold(desk.yard, OWNER, batch, version=desk.hold(batch).version - 1)
     assert release_hold(desk.yard, SYSTEM, batch).state == "ended"
+
+
+def test_a_hold_that_a_person_was_promised_keeps_its_share_of_the_cap(make_desk):
+    desk = make_desk(local={"holds": {"share": 0.25}})
+    first, second, third = desk.start(), desk.start(), desk.start()
+    for _ in range(2):
+        hold_batch(desk.yard, OWNER, first, "a core")
+    with pytest.raises(Refused, match="keep 1 of its machines, and they have or await 1"):
+        hold_batch(desk.yard, OWNER, second, "another")
+    desk.preserve(third)
+    for batch in (third, second, first):
+        desk.finish(batch, False)
+    assert desk.states() == ["preserved", "free", "free", "free"]
+
+
+def test_the_owner_hears_before_the_end_that_a_hold_must_give_way(desk, news):
+    early, late = desk.start(), desk.start()
+    hold_batch(desk.yard, OWNER, early, "a core")
+    wide = desk.ask(4)
+    desk.admit()
+    assert f"promised to batch {wide}" in hold_batch(desk.yard, OWNER, late, "another").note
+    desk.work()
+    desk.work()
+    assert [kind for kind, _ in news(desk)] == ["hold.threatened"]
+    assert desk.hold(early).limited_by == wide
+    desk.sleep(desk.reservation(wide).promised_start - desk.now - 6 * MINUTE)
+    desk.finish(early, False)
+    assert desk.hold(early).state == "active"

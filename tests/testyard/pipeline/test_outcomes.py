@@ -1,9 +1,14 @@
 import pytest
 
 from tests.support.suites import GREEN, RED, junit, reporting, write_suite
+from tests.support.waiting import wait_for
 from tests.support.yards import archived, machine_states, run_suite
 from testyard.batches.queries import list_batches
 from testyard.core.actor import SYSTEM
+from testyard.machines.cleaning import clean
+from testyard.machines.duties import probe_machines
+from testyard.pipeline.rescue import rescue_evidence, return_machine
+from testyard_base.errors import Conflict
 
 
 @pytest.mark.parametrize(
@@ -63,16 +68,39 @@ def test_an_infrastructure_error_is_retried_a_bounded_number_of_times_on_other_m
     assert machine_states(yard) == ["free", "free", "quarantined", "quarantined"]
 
 
-def test_machines_whose_files_cannot_be_archived_keep_them(make_yard, tmp_path, home):
+@pytest.mark.parametrize("by", ["person", "worker"])
+def test_machines_keep_the_files_that_cannot_be_archived_until_they_can(by, make_yard, tmp_path, home):
     archive = tmp_path / "archive"
-    yard = make_yard(archive={"url": str(archive)}, batches={"unreachable_grace": "1s"})
+    pools = {"local": {"machines": 4, "health": {"rest": "1s"}}}
+    yard = make_yard(archive={"url": str(archive)}, batches={"unreachable_grace": "1s"}, pools=pools)
     spoil = f"rm -r {archive}/batches; echo 'a file where a folder should be' >{archive}/batches"
 
     result = run_suite(yard, write_suite(tmp_path, command=f"{spoil}; {GREEN}", retries=0))
 
     assert result.outcome == "infrastructure_error"
     assert machine_states(yard).count("quarantined") == 1
+    with pytest.raises(Conflict, match="--discard"):
+        return_machine(yard, SYSTEM, "local-1")
     assert list((home / "machines").rglob("report.xml"))
+
+    (archive / "batches").unlink()
+    if by == "person":
+        return_machine(yard, SYSTEM, "local-1")
+    wait_for(lambda: (rescue_evidence(yard), probe_machines(yard), clean(yard)) and is_all_free(yard))
+    assert "<testcase" in archived(yard, result.batches[0].id, "local-1/files/report.xml")
+
+
+def is_all_free(yard):
+    return machine_states(yard) == ["free"] * 4
+
+
+def test_files_that_defeat_a_sound_archive_are_not_left_on_machine_after_machine(yard, tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise ValueError("nobody foresaw this file")
+
+    monkeypatch.setattr("machine_pool.control.MachineControl.fetch_logs", fail)
+    assert run_suite(yard, write_suite(tmp_path)).outcome == "infrastructure_error"
+    assert machine_states(yard).count("quarantined") == 1
 
 
 @pytest.mark.parametrize(

@@ -46,8 +46,17 @@ def stop(lease: Lease) -> None:
             machine.control.kill()
 
     machines.each(kill)
-    with suppress(PoolError, OSError, BadInput):
+    try:
         keep_files(machines, Ending(machine=machines.primary.name, job=machines.main_job))
+    except PoolError, OSError, BadInput:
+        if lease.progress.delivered:
+            leave_files(machines)
+
+
+def leave_files(machines: BatchMachines) -> None:
+    """Machines whose files are the only copy go to quarantine as they are, for `rescue` to try again."""
+    progress = machines.lease.progress
+    progress.unarchived = tuple(name for name in machines.boots if name not in progress.collected)
 
 
 def _capture_stacks(machines: BatchMachines, ending: Ending) -> None:
