@@ -98,7 +98,8 @@ def _preserve(label: str, batch_id: int, version: int | None) -> None:
 
 def _kept(hold: HoldView) -> object:
     if hold.state is HoldState.PENDING:
-        return f"The machines of batch {hold.batch_id} will be preserved when it ends. {sentence(hold.note)}".strip()
+        but = f", but {hold.note}" if hold.note else ""
+        return f"The machines of batch {hold.batch_id} will be preserved when it ends{but}."
     return (
         f"The hold on {', '.join(hold.logins)} expires ",
         when(hold.expires_at),

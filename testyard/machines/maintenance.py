@@ -98,6 +98,6 @@ def _changing(
     with yard.store.write() as conn:
         pools.lock(conn, machines.get(conn, name).pool)
         machine = machines.get(conn, name)
-        check_version(name, version, machine.version)
+        check_version(f"{name}, which is now {machine.state},", version, machine.version)
         yield conn, machine
         audit.record(conn, who, action, f"machine:{name}", None, **detail)
