@@ -9,11 +9,12 @@ import numpy as np
 from failure_analysis.diagnosis import Citation
 from failure_analysis.logs.columns import Column
 from failure_analysis.logs.evidence import headline
-from failure_analysis.logs.hangs import Thread, crashed_thread, find_hang
+from failure_analysis.logs.hangs import find_hang
 from failure_analysis.logs.layout import WIDTH, Page
 from failure_analysis.logs.scoring import GAP, Study
 from failure_analysis.logs.signatures import Sign
 from failure_analysis.stacks.frames import Trace, ends_trace, heading_at, own_frames, trace_at
+from failure_analysis.stacks.threads import Thread, crashed_thread
 from failure_analysis.stacks.tracebacks import Error, read_errors
 
 CITED_LINES = 30

@@ -76,6 +76,8 @@ def deepest(frames: Sequence[Frame]) -> Frame | None:
 def place(frame: Frame) -> str:
     """Such as "in decode (shop/codec.py:18)"."""
     where = f"{frame.path}:{frame.line}" if frame.line else frame.path
+    if not where:
+        return f"in {function(frame)}"
     return f"in {name} ({where})" if (name := function(frame)) else f"at {where}"
 
 

@@ -1,0 +1,163 @@
+"""Give each crash that a batch's logs and cores show to the test that it ended, and to its victims."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, groupby
+
+from failure_analysis.crashes.crash import HANG, Crash
+from failure_analysis.crashes.of_tests import crash_of, with_crash
+from failure_analysis.crashes.reading import can_be_same, is_same, joined
+from failure_analysis.reports.cases import Case, Status
+from failure_analysis.stacks.tracebacks import read_errors
+
+_DEAD_SERVER = re.compile(
+    r"(?i)connection (?:was )?(?:refused|reset|closed|lost|aborted|terminated)|ECONN(?:REFUSED|RESET)|broken pipe"
+    r"|EPIPE|(?:closed|lost) (?:the )?connection|connection to (?:the )?server.* (?:lost|failed)|has gone away"
+    r"|(?:can't|cannot|could not|couldn't|failed to|unable to) connect|I/O error reading|unexpected EOF"
+    r"|socket hang up|in recovery mode|crash of another server|not yet accepting connections"
+    r"|Connection(?:Refused|Reset)?Error|ConnectException|RemoteDisconnected"
+)
+_MOST = 2000  # failures that are looked at one by one
+
+
+@dataclass
+class _Failed:
+    index: int
+    case: Case
+    own: Crash | None  # as its text tells it
+    found: Crash | None = None
+    victim: bool = False
+
+    @property
+    def crash(self) -> Crash | None:
+        return self.found or self.own
+
+    @property
+    def is_unplaced(self) -> bool:
+        """It died or hung, and nothing says where."""
+        return bool(self.crash and not self.crash.site)
+
+
+def attribute(cases: Sequence[Case], found: Sequence[Crash] = ()) -> tuple[list[Case], list[Crash]]:
+    """The cases with the crashes noted in their texts, and the crashes that belong to none of them."""
+    failed = [_Failed(at, case, crash_of(case)) for at, case in enumerate(cases) if case.red]
+    if not found and not any(each.own for each in failed):
+        return list(cases), []
+    passed = {name for case in cases if not case.red for name in _names(case)} if found else set()
+    passed.difference_update(*(_names(each.case) for each in failed))
+    loose = [crash for crash in found if not _claim(failed[:_MOST], crash)]
+    loose = _in_order(failed, distinct(crash for crash in loose if crash.test not in passed))
+    loose = _find_victims(failed, loose, cases)
+    noted = list(cases)
+    for each in failed:
+        if each.found and each.found != each.own:
+            noted[each.index] = with_crash(each.case, each.found, victim=each.victim)
+    return noted, loose
+
+
+def distinct(crashes: Iterable[Crash]) -> list[Crash]:
+    """Each fault once, with the best that its reports give together."""
+    kept: list[Crash] = []
+    for crash in crashes:
+        for at, other in enumerate(kept):
+            if _is_one(other, crash) or _is_one(crash, other):
+                kept[at] = joined(other, crash) if _is_one(other, crash) else joined(crash, other)
+                break
+        else:
+            kept.append(crash)
+    return kept
+
+
+def _is_one(told: Crash, other: Crash) -> bool:
+    same_process = told.pid and told.pid == other.pid and not (told.site and other.site)
+    return is_same(told, other) or bool(same_process and can_be_same(told, other))
+
+
+def _claim(failed: list[_Failed], crash: Crash) -> bool:
+    """Gives the crash to the tests whose output tells of it or, failing that, to the one that it names."""
+    takers = [each for each in failed if each.crash and _is_one(each.crash, crash)]
+    takers += [each for each in failed if not (each.crash and each.crash.site) and _is_named(each.case, crash)]
+    for each in takers:
+        _give(each, crash)
+    return bool(takers)
+
+
+def _give(failed: _Failed, crash: Crash) -> None:
+    told = failed.crash
+    if told and not crash.is_hang and can_be_same(told, crash):
+        failed.found = joined(told, crash)
+    else:  # a harness aborts a stuck program to learn where it was
+        kind = HANG if told and told.is_hang and not crash.is_hang else crash.kind
+        failed.found = replace(crash, kind=kind, test=told.test if told else failed.case.name)
+
+
+def _names(case: Case) -> set[str]:
+    return {case.name, f"{case.classname}.{case.name}"}
+
+
+def _is_named(case: Case, crash: Crash) -> bool:
+    """By the heading above it, its command line, or a function that a framework named after the test."""
+    names = _names(case)
+    words = {word.rpartition("=")[2].rpartition("/")[2] for word in crash.command.split()}
+    if crash.test in names or not names.isdisjoint(words):
+        return True
+    spellings = {re.sub(r"\W", "_", re.sub(r"^\w+/|/\d+", "", name)) for name in names}
+    functions = (frame.function.removesuffix("_Test::TestBody").rpartition("::")[2] for frame in crash.frames)
+    return any(
+        name in spellings or ("test_" in name and name.partition("test_")[2] in spellings)
+        for name, frame in zip(functions, crash.frames, strict=True)
+        if "test" in f"{frame.function} {frame.path}".lower()
+    )
+
+
+def _in_order(failed: list[_Failed], loose: list[Crash]) -> list[Crash]:
+    """Where as many tests died unexplained as there are crashes left over, they are paired in order."""
+    for hangs in (False, True):
+        dead = [each for each in failed if each.is_unplaced and each.crash and each.crash.is_hang == hangs]
+        crashes = [crash for crash in loose if crash.is_hang == hangs and crash.site]
+        dead = dead[-1:] if hangs else dead  # only the last was still stuck when the stacks were taken
+        pairs = list(zip(dead, crashes, strict=False))
+        if len(dead) == len(crashes) and all(each.crash and can_be_same(each.crash, one) for each, one in pairs):
+            for each, crash in pairs:
+                _give(each, crash)
+            loose = [crash for crash in loose if crash not in crashes]
+    return loose
+
+
+def _find_victims(failed: list[_Failed], loose: list[Crash], cases: Sequence[Case]) -> list[Crash]:
+    """A test that met a dead server belongs to the nearest crash of a server. Returns those still loose."""
+    victims = [each for each in failed if not each.crash and _met_dead_server(each.case)]
+    holders = [
+        each
+        for each in failed
+        if each.crash and not each.crash.is_hang and _DEAD_SERVER.search(each.case.message + each.case.text)
+    ]
+    crashes = [crash for crash in loose if not crash.is_hang]
+    orphans = []
+    for each in victims:
+        kin = [holder for holder in holders if holder.case.classname == each.case.classname]
+        earlier = [holder for holder in holders if holder.index < each.index and not crashes]
+        if holder := min(kin or earlier, key=lambda one: abs(one.index - each.index), default=None):
+            each.found, each.victim = holder.crash, True
+        else:
+            orphans.append(each)
+    # A test that passed between two victims shows that the server was up again.
+    revivals = _passes_before(cases) if orphans and len(crashes) > 1 else [0] * len(cases)
+    outages = [list(run) for _, run in groupby(orphans, key=lambda each: revivals[each.index])]
+    if len(outages) != len(crashes):
+        outages = [orphans] if orphans and len(crashes) == 1 else []
+    for outage, crash in zip(outages, crashes, strict=False):
+        for each in outage:
+            each.found, each.victim = crash, True
+    return [crash for crash in loose if not (outages and crash in crashes)]
+
+
+def _passes_before(cases: Sequence[Case]) -> list[int]:
+    return list(accumulate(case.status is Status.PASSED for case in cases))
+
+
+def _met_dead_server(case: Case) -> bool:
+    """Only if that is the first thing that went wrong, so that a wrong result before it is not hidden."""
+    error = read_errors(case.message, case.text)[0]
+    return bool(_DEAD_SERVER.search(" ".join([str(error), *error.detail[:2]])))
