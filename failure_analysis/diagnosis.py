@@ -6,6 +6,8 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from failure_analysis.crashes.crash import CrashReport
+
 
 class Verdict(StrEnum):
     PRODUCT_BUG = "product_bug"
@@ -58,5 +60,6 @@ class Diagnosis(BaseModel):
     needs_maintainer: bool = Field(
         default=False, description="Whether the platform's maintainer needs to look."
     )
+    crash: SkipJsonSchema[CrashReport | None] = None  # read by the rules, never written by a model
     # None when no model was involved. A model never sees this field: whoever called it fills it in.
     model: SkipJsonSchema[str | None] = None

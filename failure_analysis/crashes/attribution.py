@@ -127,7 +127,7 @@ def _in_order(failed: list[_Failed], loose: list[Crash]) -> list[Crash]:
 
 def _find_victims(failed: list[_Failed], loose: list[Crash], cases: Sequence[Case]) -> list[Crash]:
     """A test that met a dead server belongs to the nearest crash of a server. Returns those still loose."""
-    victims = [each for each in failed if not each.crash and _met_dead_server(each.case)]
+    victims = [each for each in failed if not each.crash and met_dead_server(_first_error(each.case))]
     holders = [
         each
         for each in failed
@@ -157,7 +157,11 @@ def _passes_before(cases: Sequence[Case]) -> list[int]:
     return list(accumulate(case.status is Status.PASSED for case in cases))
 
 
-def _met_dead_server(case: Case) -> bool:
-    """Only if that is the first thing that went wrong, so that a wrong result before it is not hidden."""
+def met_dead_server(error: str) -> bool:
+    return bool(_DEAD_SERVER.search(error))
+
+
+def _first_error(case: Case) -> str:
+    """A test that got a wrong result before the server died is no mere victim."""
     error = read_errors(case.message, case.text)[0]
-    return bool(_DEAD_SERVER.search(" ".join([str(error), *error.detail[:2]])))
+    return " ".join([str(error), *error.detail[:2]])

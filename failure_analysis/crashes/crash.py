@@ -27,6 +27,7 @@ class Crash:
     test: str = ""  # that the output says was running
     pid: int = 0
     command: str = ""
+    log: str = ""
     first: int = 0  # indexes of the lines that report it
     last: int = 0
 
@@ -47,6 +48,11 @@ class Crash:
     @property
     def in_test_code(self) -> bool:
         return bool(self.site and is_test_frame(self.site))
+
+    @property
+    def is_check(self) -> bool:
+        """A test's own assertion failed, which in C ends the program."""
+        return self.kind == ASSERTION and self.in_test_code
 
     @cached_property
     def identity(self) -> tuple[str, ...]:
@@ -79,6 +85,20 @@ class Crash:
         if self.is_hang and self.site and self.test:
             return f"{what}, during {self.test}"
         return f"{what}: {self.detail}" if 0 < len(self.detail) <= _DETAIL else what
+
+
+@dataclass(frozen=True)
+class CrashReport:
+    """A crash as it is stored and shown."""
+
+    title: str
+    kind: str
+    function: str
+    file: str
+    line: int
+    backtrace: list[str]  # innermost first
+    blamed: int | None  # the frame that the title names, counted from 0
+    notes: list[str]
 
 
 def name_of(frame: Frame) -> str:

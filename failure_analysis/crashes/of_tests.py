@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 
-from failure_analysis.crashes.crash import DEATH, HANG, Crash
+from failure_analysis.crashes.crash import DEATH, HANG, Crash, CrashReport
 from failure_analysis.crashes.notices import may_hold_notice
 from failure_analysis.crashes.reading import find_crashes, is_same, joined
 from failure_analysis.crashes.timeouts import find_timeouts, may_hold_timeout
@@ -44,10 +44,26 @@ def is_victim(text: str) -> bool:
 def with_crash(case: Case, crash: Crash, *, victim: bool = False) -> Case:
     heading = (_VICTIM if victim else _OWN) + ": ".join(filter(None, (crash.kind, crash.detail)))
     running = [_RUNNING + crash.test] if crash.test else []
-    return replace(case, text="\n".join([case.text, "", heading, *running, *crash.notes, *backtrace(crash)]))
+    return replace(case, text="\n".join([case.text, "", heading, *running, *crash.notes, *_backtrace(crash)]))
 
 
-def backtrace(crash: Crash) -> list[str]:
+def report_of(crash: Crash) -> CrashReport:
+    site = crash.site or Frame("", 0)
+    stack = enumerate(crash.stack[:_FRAMES])
+    blamed = (at for at, frame in stack if (frame.function, frame.line) == (site.function, site.line))
+    return CrashReport(
+        title=crash.title,
+        kind=crash.kind,
+        function=site.function,
+        file=site.path,
+        line=site.line,
+        backtrace=_backtrace(crash),
+        blamed=next(blamed, None) if crash.site else None,
+        notes=list(crash.notes),
+    )
+
+
+def _backtrace(crash: Crash) -> list[str]:
     """The stack as gdb prints one."""
     return [_line(number, frame) for number, frame in enumerate(crash.stack[:_FRAMES])]
 

@@ -11,7 +11,8 @@ from failure_analysis.stacks.threads import Thread, read_threads, waits_outside
 from failure_analysis.stacks.tracebacks import Frame
 
 # These lines are written by `machine_pool/drivers/debugger.sh`.
-_PROCESS = re.compile(r"testyard: stacks of process (\d{1,9}) \((.*)\)$")
+SAMPLED = "testyard: stacks of process "
+_PROCESS = re.compile(SAMPLED + r"(\d{1,9}) \((.*)\)$")
 _WAITS_FOR = re.compile(r"testyard: thread (\d{1,9}) waits for a lock held by (\d{1,9})$")
 _ID = re.compile(r"(?:LWP|process) (\d{1,9})")
 _ASLEEP = re.compile(r"futex|wait|sleep|poll|select|pause|accept|recv|join|lock|suspend|(?:^|_)read$|^syscall")

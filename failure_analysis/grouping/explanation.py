@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
+from failure_analysis.crashes.crash import ASSERTION, Crash
+from failure_analysis.crashes.of_tests import is_victim
 from failure_analysis.grouping.signatures import Signature, bare_name, steady, unquoted
 
 JOINED = " Failures of other batches that are much like these have joined it."
@@ -12,6 +14,8 @@ _READ = 40
 
 
 def explain(lead: Signature, members: Sequence[Signature]) -> str:
+    if lead.crash:
+        return _of_crash(lead.crash, members)
     if lead.of_batch:
         return "The batch failed as a whole. Others that end with the same cause join it."
     where = f" at {lead.place}" if lead.place else ""
@@ -27,6 +31,18 @@ def explain(lead: Signature, members: Sequence[Signature]) -> str:
                 facts.append(f"{'all' if count == len(members) else most} {fact}")
     shared = "; ".join(facts[:3]) or "their names, messages and calls share rare words"
     return f"Members are judged alike by their primary errors: {shared}."
+
+
+def _of_crash(crash: Crash, members: Sequence[Signature]) -> str:
+    if not crash.identity:
+        return "No stack shows where it happened, so it is known by its test alone."
+    if crash.is_hang:
+        return "Members are the same test, stuck in the same function."
+    victims = any(is_victim(member.case.text) for member in members)
+    same = "fail the same assertion" if crash.kind == ASSERTION else "end in the same kind of crash"
+    frames = crash.identity[1:] if crash.kind != ASSERTION and crash.site else ()
+    where = f" in {', called from '.join(frames)}" if frames else ""
+    return f"Members {same}{where}{', or only met the process that it killed' * victims}."
 
 
 def _place(failure: Signature) -> list[str]:

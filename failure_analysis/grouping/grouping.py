@@ -1,7 +1,7 @@
 """Turn failures into groups that each have one cause.
 
 Failures with one signature are one group by definition. Likeness then joins groups, since one fault shows in
-many ways.
+many ways. It never joins a crash or a hang to anything.
 """
 
 import re
@@ -53,15 +53,22 @@ def group(
     failures: Sequence[Signature], settled: Sequence[Settled] = (), network: Network | None = None
 ) -> list[Group]:
     """Largest first. The order of the failures makes no difference."""
+    crashes = by_key((each for each in failures if each.crash), lambda failure: failure.key)
+    failures = [each for each in failures if not each.crash]
     groups = by_key(failures, lambda failure: failure.key)
     if len(groups) > _AT_ONCE:
         groups = by_key(failures, _plainly_alike)
     elif len(groups) > 1:
         groups = _join(groups, network)
-    groups.sort(key=lambda each: (-len(each.members), each.lead.key))
-    if settled:
+    groups.sort(key=_largest_first)
+    settled = [each for each in settled if not any(sample.crash for sample in each.samples)]
+    if settled and groups:
         _settle(groups[:_AT_ONCE], settled)
-    return groups
+    return sorted(groups + crashes, key=_largest_first)
+
+
+def _largest_first(each: Group) -> tuple[int, str]:
+    return -len(each.members), each.lead.key
 
 
 def by_key(failures: Iterable[Signature], key: Callable[[Signature], str]) -> list[Group]:

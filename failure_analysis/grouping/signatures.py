@@ -2,10 +2,13 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from failure_analysis.crashes.crash import Crash
+from failure_analysis.crashes.of_tests import crash_of
 from failure_analysis.reports.cases import Case, Status
 from failure_analysis.stacks.tracebacks import Error, Frame, read_errors
 
@@ -44,6 +47,8 @@ class Signature:
     """The key without quoted values."""
     of_batch: bool = False
     """It is the failure of a batch as a whole, and `case` only stands in for that."""
+    crash: Crash | None = None
+    """The crash or hang that ended the test. Its key is then exact: no likeness joins it to another."""
 
     test_key: str = field(init=False)
     """This test failing in this way, whatever the values."""
@@ -58,11 +63,13 @@ class Signature:
     @property
     def line(self) -> str:
         """The primary error in one line, which is what known issues' rules are matched against."""
+        if self.crash:
+            return self.crash.title
         return " ".join(str(self.error).split()) or f"{self.case.name} failed with no message"
 
     @property
     def title(self) -> str:
-        return headline(self.line)
+        return self.line if self.crash else headline(self.line)
 
     @property
     def place(self) -> str:
@@ -102,8 +109,22 @@ def bare_name(case: Case) -> str:
     return _PARAMETERS.sub("", case.name) or case.name
 
 
+def crash_key(crash: Crash, test: str = "") -> str:
+    """A crash that has no known place is known by its test alone."""
+    return digest("crash", *(crash.identity or (crash.kind, crash.test, test)))
+
+
+def crash_signature(case: Case, crash: Crash, *, of_batch: bool = False) -> Signature:
+    key = crash_key(crash, "" if of_batch else case.id)
+    error = Error(crash.kind, crash.detail, crash.frames)
+    return Signature(case, error, crash.site, False, key, key, of_batch, crash)
+
+
 def signature(case: Case) -> Signature:
-    errors = read_errors(case.message, case.text)
+    crash = crash_of(case)
+    if crash and not crash.is_check:
+        return crash_signature(case, crash)
+    errors = [Error(crash.kind, crash.detail, crash.frames)] if crash else read_errors(case.message, case.text)
     error = errors[0]
     site = _site(error)
     is_check = _is_check(case, error, site)
@@ -134,9 +155,20 @@ def signatures(cases: Sequence[Case]) -> list[Signature]:
             subtests.setdefault(f"{case.classname}::{parent}", each)
     for index, each in enumerate(found):
         if not each.case.text and (cause := subtests.get(each.case.id)):
-            found[index] = Signature(
-                each.case, cause.error, cause.site, cause.is_check, cause.key, cause.family
-            )
+            found[index] = replace(cause, case=each.case)
+    return _told_apart(found)
+
+
+def _told_apart(found: list[Signature]) -> list[Signature]:
+    """Keys leave out line numbers, but two lines of one function that crash in one run are two faults."""
+    lines = defaultdict(set)
+    for each in found:
+        if each.crash and each.site and each.site.line and not each.crash.is_hang:
+            lines[each.key].add(each.site.line)
+    for index, each in enumerate(found):
+        if each.site and each.site.line > min(lines.get(each.key, [each.site.line])):
+            key = digest(each.key, str(sorted(lines[each.key]).index(each.site.line)))
+            found[index] = replace(each, key=key, family=key)
     return found
 
 

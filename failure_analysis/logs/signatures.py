@@ -76,7 +76,8 @@ _PATTERNS = {
         "(?:signal|by|with) SIG(?:SEGV|ABRT|BUS|ILL|FPE)", r"(?:got|by|with) signal (?:11|6)\b",
         "Fatal Python error", "double free or corruption", "stack smashing detected", "terminate called ",
         r"\*\*\*Exception: SegFault", r"(?:^|\s)panic: ", "fatal error: concurrent map",
-        "has overflowed its stack",
+        "has overflowed its stack", r"(?:by|[Cc]aught) signal:? (?:11|6)\b", "=== ASSERTION FAILED",
+        r"\d\] Check failed: ", "Assertion `.*' failed\\.", "Guru Meditation",
     ),
     Sign.DATABASE: (
         "PANIC:  ", "TRAP: [Ff]ailed", "InnoDB.*(?:Assertion failure|page corruption)",
@@ -115,7 +116,7 @@ _PATTERNS = {
         "Timeout(?:Error|Exception|Expired)", "No output has been received",
         "exceeded the maximum (?:time|execution)", r"[Tt]imeout of \d+ ?ms exceeded", "Exceeded timeout of",
         "[Tt]imed out (?:after|waiting)", r"\*\*\*Timeout", "Full thread dump", "deadline exceeded",
-        r"blocked for more than \d", "did not complete in time",
+        r"blocked for more than \d", "did not complete in time", r"^\[TIMEOUT\]",
     ),
     Sign.COMMAND: (
         ": command not found", r"sh: \d+: \S+ not found", "is not recognized as an internal",

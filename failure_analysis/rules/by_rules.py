@@ -5,11 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from failure_analysis.crashes.crash import ASSERTION, DEADLOCK, HANG, PANIC, SPIN, Crash
+from failure_analysis.crashes.of_tests import report_of
 from failure_analysis.diagnosis import Diagnosis, MachineAdvice, Verdict
 from failure_analysis.logs.signatures import CRASHES, MACHINE_FAULTS, Sign
+from failure_analysis.rules import of_crashes
 from failure_analysis.rules.causes import Reading, read_failure
 from failure_analysis.rules.findings import Finding
 from failure_analysis.stacks.frames import deepest, place
+from failure_analysis.stacks.threads import waits_outside
 from testyard_base.masking import Masker
 
 
@@ -19,6 +23,7 @@ class Facts:
 
     tests: tuple[str, ...] = ()
     failure_text: str = ""  # the message and stack trace of a failed test
+    signature: str = ""  # the key of the failure, which picks its crash from among several in the logs
     outcome: str = ""  # the batch's, such as "failed", "build_failed" or "timed_out"
     passed_on_rerun: bool = False  # on the same commit and configuration
     failed_on_rerun: bool = False
@@ -88,7 +93,7 @@ _SURROUNDINGS = re.compile(
 def diagnose(logs: Mapping[str, Path], facts: Facts | None = None) -> Diagnosis:
     """The verdict that the evidence supports. Citations name each log by its key."""
     facts = facts or Facts()
-    reading = read_failure(logs, facts.baselines, facts.tests, facts.failure_text)
+    reading = read_failure(logs, facts.baselines, facts.tests, facts.failure_text, facts.signature)
     if reading.quiet and replace(facts, baselines={}) == Facts():
         return Diagnosis(
             verdict=_OPEN,
@@ -129,12 +134,41 @@ def _by_finding(facts: Facts, reading: Reading) -> _Ruling:
         if facts.outcome == "infrastructure_error":
             return _Ruling(_INFRASTRUCTURE, 0.7, "Check the machines", "The run could not be carried out")
         return _Ruling(_OPEN, 0, _RERUN, "" if reading.headline else "No line names a cause")
-    ruling = _by_place(cause) or _BY_SIGN[cause.sign]
+    ruling = (_by_crash(cause.crash) if cause.crash else _by_place(cause)) or _BY_SIGN[cause.sign]
     if reading.rival and ruling.verdict is not _OPEN:
         return _Ruling(_OPEN, 0, _RERUN, f"The signs conflict, since {reading.rival.sign.value} too")
     if ruling.verdict in (_PRODUCT, _TEST) and facts.failed_on_rerun:
         return _Ruling(ruling.verdict, (1 + 2 * ruling.confidence) / 3, ruling.advice)
     return ruling
+
+
+def _by_crash(crash: Crash) -> _Ruling | None:
+    if crash.is_check or (crash.kind == PANIC and not crash.site):
+        return None
+    if crash.is_hang:
+        return _by_hang(crash)
+    if not crash.site:
+        return _Ruling(_PRODUCT, 0.7, "Run the test alone under a debugger, to see where it dies")
+    if crash.in_test_code:
+        return _Ruling(_PRODUCT, 0.5, "It died in the test's code: check what the product had returned to it")
+    if crash.kind == ASSERTION:
+        return _Ruling(_PRODUCT, 0.85, "Find how the condition came to be false, or whether it is wrong")
+    return _Ruling(_PRODUCT, 0.9, f"Start {crash.where}")
+
+
+def _by_hang(hang: Crash) -> _Ruling:
+    if not hang.site:
+        return _Ruling(_PRODUCT, 0.5, "Run the test alone, to tell hung from slow and to see where it is stuck")
+    if hang.kind == DEADLOCK or (hang.kind == HANG and hang.notes):
+        return _Ruling(_PRODUCT, 0.9, "Check in which order the locks are taken, and that each is released")
+    if hang.kind == SPIN:
+        verdict = _TEST if hang.in_test_code else _PRODUCT
+        return _Ruling(verdict, 0.75, "Check the condition that should end the loop, unless it is only slow")
+    if waits_outside(hang.stack):
+        return _Ruling(_OPEN, 0, "The state of the process or service that it was waiting for")
+    if hang.in_test_code:
+        return _Ruling(_OPEN, 0, "What the test was waiting for, and why that did not happen")
+    return _Ruling(_PRODUCT, 0.6, "Find what that line waits for")
 
 
 def _by_place(cause: Finding) -> _Ruling | None:
@@ -166,6 +200,10 @@ def _by_place(cause: Finding) -> _Ruling | None:
 def _report(ruling: _Ruling, reading: Reading, facts: Facts) -> Diagnosis:
     cause, verdict = reading.cause, ruling.verdict
     reason, told = map(Masker().mask, (ruling.reason, _told(reading, facts)))
+    crash = cause.crash if cause else None
+    unplaced = (cause.sign in (Sign.CRASH, Sign.TIMEOUT) if cause else facts.outcome == "timed_out") and not (
+        cause and any(frame.line for frame in cause.error.frames)
+    )
     steps = [] if verdict is _OPEN else [ruling.advice]
     if facts.last_good_commit and verdict in (_PRODUCT, _TEST, _OPEN):
         until = f" up to {facts.first_bad_commit[:12]}" if facts.first_bad_commit else ""
@@ -176,7 +214,8 @@ def _report(ruling: _Ruling, reading: Reading, facts: Facts) -> Diagnosis:
         summary=f"{reason}. {told}".strip() if reason else told,
         root_cause="" if verdict is _OPEN else reason or told,
         evidence=reading.citations,
-        missing_evidence=[ruling.advice] if verdict is _OPEN else [],
+        missing_evidence=[ruling.advice] * (verdict is _OPEN) + list(reading.lacking if unplaced else ()),
+        crash=report_of(_masked(crash)) if crash else None,
         next_steps=steps,
         machine=_machine_advice(verdict, cause),
         needs_test_owner=verdict is not _INFRASTRUCTURE,
@@ -184,16 +223,24 @@ def _report(ruling: _Ruling, reading: Reading, facts: Facts) -> Diagnosis:
     )
 
 
+def _masked(crash: Crash) -> Crash:
+    mask = Masker().mask
+    return replace(crash, detail=mask(crash.detail), test=mask(crash.test))
+
+
 def _told(reading: Reading, facts: Facts) -> str:
     if (cause := reading.cause) is None:
         return reading.headline and closed(f"The likeliest cause: {shortened(reading.headline)}")
     sentence = describe(cause)
     unnamed = cause.test and not facts.tests and cause.test not in sentence
-    return f"{sentence} The failing test is {cause.test}." if unnamed else sentence
+    sentence = f"{sentence} The failing test is {cause.test}." if unnamed else sentence
+    others = (each.crash.title if each.crash else f"{each.test} failed" for each in reading.others)
+    return f"{sentence} Apart from that: {'; '.join(others)}." if reading.others else sentence
 
 
 def _machine_advice(verdict: Verdict, cause: Finding | None) -> MachineAdvice:
-    if cause and cause.hang and verdict is not Verdict.FLAKY:
+    sampled = cause and cause.crash and cause.crash.is_hang and cause.crash.site
+    if cause and (cause.hang or sampled) and verdict is not Verdict.FLAKY:
         return MachineAdvice(action="preserve", reason="What it was waiting for may still be on the machine.")
     if cause and verdict is not _OPEN:
         if cause.sign in (Sign.HARDWARE, Sign.KERNEL):
@@ -211,6 +258,8 @@ _HAPPEN_AT_A_PLACE = (Sign.ASSERTION, Sign.EXCEPTION, Sign.CRASH, Sign.SANITIZER
 def describe(finding: Finding) -> str:
     """What went wrong, in which function of the product, and in the tool's own words."""
     sign, error = finding.sign, finding.error
+    if finding.crash:
+        return of_crashes.told(finding.crash)
     if finding.hang:
         return f"It {'deadlocked' if sign is Sign.DEADLOCK else 'ran out of time'}, {finding.hang}."
     what, words = sign.value.capitalize(), _ADDRESSES.sub("", finding.text)

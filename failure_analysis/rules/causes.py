@@ -5,25 +5,24 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from failure_analysis.crashes.attribution import met_dead_server
+from failure_analysis.crashes.of_tests import crash_in
 from failure_analysis.diagnosis import Citation
+from failure_analysis.logs.crashes import crashes_in, lacking
 from failure_analysis.logs.evidence import excerpts
-from failure_analysis.logs.layout import Page
 from failure_analysis.logs.scoring import Study, study
 from failure_analysis.logs.signatures import CRASHES, GRAVE, MACHINE_FAULTS, Sign
-from failure_analysis.rules import findings
+from failure_analysis.rules import findings, of_crashes
 from failure_analysis.rules.findings import CITED_LINES, NEARBY, Finding
+from failure_analysis.rules.summaries import shows_failure
 from failure_analysis.stacks.tracebacks import read_errors
 
-_CITED_RANGES = 4
+_CITED_RANGES, _OTHERS = 4, 3
 _CODE_FAULTS = frozenset({Sign.COMPILER, Sign.ASSERTION, Sign.LINT, Sign.FIXTURE})
 # Tests provoke these on purpose, and scripts survive them.
 _SURVIVABLE = (Sign.DISK_FULL, Sign.NETWORK, Sign.COMMAND, Sign.ACCESS, Sign.DEPENDENCY)
 _SYMPTOMS = (Sign.LOCAL_SERVICE, Sign.KILLED, Sign.TIMEOUT, Sign.EXHAUSTED)
-_FAILED = re.compile(r"build exited with [1-9]|Finished: (?:FAILURE|UNSTABLE)")
-_PASSED = re.compile(
-    r"\d (?:passed|passing)\b|BUILD SUCCESS|^OK\b|^ok\s|^PASS$|test result: ok|(?i:all (?:\d+ )?tests passed)"
-    r"|100% tests passed|exited with 0|Job succeeded|Finished: SUCCESS|\b0 failures|\[  PASSED  \]"
-)
+_VAGUE = re.compile(r"(?i)exit|status|^\W*(?:test )?(?:fail|error)\w*\W*$")
 
 _Believed = tuple[Finding | None, Finding | None]  # the cause and its rival
 
@@ -35,35 +34,86 @@ class Reading:
     citations: list[Citation]  # the deciding lines first
     headline: str  # the likeliest line, for when there is no cause to name
     quiet: bool  # no log shows that anything failed
+    others: Sequence[Finding] = ()  # failures of other tests, which the cause does not explain
+    lacking: Sequence[str] = ()  # what would give a backtrace
 
 
 def read_failure(
-    logs: Mapping[str, Path], baselines: Mapping[str, Path], tests: Sequence[str], failure_text: str
+    logs: Mapping[str, Path],
+    baselines: Mapping[str, Path],
+    tests: Sequence[str],
+    failure_text: str,
+    signature: str = "",
 ) -> Reading:
     focus = [*tests[:3], failure_text] if tests else []
     studies = {name: one for name, path in logs.items() if (one := study(path, baselines.get(name), focus))}
-    failed = {name: one for name, one in studies.items() if _shows_failure(one.page)}
+    failed = {name: one for name, one in studies.items() if shows_failure(one.page)}
     found = [finding for name, one in failed.items() for finding in findings.in_log(name, one)]
+    reports = crashes_in(studies if signature else failed)
+    crashes = of_crashes.in_logs(studies, reports)
+    crashed = of_crashes.with_key(crashes, signature)
+    if crash := crash_in(failure_text) or (crashed and crashed.crash):
+        crash = replace(crash, test=crash.test or "".join(tests[:1]))
+        cited = of_crashes.citations(studies, reports, crash) or _mentions(studies, _bare(tests))
+        cause, rival = _weigh_crash(of_crashes.finding_of(crash, cited), found)
+        return Reading(cause, rival, _cited([rival], cited), crash.title, False, lacking=lacking(studies))
     # Of equal findings the last is taken, as the end of a chain of exceptions.
     own, _ = _settle(findings.in_text(failure_text)[::-1])
     if tests:
         return _of_tests(studies, found, own, tests, failure_text)
     hang = next((finding for finding in found if finding.hang), None)
-    cause, rival = _weigh(own, found) if own and not hang else _settle(found)
-    cited = failed or studies
-    passages = [cite for name in cited for cite in _passages(name, cited[name], _CITED_RANGES // len(cited))]
+    if hang:  # a dump in the job's own log is told in its own way
+        crashes = [each for each in crashes if each.sign is not Sign.TIMEOUT or each.error.frames]
+    found = crashes + [each for each in found if not _is_within(each, crashes)]
+    cause, rival = _weigh(own, found) if own and not (hang or crashes) else _settle(found)
+    others = _others(cause, found) if cause and cause.crash and not signature else []
+    shown = failed or studies
+    passages = [cite for name in shown for cite in _passages(name, shown[name], _CITED_RANGES // len(shown))]
+    if cause and cause.crash:  # the rest of its report is registers and settings
+        passages = of_crashes.citations(studies, reports, cause.crash)
     if cause and cause.hang and cause.citation:  # the rest of a dump is idle threads and the test runner
         passages = [cite for cite in passages if cite.file != cause.citation.file]
     lines = ((one.page, findings.likeliest_line(one)) for one in failed.values())
     likeliest = next((findings.quote(page, index) for page, index in lines if index is not None), "")
-    return Reading(cause, rival, _cited([cause, rival], passages), likeliest, quiet=not failed)
+    cited = _cited([cause, rival, *others], passages)
+    return Reading(cause, rival, cited, likeliest, not failed, others, lacking(studies))
+
+
+def _weigh_crash(crash: Finding, found: list[Finding]) -> _Believed:
+    """A fault of the machine explains a hang or a death without a stack. It casts doubt on any other."""
+    fault = _first(found, MACHINE_FAULTS)
+    return (fault, None) if fault and not crash.error.frames else (crash, fault)
+
+
+def _is_within(finding: Finding, crashes: list[Finding]) -> bool:
+    """Whether it is a line of a crash's report, which says all that the line does."""
+    cite = finding.citation
+    spans = (each.citation for each in crashes if each.citation)
+    return finding.sign not in MACHINE_FAULTS and bool(cite and any(_overlap(cite, span) for span in spans))
+
+
+def _others(cause: Finding, found: list[Finding]) -> list[Finding]:
+    """The other crashes and hangs, and the checks that had failed before any of them."""
+    crashes = [each for each in found if each.crash and each is not cause]
+    start = min((each.citation.first for each in (cause, *crashes) if each.citation), default=0)
+    checks = {
+        each.test: each
+        for each in found
+        if each.sign is Sign.ASSERTION and each.test and not each.crash
+        if each.citation and each.citation.last < start and not met_dead_server(each.text)
+    }
+    return [*crashes[:_OTHERS], *list(checks.values())[:_OTHERS]]
+
+
+def _bare(tests: Sequence[str]) -> set[str]:
+    return {re.split(r"::|#", test)[-1] for test in tests[:50]}
 
 
 def _of_tests(
     studies: Mapping[str, Study], found: list[Finding], own: Finding | None, tests: Sequence[str], text: str
 ) -> Reading:
     """The tests' own text decides where it can, since the logs tell of the batch's other failures too."""
-    names = {re.split(r"::|#", test)[-1] for test in tests[:50]}
+    names = _bare(tests)
     theirs = [finding for finding in found if _is_about(finding, names)]
     said = str(read_errors("", text)[0])
     if own and not own.hang and own.sign is Sign.TIMEOUT:
@@ -73,6 +123,8 @@ def _of_tests(
     grave = [finding for finding in found if finding.sign in GRAVE]
     # A crash under another test's heading is that test's.
     grave = [f for f in grave if not f.test or f in theirs or f.sign in MACHINE_FAULTS]
+    if not own and said and not _VAGUE.search(said):  # a failure in its own words is no victim of a crash
+        grave = [f for f in grave if f in theirs or f.sign in MACHINE_FAULTS]
     cause, rival = _weigh(own, grave) if own else _settle(theirs + grave)
     passages = [own.citation] if own and own.citation else _mentions(studies, names)
     if own and own.sign in _SYMPTOMS:  # the other side of the story is in a server's log
@@ -141,19 +193,6 @@ def _cited(deciding: Sequence[Finding | None], passages: list[Citation]) -> list
 
 def _overlap(one: Citation, other: Citation) -> bool:
     return one.file == other.file and one.first <= other.last and other.first <= one.last
-
-
-def _shows_failure(page: Page) -> bool:
-    """Errors on the way to a passing summary were expected, or were overcome."""
-    if page.cue["stop"].any() or (page.any_of("verdict some_failed") & ~page.excused).any():
-        return True
-    ending = range(max(page.size - 15, 0), page.size)
-    if any(_FAILED.search(page.texts[index]) for index in ending):
-        return True
-    summary = max((index for index in ending if _PASSED.search(page.texts[index])), default=-1)
-    trouble = (page.alarm >= 1) | ((page.cue["sign"] | page.cue["wrapper"]) & ~page.cue["tick"] & ~page.usual)
-    unsafe = any(Sign.SANITIZER in shown for shown in page.signs)
-    return unsafe or bool(trouble[summary + 1 :].any())
 
 
 def _settle(found: list[Finding]) -> _Believed:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from failure_analysis.crashes.crash import Crash
 from failure_analysis.diagnosis import Citation
 from failure_analysis.logs.columns import Column
 from failure_analysis.logs.evidence import headline
@@ -89,6 +90,7 @@ class Finding:
     in_setup: bool = False
     hang: Thread | None = None
     citation: Citation | None = None  # None for a line of the failure's text that no log holds
+    crash: Crash | None = None
 
     @property
     def in_test_code(self) -> bool | None:

@@ -19,8 +19,9 @@ _HEADING = re.compile(
     r"\s*(?:\[\w+\] +)?(?:--- FAIL: (\S+)|(?:FAIL|ERROR): ([\w.]+)(?: \(|$)|● (?!Console)(.+)|\d+\) (.+?):?$"
     r"|not ok \d+ (?:- )?(.+)|---- (\S+) stdout|(\S+) .*Time elapsed.*<<< |(?:- )?(.+) \*\*\* FAILED"
     r"|(\S+ > .+) FAILED$|\[ RUN +\] (\S+))"
+    r"|\W*\[(?:err|fail|FAIL)\]: (.+?)(?: in \S+\.\w+)?$"
 )
-_MOVED_ON = re.compile(r"\s*(?:[✓✔√]|ok |--- PASS|\[ +(?:OK|FAILED) +\]|={3,} \w|FAIL\s|Ran \d|\$ |##\[)")
+_MOVED_ON = re.compile(r"\s*(?:[✓✔√]|ok |\[ok\]|--- PASS|\[ +(?:OK|FAILED) +\]|={3,} \w|FAIL\s|Ran \d|\$ |##\[)")
 _SETUP = re.compile(
     r"at setup of|failed on setup|in setUp|conftest\.py|@pytest\.fixture|\.setUp\(|before(?:Each|All)"
 )

@@ -1,0 +1,46 @@
+"""The crashes and hangs that a run's logs report."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from failure_analysis.crashes.crash import Crash
+from failure_analysis.crashes.notices import may_hold_notice
+from failure_analysis.crashes.reading import find_crashes
+from failure_analysis.crashes.samples import SAMPLED, gravity, sampled_hang
+from failure_analysis.crashes.timeouts import find_timeouts
+from failure_analysis.logs.layout import WIDTH, Page
+from failure_analysis.logs.lines import clean, without_stamp
+from failure_analysis.logs.scoring import Study
+
+_LACKING = "testyard: for backtraces, "
+
+
+def crashes_in(studies: Mapping[str, Study]) -> list[Crash]:
+    """Every report that says what or where, log by log. Last comes the place where the run itself was stuck."""
+    crashes, stuck = [], []
+    for log, found in studies.items():
+        page = found.page
+        if any(text.startswith(SAMPLED) for text in page.texts[:5]):
+            stuck += [replace(hang, log=log) for hang in [sampled_hang(_lines(page))] if hang]
+            continue
+        among = page.by_kind([may_hold_notice(each) for each in page.templates]) | page.cue["grave"]
+        among &= ~page.in_passed_step
+        lines = _lines(page)
+        told = [each for each in find_crashes(lines, among.nonzero()[0].tolist()) if each.site or each.detail]
+        told += [each for each in find_timeouts(lines) if each.test and not each.stack]
+        crashes += [replace(each, log=log) for each in sorted(told, key=lambda each: each.first)]
+    return crashes + sorted(stuck, key=gravity, reverse=True)[:1]
+
+
+def lacking(studies: Mapping[str, Study]) -> list[str]:
+    """What a machine said must be installed or set there, to get backtraces."""
+    said = (text for found in studies.values() for text in found.page.texts[:30] if text.startswith(_LACKING))
+    return list(dict.fromkeys(f"A backtrace: {text.removeprefix(_LACKING)}" for text in said))
+
+
+def _lines(page: Page) -> list[str]:
+    """At full width, since a frame of C++ gives its place last."""
+    return [
+        text if len(raw) < WIDTH else without_stamp(clean(raw, len(raw))).rstrip()
+        for text, raw in zip(page.texts, page.raws, strict=True)
+    ]
