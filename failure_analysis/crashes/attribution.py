@@ -12,10 +12,10 @@ from failure_analysis.reports.cases import Case, Status
 from failure_analysis.stacks.tracebacks import read_errors
 
 _DEAD_SERVER = re.compile(
-    r"(?i)connection (?:was )?(?:refused|reset|closed|lost|aborted|terminated)|ECONN(?:REFUSED|RESET)|broken pipe"
-    r"|EPIPE|(?:closed|lost) (?:the )?connection|connection to (?:the )?server.* (?:lost|failed)|has gone away"
+    r"(?i)connection (?:was )?(?:refused|reset|closed|lost|aborted|terminated)|ECONN(?:REFUSED|RESET)|EPIPE"
+    r"|broken pipe|(?:closed|lost) (?:the )?connection|connection to (?:the )?server.{0,200} (?:lost|failed)"
     r"|(?:can't|cannot|could not|couldn't|failed to|unable to) connect|I/O error reading|unexpected EOF"
-    r"|socket hang up|in recovery mode|crash of another server|not yet accepting connections"
+    r"|has gone away|socket hang up|in recovery mode|crash of another server|not yet accepting connections"
     r"|Connection(?:Refused|Reset)?Error|ConnectException|RemoteDisconnected"
 )
 _MOST = 2000  # failures that are looked at one by one
@@ -77,7 +77,9 @@ def _is_one(told: Crash, other: Crash) -> bool:
 def _claim(failed: list[_Failed], crash: Crash) -> bool:
     """Gives the crash to the tests whose output tells of it or, failing that, to the one that it names."""
     takers = [each for each in failed if each.crash and _is_one(each.crash, crash)]
-    takers += [each for each in failed if not (each.crash and each.crash.site) and _is_named(each.case, crash)]
+    takers += [
+        each for each in failed if not (each.crash and each.crash.site) and _is_named(each.case, crash)
+    ]
     for each in takers:
         _give(each, crash)
     return bool(takers)
@@ -118,7 +120,9 @@ def _in_order(failed: list[_Failed], loose: list[Crash]) -> list[Crash]:
         crashes = [crash for crash in loose if crash.is_hang == hangs and crash.site]
         dead = dead[-1:] if hangs else dead  # only the last was still stuck when the stacks were taken
         pairs = list(zip(dead, crashes, strict=False))
-        if len(dead) == len(crashes) and all(each.crash and can_be_same(each.crash, one) for each, one in pairs):
+        if len(dead) == len(crashes) and all(
+            each.crash and can_be_same(each.crash, one) for each, one in pairs
+        ):
             for each, crash in pairs:
                 _give(each, crash)
             loose = [crash for crash in loose if crash not in crashes]

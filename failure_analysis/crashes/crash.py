@@ -15,7 +15,7 @@ HANG, SPIN, DEADLOCK = "Hang", "Endless loop", "Deadlock"
 _FRAMES = 2  # that tell one crash from another
 _DETAIL = 120  # characters
 _HEADER = re.compile(r"\.(?:h|hh|hpp|hxx|inl|tcc)$")
-_TEST_BODY = re.compile(r"::TestBody$|^(?:run_)?test_|^Test[A-Z]|\.Test[A-Z]")
+_TEST_BODY = re.compile(r"::TestBody$|^(?:run_)?test_|^Test[A-Z]|\.Test[A-Z]|(?:^|::)tests?::")
 
 
 @dataclass(frozen=True)

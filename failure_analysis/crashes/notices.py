@@ -11,7 +11,7 @@ from failure_analysis.stacks.tracebacks import Frame
 # One of these is in every notice. Looking for them is far cheaper than trying the patterns.
 _WORDS = (
     "SIG", "ignal", "ssert", "ASSERT", "Sanitizer", "egmentation", "SEGFAULT", "SegFault", "Abort", "abort",
-    "Check failed", "PANIC", "panic: ", "fatal error: ", "runtime error: ", "terminate called", "== Invalid ",
+    "Check failed", "PANIC", "panic", "fatal error: ", "runtime error: ", "terminate called", "== Invalid ",
     "is not true", "Bus error", "Illegal instr", "point exception", "overflowed its", "free", "corrupt",
     "smashing", "Guru ", "ILLEGAL", "NUMERICAL",
 )  # fmt: skip
@@ -25,11 +25,12 @@ _SIGNAL = r"(?P<signal>SIG(?:SEGV|ABRT|BUS|ILL|FPE|TRAP))\b"
 _NUMBER = r"(?P<signal>[4-8]|11)\b"
 _SPELLING = r"(?P<signal>Segmentation fault|Bus error|Aborted|Illegal instruction|Floating point exception)"
 _FILE = r"(?P<path>[\w./+-]+\.(?:c|cc|cpp|cxx|h|hh|hpp|ic|inl|mm?))"
-_AT = rf"{_FILE}:(?P<line>\d{{1,9}})"
+_LINE = r"(?P<line>\d{1,9})"
+_AT = f"{_FILE}:{_LINE}"
 _PID = re.compile(r"^==(\d+)==|\b(?:PID|pid)[ :=]+(\d+)|^(\d+):[A-Z] |: +(\d+) [A-Z]|\[(\d+)\]")
 _QUOTED = re.compile(
-    r"^(?:E {3}|>|-(?!-))|^\s*(?:assert|raise|print|echo|if|def|with|return)\b.*[\"']|(?i:expect(?:ed)?[ _(:])"
-    r"|^\W*(?:ok|PASS(?:ED)?)\b"
+    r"^(?:E {3}|>|-(?!-))|^\s*(?:assert|raise|print|echo|if|def|with|return)\b.*[\"']"
+    r"|(?i:\bexpect(?:ed)?[ _(:])|^\W*(?:ok|PASS(?:ED)?)\b"
 )
 
 
@@ -60,29 +61,34 @@ _SHAPES: list[tuple[str | Callable[[re.Match[str]], str], str]] = [
     ("Undefined behaviour", rf"{_AT}:\d+: runtime error: (?P<detail>.*)"),
     (_said, r"^==\d+== (?P<kind>Invalid (?:read|write|free))\b"),
     # glibc, the BSDs and musl
-    (ASSERTION, rf"{_AT}: (?:(?P<name>.+?): )?Assertion [`'‘](?P<detail>.*)['’] failed"),
-    (ASSERTION, rf"Assertion failed: \((?P<detail>.*)\), function (?P<name>.+), file {_FILE}, line (?P<line>\d{{1,9}})"),
+    (ASSERTION, rf"{_AT}: (?:(?P<name>.+?): )?Assertion [`'\u2018](?P<detail>.*)['\u2019] failed"),
+    (ASSERTION, rf"Assertion failed: \((?P<detail>.*)\), function (?P<name>.+), file {_FILE}, line {_LINE}"),
     (ASSERTION, rf"Assertion failed: (?P<detail>.*) \({_FILE}: (?P<name>\w+): (?P<line>\d{{1,9}})\)"),
     # Projects' own macros
     (ASSERTION, rf'TRAP: \w+ ?\w*\("(?P<detail>.*)"\)?, File: "{_FILE}", Line: (?P<line>\d{{1,9}})'),
     (ASSERTION, rf"{_AT}\]? (?:\S+ )?Check failed: (?P<detail>.*?)(?: \(\S+ vs\. \S+\).*)?$"),
     (ASSERTION, rf"{_AT} '(?P<detail>.*)' is not true"),
-    (ASSERTION, rf"(?i:assert(?:ion)? fail(?:ed|ure))(?: in| at|:)?(?: file)? {_FILE}(?::|,? (?:on |at )?line )"
-                r"(?P<line>\d{1,9}):? ?(?P<detail>.*?)(?: thread \d+)?$"),
+    (ASSERTION, rf"(?i:assert(?:ion)? fail(?:ed|ure))(?: in| at|:)?(?: file)? {_FILE}"
+                rf"(?::|,? (?:on |at )?line ){_LINE}:? ?(?P<detail>.*?)(?: thread \d+)?$"),
     (ASSERTION, rf"(?i:assert(?:ion)?) [`'\"]?(?P<detail>.+?)[`'\"]? failed,? (?:at|in) {_AT}"),
     (ASSERTION, rf"{_AT}:? (?:(?P<name>[\w:]+): )?(?:Assertion|ASSERT) (?P<detail>.+?) (?i:failed)"),
     (PANIC, r"\bPANIC: +(?P<detail>.+)|Guru Meditation: (?P<other>.+)"),
     (PANIC, r"^(?:panic|fatal error): (?!test timed out)(?P<detail>.+?)(?: \[recovered.*\])?$"),
+    (PANIC, r"^thread '.*' (?:\(\d+\) )?panicked at \S+:$"),
     ("Uncaught exception", r"terminate called after throwing an instance of '(?P<detail>.*)'"),
     (OVERFLOW, r"^thread '.*' (?:\(\d+\) )?has overflowed its stack"),
-    (ABORT, r"^(?:\*\*\* )?(?P<detail>(?:free|malloc|realloc|munmap_chunk)\(\): .*|double free or corruption.*"
-            r"|corrupted (?:size|double-linked).*|stack smashing detected)"),
+    (ABORT, r"^(?:\*\*\* )?(?P<detail>(?:free|malloc|realloc|munmap_chunk)\(\): .*"
+            r"|corrupted (?:size|double-linked).*|stack smashing detected|double free or corruption.*)"),
     # A debugger, a handler, a parent process, a test runner, a shell
-    (_signal, rf"(?:\b(?:signal|by|with|[Cc]aught|[Rr]eceived|[Gg]ot):? \(?|signal:? \d+,? \(?|<Signals\.){_SIGNAL}"),
+    (_signal, r"(?:\b(?:signal|by|with|[Cc]aught|[Rr]eceived|[Gg]ot):? \(?"
+              rf"|signal:? \d+,? \(?|<Signals\.){_SIGNAL}"),
     (_signal, rf"^\W*{_SIGNAL}(?:$| \(| received|: [a-z])"),
-    (_signal, rf"(?i:crashed|killed|terminat\w+|died|got|caught|received|fatal)(?: by| with| from| on)? [Ss]ignal:? {_NUMBER}"),
-    (_signal, rf"(?:^|: +\d+ |(?:Exception|error|[Ss]ignal): |\()(?:{_SPELLING})(?:$|\)| +\(core dumped| {{2,}})"),
-    (_signal, r"(?:^|\*\*\*Exception: |\()(?P<signal>SEGFAULT|SegFault|ILLEGAL|NUMERICAL|(?:Subprocess|Child) aborted)\b"),
+    (_signal, r"(?i:crashed|killed|terminat\w+|died|got|caught|received|fatal)(?: by| with| from| on)?"
+              rf" [Ss]ignal:? {_NUMBER}"),
+    (_signal, rf"(?:^|: +\d+ |(?:Exception|error|[Ss]ignal): |\(){_SPELLING}"
+              r"(?:$|\)| +\(core dumped| {2})"),
+    (_signal, r"(?:^|\*\*\*Exception: |\()"
+              r"(?P<signal>SEGFAULT|SegFault|ILLEGAL|NUMERICAL|(?:Subprocess|Child) aborted)\b"),
 ]  # fmt: skip
 _COMPILED = [(kind, re.compile(pattern)) for kind, pattern in _SHAPES]
 

@@ -47,8 +47,11 @@ def _crash(lines: Sequence[str], at: int, end: int, said: Notice) -> Crash:
     if not stack or last - 2 * len(stack) > at + _TO_THE_STACK:
         stack, last = [], at
     kind, detail = said.kind, said.detail
-    if kind == "Uncaught exception" and "what():" in (following := "".join(lines[at + 1 : at + 2])):
+    following = "".join(lines[at + 1 : at + 2])
+    if kind == "Uncaught exception" and "what():" in following:
         detail += f": {following.partition('what():')[2].strip()[:200]}"
+    elif kind == PANIC and not detail:
+        detail = following.strip()[:200]
     if kind in ("SIGSEGV", OVERFLOW) and len(stack) >= _DEEP and len(set(stack[-_DEEP // 2 :])) < 8:
         kind, stack = OVERFLOW, _recursion(stack)
     frames = _placed(before_dying(stack, deliberate=kind in _DELIBERATE), said.place)
@@ -155,5 +158,10 @@ def _last(earlier: Crash, later: Crash) -> int:
 
 
 def _is_credible(crash: Crash, lines: Sequence[str]) -> bool:
-    """`panic:` and `fatal error:` begin many an ordinary message. Go's come with a stack."""
+    """`panic:` and `fatal error:` begin many an ordinary message. Go's come with a stack.
+
+    In Rust every failed test is a panic, which is a crash only if its stack shows it in the product.
+    """
+    if "panicked at" in lines[crash.first]:
+        return bool(crash.site) and not crash.in_test_code
     return bool(crash.stack) or not lines[crash.first].startswith(("panic", "fatal error: ")) or crash.is_hang

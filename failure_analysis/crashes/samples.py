@@ -15,7 +15,9 @@ SAMPLED = "testyard: stacks of process "
 _PROCESS = re.compile(SAMPLED + r"(\d{1,9}) \((.*)\)$")
 _WAITS_FOR = re.compile(r"testyard: thread (\d{1,9}) waits for a lock held by (\d{1,9})$")
 _ID = re.compile(r"(?:LWP|process) (\d{1,9})")
-_ASLEEP = re.compile(r"futex|wait|sleep|poll|select|pause|accept|recv|join|lock|suspend|(?:^|_)read$|^syscall")
+_ASLEEP = re.compile(
+    r"futex|wait|sleep|poll|select|pause|accept|recv|join|lock|suspend|(?:^|_)read$|^syscall"
+)
 _SURELY_BUSY = 0.7  # of the samples
 
 

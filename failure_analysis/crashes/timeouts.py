@@ -21,7 +21,9 @@ def may_hold_timeout(text: str) -> bool:
 def find_timeouts(lines: Sequence[str]) -> list[Crash]:
     """Each has the test that was stuck and its stack, as far as the output gives them."""
     hangs = []
-    notices = [(at, m) for at, line in enumerate(lines) if may_hold_timeout(line) and (m := _NOTICE.search(line))]
+    notices = [
+        (at, m) for at, line in enumerate(lines) if may_hold_timeout(line) and (m := _NOTICE.search(line))
+    ]
     for at, notice in notices[:50]:
         below = "\n".join(lines[at + 1 : at + 4])
         running = _RUNNING.search(below)

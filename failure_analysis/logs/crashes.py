@@ -16,7 +16,7 @@ _LACKING = "testyard: for backtraces, "
 
 
 def crashes_in(studies: Mapping[str, Study]) -> list[Crash]:
-    """Every report that says what or where, log by log. Last comes the place where the run itself was stuck."""
+    """Every report that says what or where, log by log. Last comes where the run itself was stuck."""
     crashes, stuck = [], []
     for log, found in studies.items():
         page = found.page

@@ -158,7 +158,9 @@ def _by_crash(crash: Crash) -> _Ruling | None:
 
 def _by_hang(hang: Crash) -> _Ruling:
     if not hang.site:
-        return _Ruling(_PRODUCT, 0.5, "Run the test alone, to tell hung from slow and to see where it is stuck")
+        return _Ruling(
+            _PRODUCT, 0.5, "Run the test alone, to tell hung from slow and to see where it is stuck"
+        )
     if hang.kind == DEADLOCK or (hang.kind == HANG and hang.notes):
         return _Ruling(_PRODUCT, 0.9, "Check in which order the locks are taken, and that each is released")
     if hang.kind == SPIN:

@@ -96,12 +96,11 @@ def _others(cause: Finding, found: list[Finding]) -> list[Finding]:
     """The other crashes and hangs, and the checks that had failed before any of them."""
     crashes = [each for each in found if each.crash and each is not cause]
     start = min((each.citation.first for each in (cause, *crashes) if each.citation), default=0)
-    checks = {
-        each.test: each
-        for each in found
-        if each.sign is Sign.ASSERTION and each.test and not each.crash
-        if each.citation and each.citation.last < start and not met_dead_server(each.text)
-    }
+    checks: dict[str, Finding] = {}
+    for each in found:
+        earlier = each.citation and each.citation.last < start and not met_dead_server(each.text)
+        if earlier and each.sign is Sign.ASSERTION and each.test and not each.crash:
+            checks.setdefault(each.test, each)
     return [*crashes[:_OTHERS], *list(checks.values())[:_OTHERS]]
 
 

@@ -18,7 +18,9 @@ _WEIGHT = 12  # more than any single line's
 def finding_of(crash: Crash, cited: Sequence[Citation], sign: Sign | None = None) -> Finding:
     error = Error(crash.kind, crash.detail, crash.frames)
     citation = cited[0] if cited else None
-    return Finding(sign or _sign(crash), crash.title, _WEIGHT, error, crash.test, citation=citation, crash=crash)
+    return Finding(
+        sign or _sign(crash), crash.title, _WEIGHT, error, crash.test, citation=citation, crash=crash
+    )
 
 
 def in_logs(studies: Mapping[str, Study], reports: Sequence[Crash]) -> list[Finding]:

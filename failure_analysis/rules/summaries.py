@@ -12,7 +12,9 @@ _PASSED = re.compile(
     r"|100% tests passed|exited with 0|Job succeeded|Finished: SUCCESS|\b0 failures|\[  PASSED  \]"
 )
 _LISTS_FAILURES = re.compile(r"(?i)following tests? (?:have )?failed|^testyard: (?:stacks of )?process \d")
-_STARTS = re.compile(r"Running \d+ tests?|test session starts|^running \d+ tests?|^Test project |^TAP version")
+_STARTS = re.compile(
+    r"Running \d+ tests?|test session starts|^running \d+ tests?|^Test project |^TAP version"
+)
 
 
 def shows_failure(page: Page) -> bool:

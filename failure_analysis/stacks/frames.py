@@ -21,7 +21,9 @@ _HEADING = re.compile(
     r"|(\S+ > .+) FAILED$|\[ RUN +\] (\S+))"
     r"|\W*\[(?:err|fail|FAIL)\]: (.+?)(?: in \S+\.\w+)?$"
 )
-_MOVED_ON = re.compile(r"\s*(?:[✓✔√]|ok |\[ok\]|--- PASS|\[ +(?:OK|FAILED) +\]|={3,} \w|FAIL\s|Ran \d|\$ |##\[)")
+_MOVED_ON = re.compile(
+    r"\s*(?:[✓✔√]|ok |\[ok\]|--- PASS|\[ +(?:OK|FAILED) +\]|={3,} \w|FAIL\s|Ran \d|\$ |##\[)"
+)
 _SETUP = re.compile(
     r"at setup of|failed on setup|in setUp|conftest\.py|@pytest\.fixture|\.setUp\(|before(?:Each|All)"
 )

@@ -1,4 +1,4 @@
-"""The frames of compiled programs, as debuggers, sanitizers and the programs' own signal handlers print them."""
+"""The frames of compiled programs, as debuggers, sanitizers and their own signal handlers print them."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,8 @@ _FORMS = [
         # valgrind
         rf"==\d+== +(?:at|by) 0x\w+: (?P<name>.+?)(?: \({_AT}\)| \((?:in|within) (?P<lib>\S+)\))?$",
         # glog, Abseil and folly
-        rf"\s*(?:PC: )?@ +(?:0x)?[0-9a-f]{{6,}} +(?:(?:\d+|\(unknown\))  +)?(?P<name>.+?)(?: +(?:at )?{_AT})?$",
+        r"\s*(?:PC: )?@ +(?:0x)?[0-9a-f]{6,} +(?:(?:\d+|\(unknown\))  +)?(?P<name>.+?)"
+        rf"(?: +(?:at )?{_AT})?$",
         # the JVM's crash file
         r"(?:# )?[CV]  \[(?P<lib>[^\]+]+)\+0x\w+\] *(?P<name>.*?)(?:\+0x\w+)?$",
         r"[jJ] +(?:\d+%? +(?:c[12] )?)?(?P<name>[\w$]+\.[\w.$<>]+)\(.*",
@@ -31,6 +32,8 @@ _FORMS = [
     )
 ]
 _GO = re.compile(r"\s+(?P<path>\S+\.go):(?P<line>\d{1,9})(?: \+0x.*)?$")
+_RUST = re.compile(rf"\s+at {_AT}$")
+_RUST_NAME = re.compile(r"\s*\d+: +(?:0x\w+ - )?(.+?)(?:::h[0-9a-f]{16})?$")
 _UNKNOWN = re.compile(r"\?+|<?\(?unknown\)?>?|<null>|n/a|___lldb_unnamed.*|0x\w+")
 _BRACKETS = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\{[^{}]*\}")
 _OPERATOR = re.compile(r"operator ?(?:\(\)|\[\]|new|delete|[^\w\s(]+)")
@@ -39,7 +42,7 @@ _WORKING_FOLDER = re.compile(r"^/.*?/\d+/work/|^(?:\.\./)+(?!sysdeps|csu)")
 _RUNTIME_PLACE = re.compile(
     r"sysdeps/|nptl/|csu/|^\./(?:stdlib|malloc|assert|ctype|libio|stdio-common|debug|signal|elf)/"
     r"|^/usr/(?:include|lib/gcc)/|/include/c\+\+/|libsanitizer|compiler-rt|sanitizer_common|vg_replace_"
-    r"|libstdc\+\+|libsupc\+\+|libgcc|googletest/|/glibc-|/go[\d.]*/src/|_testmain\.go"
+    r"|libstdc\+\+|libsupc\+\+|libgcc|googletest/|/glibc-|^/rustc/|/go[\d.]*/src/|_testmain\.go"
     r"|^(?:lib(?:c|m|dl|rt|pthread|c\+\+\w*|[a-z]{1,2}san|system_\w+)[.-]|ld-|linux-vdso|vgpreload)"
 )
 _RUNTIME_NAME = re.compile(
@@ -61,8 +64,10 @@ _DYING_DEPTH = 16
 @lru_cache(maxsize=4096)
 def native_frame(line: str, previous: str = "") -> Frame | None:
     """A frame with no source has its library as its path, or no path at all if it is the program's own."""
-    if go := _GO.match(line):  # Go names the function on the line before
+    if go := _GO.match(line):  # Go and Rust name the function on the line before
         return Frame(_WORKING_FOLDER.sub("", go["path"]), int(go["line"]), previous.rpartition("(")[0])
+    if (rust := _RUST.match(line)) and (named := _RUST_NAME.match(previous)):
+        return Frame(source_path(rust["path"]).removeprefix("./"), int(rust["line"]), named[1])
     if len(line) > _LONGEST:
         line = f"{line[:300]} {line[-300:]}"
     if "#" not in line[:16] and "0x" not in line and "@" not in line and not line.startswith("j  "):
@@ -123,16 +128,19 @@ def is_runtime(frame: Frame) -> bool:
 
 
 def before_dying(stack: Sequence[Frame], *, deliberate: bool) -> list[Frame]:
-    """The stack as it was at the fault: without the signal's handler and, if `deliberate`, the way to abort."""
+    """The stack at the fault: without the signal's handler and, if `deliberate`, the way to abort."""
     top = list(stack[:_DYING_DEPTH])
     handled = [at for at, frame in enumerate(stack) if frame.function == SIGNAL_FRAME]
     # Without symbols, the return from a handler shows only as a nameless frame of the C library.
-    handled = handled or [
-        at
-        for at, frame in enumerate(top[:6])
-        if not frame.function and re.match(r"lib(?:c|pthread)[.-]|linux-vdso", frame.path)
-        if at < len(stack) - 3 and (at == 0 or any(_DYING.search(f.function) for f in top[:at]))
-    ][:1]
+    handled = (
+        handled
+        or [
+            at
+            for at, frame in enumerate(top[:6])
+            if not frame.function and re.match(r"lib(?:c|pthread)[.-]|linux-vdso", frame.path)
+            if at < len(stack) - 3 and (at == 0 or any(_DYING.search(f.function) for f in top[:at]))
+        ][:1]
+    )
     rest = list(stack[handled[-1] + 1 :] if handled else stack)
     if not deliberate:
         return rest
@@ -142,7 +150,9 @@ def before_dying(stack: Sequence[Frame], *, deliberate: bool) -> list[Frame]:
 
 def _is_dying(frame: Frame) -> bool:
     name = frame.function
-    return not name or bool(_DYING.search(name) and not re.search(r"(?i)TestBody|test_|abort_?[a-z]{4}", name))
+    return not name or bool(
+        _DYING.search(name) and not re.search(r"(?i)TestBody|test_|abort_?[a-z]{4}", name)
+    )
 
 
 def blamed(stack: Sequence[Frame]) -> list[Frame]:
@@ -169,7 +179,7 @@ def stack_at(lines: Sequence[str], start: int, end: int) -> tuple[list[Frame], i
     last = start
     for at in range(start, end):
         line = lines[at]
-        frame = native_frame(line, lines[at - 1] if at and ".go:" in line else "")
+        frame = native_frame(line, lines[at - 1] if at else "")
         restarts = frame and re.match(r"[ *]*(?:frame )?#0\b", line)
         if len(frames) == 1 and frame and (restarts or at - last > 2):
             frames = []  # the faulting instruction, given ahead of the whole stack

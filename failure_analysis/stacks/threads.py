@@ -23,7 +23,9 @@ _FRAMES = [
     )
 ]
 _INTERPRETED = (".py", ".java", ".kt", ".scala")
-_WAITS_OUTSIDE = re.compile(r"(?i)socket|ssl|recv|poll|select|subprocess|waitpid|wait4|connect|net/|accept|[_ ]read$")
+_WAITS_OUTSIDE = re.compile(
+    r"(?i)socket|ssl|recv|poll|select|subprocess|waitpid|wait4|connect|net/|accept|[_ ]read$"
+)
 _IN_CHARGE = re.compile(r'Current thread|MainThread|^"main"|^Thread 1 |^goroutine 1 ')
 
 
@@ -102,5 +104,5 @@ def read_threads(lines: Sequence[str], start: int) -> Iterator[Thread]:
 def _frame(line: str, previous: str) -> Frame | None:
     match = next(filter(None, (pattern.match(line) for pattern in _FRAMES)), None)
     if match is None:
-        return native_frame(line, previous if ".go:" in line else "")
+        return native_frame(line, previous)
     return Frame(match["path"], int(match["line"] or 0), match["name"])

@@ -88,12 +88,12 @@ PRIMARY = {
     ),
     "go, panic": (
         go_panic("TestGet", "runtime error: integer divide by zero", "Mean", "stats.go:12"),
-        "panic: runtime error: integer divide by zero [recovered]",
+        "Panic in db.Mean, stats.go:12: runtime error: integer divide by zero",
         "stats.go:12 in db.Mean",
     ),
     "go, panic in the test": (
         go_panic("TestGet", "runtime error: index out of range", "first", "db_test.go:12"),
-        "panic: runtime error: index out of range [recovered]",
+        "Panic in db.first, db_test.go:12: runtime error: index out of range",
         "db_test.go:12 in db.first",
     ),
     "go, testify": (

@@ -167,7 +167,7 @@ def test_a_failure_that_no_rule_knows_borrows_nothing_from_a_neighbour(night):
         (
             "==7==ERROR: AddressSanitizer: heap-use-after-free on address 0x602 at pc 0x55\n"
             "READ of size 4 at 0x602 thread T0\n    #0 0x55 in peek src/u.c:3\n    #1 0x56 in main src/u.c:5",
-            "in peek (src/u.c:3): AddressSanitizer: heap-use-after-free.",
+            "Use after free in peek, u.c:3. It was called from main.",
         ),
         (
             "not ok 1 - adds\n  ---\n  error: |-\n    Expected equal:\n    \n    2 !== 3\n"
