@@ -6,7 +6,7 @@ BIN := .venv/bin
 EXTRAS := $(shell (pkg-config --exists libmariadb || pkg-config --exists mysqlclient) 2>/dev/null && echo --extra mysql)
 EXPORT := $(UV) export --quiet --frozen --all-extras --no-dev --no-hashes --no-emit-project --no-header --no-annotate
 PYTEST := $(BIN)/pytest --numprocesses=3 --dist=loadgroup --no-loadscope-reorder
-SLOW := airflow or browser or chaos or code_task or kubernetes or mysql or process or ssh
+SLOW := airflow or browser or chaos or code_task or kubernetes or mysql or process or s3 or ssh
 
 # With this set, each of the tests' hundreds of processes would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -25,7 +25,7 @@ $(UV):
 	@$(UV) python find >/dev/null 2>&1 || $(UV) python install --no-bin || { \
 	  echo "Testyard needs Python $(VERSION), which is not installed and could not be downloaded." >&2; \
 	  echo "Install it, put python$(VERSION) on the PATH, and run make again." >&2; exit 1; }
-	$(UV) sync --quiet --frozen --compile-bytecode $(EXTRAS)
+	$(UV) sync --quiet --frozen --compile-bytecode --extra s3 $(EXTRAS)
 	touch $@
 
 demo: setup

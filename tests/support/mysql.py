@@ -1,8 +1,6 @@
 """A real MySQL server on loopback, installed from conda-forge when none is on the PATH."""
 
-import fcntl
 import getpass
-import os
 import shutil
 import subprocess
 import uuid
@@ -10,20 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.programs import program
 from tests.support.waiting import free_port, wait_for
-
-PREFIX = Path("/var/tmp") / f"testyard-mysql-{os.getuid()}"
 
 
 def find_mysqld():
     pytest.importorskip("MySQLdb", reason="mysqlclient is not installed; it needs libmariadb-dev to build")
-    with PREFIX.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (PREFIX / "bin/mysqld").exists() and shutil.which("micromamba"):
-            packages = ["-c", "conda-forge", "mysql-server", "mysql-client"]
-            subprocess.run(["micromamba", "create", "-qy", "-p", PREFIX, *packages], check=False)
-    found = shutil.which("mysqld", path=f"{PREFIX / 'bin'}{os.pathsep}{os.environ['PATH']}")
-    return found or pytest.skip("no mysqld on the PATH, and no micromamba to install one")
+    return program("mysqld", "mysql-server", "mysql-client")
 
 
 class MySQL:
@@ -67,3 +58,22 @@ class MySQL:
         except MySQLdb.OperationalError:
             return False
         return True
+
+
+class MariaDB(MySQL):
+    """Debian's, from mariadb-server-core."""
+
+    def __init__(self, folder):
+        self.folder, self.address, self.port = Path(folder), "127.0.0.1", free_port()
+        pytest.importorskip("MySQLdb", reason="mysqlclient is not installed")
+        self.mysqld = shutil.which("mariadbd", path="/usr/sbin") or pytest.skip("MariaDB is not installed")
+        (self.folder / "data").mkdir()
+
+    def start(self):
+        command = [self.mysqld, "--no-defaults", f"--user={getpass.getuser()}", "--skip-grant-tables"]
+        command += [f"--datadir={self.folder / 'data'}", "--innodb-log-file-size=16M", "--socket=mysql.sock"]
+        command += [f"--bind-address={self.address}", f"--port={self.port}"]
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        wait_for(self._answers, every=0.2)
+        return self

@@ -13,6 +13,8 @@ from typing import Any
 from testyard.core.settings import Settings
 from testyard_base.errors import BadInput, NotFound
 
+_OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "oss", "oci"}
+
 
 class Archive:
     """Files by key (a relative POSIX path), in a folder or at any fsspec location."""
@@ -26,8 +28,9 @@ class Archive:
     def put(self, key: str, source: Path) -> int:
         """Stores a file and returns its size. Raises OSError unless all of it arrived."""
         target, size = self._locate(key), source.stat().st_size
-        with _as_os_errors():
-            self._files.makedirs(target.rpartition("/")[0], exist_ok=True)
+        if not self._has_buckets:  # there this would make the bucket, which is its owner's to do
+            with _as_os_errors():
+                self._files.makedirs(target.rpartition("/")[0], exist_ok=True)
         # A repeat must not tear a file that is being read. Object stores replace whole objects anyway.
         draft = f"{target.rpartition('/')[0]}/.{uuid.uuid4().hex}" if self._is_local else target
         try:
@@ -87,7 +90,9 @@ class Archive:
     def _location(self) -> tuple[Any, str]:
         import fsspec
 
-        files, root = fsspec.url_to_fs(self._url)
+        # Other processes write here too, so a remembered listing would hide their files.
+        options = {"use_listings_cache": False} if self._has_buckets else {}
+        files, root = fsspec.url_to_fs(self._url, **options)
         return files, root
 
     @property
@@ -97,6 +102,10 @@ class Archive:
     @property
     def _is_local(self) -> bool:
         return bool(getattr(self._files, "local_file", False))
+
+    @property
+    def _has_buckets(self) -> bool:
+        return self._url.partition("://")[0] in _OBJECT_STORES
 
     def _holds(self, path: str) -> bool:
         """fsspec's `isfile` says no on any error, so an outage would pass for a lost file."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from urllib.parse import quote
 
-from apprise import Apprise, NotifyFormat
+from apprise import Apprise, NotifyFormat, OverflowMode
 
 from testyard.core.secrets import reveal
 from testyard.core.yard import Yard
@@ -17,7 +17,7 @@ TIMEOUT_SECONDS = 45
 TITLE_LENGTH = 150
 SUMMARY_LENGTH = 250
 ALERT_LENGTH = 3000
-DIGEST_FINDINGS = 25  # about 10 KB, which every chat tool takes
+DIGEST_FINDINGS = 25
 
 # Apprise leaves Markdown links alive in a Teams title, and mentions in Feishu's plain text.
 _STILL_ALIVE = re.compile(r"\](?=\()|<(?=\s*at\b)", re.IGNORECASE)
@@ -84,4 +84,7 @@ def _service(url: str) -> Apprise:
     service = Apprise()
     if not service.add(url):
         raise Undeliverable("Apprise does not understand this recipient's URL")
+    for each in service:
+        if each.overflow_mode is OverflowMode.UPSTREAM:  # the default, which sends any length whole
+            each.overflow_mode = OverflowMode.SPLIT
     return service

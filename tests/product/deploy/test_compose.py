@@ -1,21 +1,16 @@
 import json
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
+from tests.support.programs import program
 
 DOCKER = Path(__file__).parents[3] / "docker"
-PREFIX = Path("/var/tmp") / f"testyard-compose-{os.getuid()}"
 
 
 def compose_config(variables):
-    if not (PREFIX / "bin/docker-compose").exists() and shutil.which("micromamba"):
-        subprocess.run(["micromamba", "create", "-qy", "-p", PREFIX, "-c", "conda-forge", "docker-compose"])
-    program = shutil.which("docker-compose", path=f"{PREFIX / 'bin'}{os.pathsep}{os.environ['PATH']}")
-    program = program or pytest.skip("no docker-compose on the PATH, and no micromamba to install one")
-    command = [program, "-f", DOCKER / "compose.yaml", "--env-file", os.devnull, "config", "--format=json"]
+    compose = program("docker-compose", "docker-compose")
+    command = [compose, "-f", DOCKER / "compose.yaml", "--env-file", os.devnull, "config", "--format=json"]
     return subprocess.run(
         command, env={"TESTYARD_SITE": "/srv/site", **variables}, capture_output=True, text=True
     )

@@ -4,6 +4,7 @@ import pytest
 from alembic.script import ScriptDirectory
 from sqlalchemy import inspect
 
+from tests.support.mysql import MariaDB
 from testyard.core.store import Store
 from testyard.core.store.versions import MIGRATIONS, REVISION, ensure_schema, migrate
 from testyard.installation import all_metadata
@@ -69,3 +70,22 @@ def test_processes_that_start_together_make_one_schema(store_url):
 def test_a_store_that_cannot_be_used_is_named(url, words, cli):
     done = cli("batch", "list", TESTYARD_STORE=url)
     assert done.returncode == 2 and words in done.stderr
+
+
+@pytest.mark.mysql
+def test_mariadb_is_locked_while_its_schema_is_made(tmp_path):
+    server, holders = MariaDB(tmp_path).start(), []
+
+    def tables():
+        with store.read() as conn:
+            holders.append(conn.exec_driver_sql("SELECT IS_USED_LOCK(DATABASE())").scalar())
+        return all_metadata()
+
+    try:
+        store = Store(server.new_database())
+        ensure_schema(store, tables)
+        with Store(server.new_database()).write() as conn:
+            migrate(conn)
+    finally:
+        server.stop()
+    assert holders != [None] and len(holders) == 1

@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 import pytest
 from requests.adapters import HTTPAdapter
 
-from tests.support.outbox import stored_events
+from tests.support.outbox import let_time_pass, stored_events
 from tests.support.receivers import HttpReceiver
 from testyard.deliveries import drain
-from testyard.notifications.notices import Notice, alert
+from testyard.notifications.notices import Notice, add_to_digests, alert
 from testyard.outbox.events import Key
 
 TOKEN = "abcdef0123456789abcdef01"
@@ -68,3 +68,35 @@ def test_a_refusal_that_comes_with_status_200_is_a_failure(
     receiver.body = refusal
     event = tell(make_yard, monkeypatch, SERVICES[service][0])
     assert event.state == "pending" and TOKEN not in event.error
+
+
+# Each limit is the one in the service's API reference. WeCom counts bytes.
+@pytest.mark.parametrize(
+    ("url", "answer", "text_of", "limit"),
+    [
+        (f"discord://{'1' * 18}/{TOKEN}", b"", lambda sent: sent["content"], 2000),
+        (f"tgram://123456789:{TOKEN}/100", b'{"ok": true}', lambda sent: sent["text"], 4096),
+        (f"gchat://space/{TOKEN}/{TOKEN}", b"", lambda sent: sent["text"], 4096),
+        (f"wecombot://{TOKEN}", b'{"errcode": 0}', lambda sent: sent["text"]["content"].encode(), 2048),
+        (f"wxteams://{TOKEN * 4}", b"", lambda sent: sent.get("markdown") or sent["text"], 1000),
+    ],
+    ids=["discord", "telegram", "google chat", "wecom", "webex"],
+)
+def test_a_long_digest_arrives_in_parts_that_the_service_takes(
+    make_yard, monkeypatch, receiver, url, answer, text_of, limit
+):
+    monkeypatch.setenv("CHAT", url)
+    monkeypatch.setattr("apprise.url.URLBase.throttle", lambda *_, **__: None)
+    receiver.body = answer
+    yard = make_yard(notifications={"recipients": {"lab": "env:CHAT"}, "maintainers": "lab"})
+    with yard.store.write() as conn:
+        for number in range(10, 35):
+            notice = Notice("db", "A cause " * 12, "磁盘已满 " * 50, f"http://yard/cluster{number}")
+            key = Key("cluster", number, 1, "diagnosis.finished")
+            add_to_digests(yard, conn, key, notice, owner_needed=False, maintainer_needed=True, tests=[])
+    let_time_pass(yard)
+    drain(yard)
+
+    parts = [text_of(request.json) for request in receiver.accepted]
+    assert max(map(len, parts)) <= limit
+    assert all(f"yard/cluster{number}" in str(parts) for number in range(10, 35))

@@ -1,5 +1,6 @@
 """Brings a store to this release's schema. Alembic is slow to import, so only an upgrade loads it."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,8 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, sel
 
 from testyard.core.store.database import Store
 from testyard_base.errors import BadInput
+
+log = logging.getLogger(__name__)
 
 REVISION = "0002"
 MIGRATIONS = Path(__file__).with_name("migrations")
@@ -53,7 +56,9 @@ def _alone(conn: Connection) -> Iterator[None]:
     if conn.dialect.name != "mysql":
         yield
         return
-    conn.exec_driver_sql("SELECT GET_LOCK(DATABASE(), -1)")
+    # MariaDB has no timeout that means "for ever": it answers -1 with NULL, and takes no lock.
+    while not conn.exec_driver_sql("SELECT GET_LOCK(DATABASE(), 30)").scalar():
+        log.info("waiting for another process to finish upgrading the store")
     try:
         yield
     finally:
