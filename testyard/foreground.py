@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,6 +37,7 @@ class Foreground:
         self._steps: dict[int, Step] = {}
         self._reported_at = time.monotonic()
         self._moved = threading.Event()
+        self._deliveries: list[threading.Thread] = []
         self.interrupted = False  # a signal handler may set this
 
     def run(self, on_change: Callable[[], object]) -> None:
@@ -48,9 +49,7 @@ class Foreground:
                 if self.interrupted:
                     cancel_submission(self.yard, self._actor, self.submission_id, "interrupted")
                 if not has_worker and time.monotonic() > began + WORKER_AFTER_SECONDS:
-                    from testyard.worker import working
-
-                    beside.enter_context(working(self.yard))
+                    beside.enter_context(self._worker())
                     has_worker = True
                 if Step.ADMIT in self._steps.values():
                     for pool in self._pools:
@@ -60,6 +59,16 @@ class Foreground:
                 self._moved.wait(tick)
                 self._moved.clear()
         self._deliver_news()
+
+    def _worker(self) -> AbstractContextManager[object]:
+        """Its deliveries are remembered: one that is under way at the end would die with this process."""
+        from testyard.deliveries import dispatch
+        from testyard.worker import DUTIES, working
+
+        def deliver(yard: Yard) -> None:
+            self._deliveries = [each for each in self._deliveries if each.is_alive()] + dispatch(yard)
+
+        return working(self.yard, [replace(d, run=deliver) if d.run is dispatch else d for d in DUTIES])
 
     def _advance(self, batch_id: int) -> None:
         if advance(self.yard, batch_id, patience=1).step != self._steps.get(batch_id):
@@ -74,6 +83,8 @@ class Foreground:
         return bool(steps)
 
     def _deliver_news(self) -> None:
+        for delivery in self._deliveries:
+            delivery.join()
         if self.yard.settings.notifications.model_fields_set:
             from testyard.deliveries import drain
 

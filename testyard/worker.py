@@ -12,6 +12,7 @@ from testyard.access.idempotency import forget_old_keys
 from testyard.agent_tasks import duties as agent_tasks
 from testyard.bisection import duties as bisection
 from testyard.code_tasks import duties as code_tasks
+from testyard.core.scratch import sweep_scratch
 from testyard.core.yard import Duty, Yard
 from testyard.deliveries import dispatch
 from testyard.machines import duties as machines
@@ -42,6 +43,7 @@ DUTIES = (
     Duty("deliver events", 1, dispatch),
     Duty("forget old idempotency keys", 3600, forget_old_keys),
     Duty("measure selection", 30, check_whole_runs),
+    Duty("remove what killed uploads left", 60, sweep_scratch),
     Duty("warn of late plans", 60, warn_of_late_plans),
 )
 

@@ -29,5 +29,9 @@ class NotSignedIn(Forbidden):
     pass
 
 
-class ProviderUnavailable(YardError):
+class Outage(YardError):
+    """An outside service does not answer. That says nothing about the request, which may be repeated."""
+
+
+class ProviderUnavailable(Outage):
     """The OIDC provider's keys cannot be had, which says nothing about the caller."""

@@ -13,7 +13,7 @@ from testyard.batches.retention import expire
 from testyard.batches.states import Outcome, Step
 from testyard.batches.submit import Submission, submit_plan
 from testyard.core.links import Kind, link
-from testyard.git.repositories import FetchFailed
+from testyard.git.hosts import FetchFailed
 from testyard.pipeline.advance import advance, reaches
 from testyard.pipeline.dispatch import adopt, run_ended, submit_from_run
 from testyard_airflow.triggers import BatchTrigger, SubmissionTrigger

@@ -2,7 +2,6 @@
 
 import shutil
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -16,6 +15,7 @@ from testyard.api.routes import IdempotencyKey
 from testyard.batches.batch import Batch
 from testyard.batches.files import get_file
 from testyard.core.actor import Role
+from testyard.core.scratch import scratch_folder
 from testyard.uploads.files import MAX_BYTES, MAX_FILES, SentFile
 from testyard.uploads.upload import Upload, upload_results
 from testyard_base.errors import BadInput
@@ -56,8 +56,8 @@ async def upload(
     actor.require(Role.DEVELOPER, about.project)
 
     def take(form: FormData) -> Batch:
-        with TemporaryDirectory(dir=yard.settings.home, prefix="receiving-") as scratch:
-            sent = _saved(form, Path(scratch))
+        with scratch_folder(yard, "receiving") as scratch:
+            sent = _saved(form, scratch)
             return upload_results(yard, actor, about, sent["reports"], sent["logs"], idempotency_key)
 
     async with request.form(max_files=MAX_FILES) as form:

@@ -1,9 +1,11 @@
 """Makes a FastAPI route of each binding."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from inspect import Parameter, Signature, getdoc
 from typing import Annotated, Any
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Body, Header, Path, Query, Response
 from pydantic import BaseModel
 from pydantic_core import to_json
@@ -15,6 +17,9 @@ from testyard.api.table import all_bindings
 from testyard.core.actor import Actor
 from testyard.core.yard import Yard
 
+# An action may wait for a git host or a forge. In the threads that all else shares, it would stall them.
+ACTIONS_AT_A_TIME = 500
+
 IdempotencyKey = Annotated[
     str | None,
     Header(min_length=1, max_length=255, description="A repeat with the same key gets the first reply"),
@@ -22,11 +27,11 @@ IdempotencyKey = Annotated[
 
 
 def bound_routes() -> APIRouter:
-    router = APIRouter(prefix=PREFIX)
+    router, actions = APIRouter(prefix=PREFIX), CapacityLimiter(ACTIONS_AT_A_TIME)
     for binding in all_bindings():
         router.add_api_route(
             binding.path,
-            _endpoint(binding),
+            _endpoint(binding, actions if binding.method == "POST" else None),
             methods=[binding.method],
             name=binding.use_case.__name__,
             description=getdoc(binding.use_case),
@@ -40,8 +45,11 @@ def encode(result: object) -> str:
     return to_json(result, inf_nan_mode="strings").decode()
 
 
-def _endpoint(binding: Binding) -> Callable[..., Response]:
-    def endpoint(
+def _endpoint(binding: Binding, threads: CapacityLimiter | None) -> Callable[..., Awaitable[Response]]:
+    async def endpoint(**arguments: Any) -> Response:
+        return await to_thread.run_sync(partial(answer, **arguments), limiter=threads)
+
+    def answer(
         yard: Yard,
         actor: Actor,
         given: BaseModel | None = None,

@@ -7,7 +7,7 @@ from testyard_base.errors import (
     Forbidden,
     NotFound,
     NotSignedIn,
-    ProviderUnavailable,
+    Outage,
     YardError,
 )
 
@@ -24,5 +24,5 @@ STATUSES: dict[type[Exception], int] = {
     YardError: 400,
     Unknown: 404,
     PoolError: 409,
-    ProviderUnavailable: 503,
+    Outage: 503,
 }

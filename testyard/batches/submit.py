@@ -22,6 +22,7 @@ from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.forges.connect import is_approved
 from testyard.git import repositories
+from testyard.git.hosts import FetchFailed
 from testyard.suites.files import configured_plans, configured_suites, suite_for
 from testyard.suites.plan import Plan
 from testyard.suites.suite import Suite
@@ -260,8 +261,8 @@ def _is_id(test: str) -> bool:
 def _blamed(source: object) -> Iterator[None]:
     try:
         yield
-    except repositories.FetchFailed as error:
-        raise repositories.FetchFailed(f"{source}: {error}") from None
+    except FetchFailed as error:
+        raise type(error)(f"{source}: {error}") from None
     except (BadInput, PoolError) as error:
         raise BadInput(f"{source}: {error}") from None
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
-from testyard_base.errors import YardError
+from testyard_base.errors import Outage, YardError
 
 TIMEOUT = 30
 STATUS_NAME = "testyard"
@@ -16,6 +16,15 @@ class ForgeError(YardError):
         super().__init__(reason)
         self.status = status
         self.retry_after = retry_after
+
+
+class ForgeDown(Outage, ForgeError):
+    """The forge is away or overloaded, or wants fewer calls."""
+
+
+def forge_error(reason: str, *, status: int | None = None, retry_after: float = 0) -> ForgeError:
+    down = status is None or status >= 500 or status == 429 or retry_after
+    return (ForgeDown if down else ForgeError)(reason, status=status, retry_after=retry_after)
 
 
 class RequestState(StrEnum):

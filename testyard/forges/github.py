@@ -21,10 +21,10 @@ from testyard.forges.forge import (
     Check,
     CheckState,
     Comment,
-    ForgeError,
     MergeRequest,
     RequestState,
     fitted,
+    forge_error,
 )
 
 _STATES = {
@@ -51,9 +51,9 @@ def _explained() -> Iterator[None]:
         yield
     except GithubException as error:
         reason = f"GitHub answered {str(error)[:300]}"
-        raise ForgeError(reason, status=error.status, retry_after=_rate_limit_wait(error)) from None
+        raise forge_error(reason, status=error.status, retry_after=_rate_limit_wait(error)) from None
     except RequestException as error:
-        raise ForgeError(f"GitHub cannot be reached ({type(error).__name__})") from None
+        raise forge_error(f"GitHub cannot be reached ({type(error).__name__})") from None
 
 
 def _rate_limit_wait(error: GithubException) -> float:

@@ -17,10 +17,10 @@ from testyard.forges.forge import (
     Check,
     CheckState,
     Comment,
-    ForgeError,
     MergeRequest,
     RequestState,
     fitted,
+    forge_error,
 )
 
 _STATES = {
@@ -39,16 +39,16 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except GitlabError as error:
-        raise ForgeError(f"GitLab answered {str(error)[:300]}", status=error.response_code) from None
+        raise forge_error(f"GitLab answered {str(error)[:300]}", status=error.response_code) from None
     except RequestException as error:
-        raise ForgeError(f"GitLab cannot be reached ({type(error).__name__})") from None
+        raise forge_error(f"GitLab cannot be reached ({type(error).__name__})") from None
 
 
 def _refuse_to_wait(response: Response, **_: object) -> None:
     """The client would sleep through a rate limit, and hold up the worker."""
     if response.status_code == 429:
         wait = response.headers.get("Retry-After", "")
-        raise ForgeError("GitLab's rate limit", status=429, retry_after=int(wait) if wait.isdigit() else 60)
+        raise forge_error("GitLab's rate limit", status=429, retry_after=int(wait) if wait.isdigit() else 60)
 
 
 class GitLab:

@@ -1,8 +1,10 @@
 """A commit's files, with its submodules, taken from the mirrors."""
 
 import hashlib
+import os
 import posixpath
 import re
+import shutil
 import subprocess
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -15,7 +17,7 @@ from testyard.core.fields import without_credentials
 from testyard.core.locks import locked
 from testyard.core.yard import Yard
 from testyard.git.repositories import mirror
-from testyard_base.git import GitError, git
+from testyard_base.git import GIT_SECONDS, GitError, git
 
 MOST_SUBMODULES = 200
 
@@ -52,18 +54,22 @@ def checkout(yard: Yard, url: str, commit: str, folder: Path) -> None:
 
 def checkout_tar(yard: Yard, url: str, commit: str) -> Path:
     """A checkout as a tar file, made once for all the machines that test the commit."""
-    name = f"{commit}-{hashlib.sha256(url.encode()).hexdigest()[:16]}.tar"  # submodules depend on the address
-    path = yard.settings.home / "cache" / "checkouts" / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with locked(path.parent):
+    repository = hashlib.sha256(url.encode()).hexdigest()[:16]  # submodules depend on the address
+    path = yard.settings.home / "cache" / "checkouts" / f"{commit}-{repository}.tar"
+    with suppress(FileNotFoundError):
+        os.utime(path)
+        return path
+    (bench := path.with_name(repository)).mkdir(parents=True, exist_ok=True)
+    with locked(bench, GIT_SECONDS):
         if not path.exists():
-            with TemporaryDirectory(dir=path.parent) as scratch:
+            for left in bench.glob("tmp*"):  # by a process that was killed
+                shutil.rmtree(left, ignore_errors=True)
+            with TemporaryDirectory(dir=bench) as scratch:
                 tree, draft = Path(scratch, "tree"), Path(scratch, "tree.tar")
                 tree.mkdir()
                 checkout(yard, url, commit, tree)
-                subprocess.run(["tar", "-cf", draft, "-C", tree, "."], check=True)
+                subprocess.run(["tar", "-cf", draft, "-C", tree, "."], check=True, timeout=GIT_SECONDS)
                 draft.replace(path)
-        path.touch()
     return path
 
 
@@ -94,7 +100,7 @@ def _submodules(yard: Yard, parent: _Part) -> Iterator[_Part]:
             try:
                 mirror(yard, url, having=commit)
             except GitError as error:
-                raise GitError(f"submodule {path} cannot be had at {commit[:12]}: {error}") from None
+                raise type(error)(f"submodule {path} cannot be had at {commit[:12]}: {error}") from None
             yield _Part(url, commit, folder)
 
 

@@ -2,37 +2,90 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from testyard.core.locks import locked
 from testyard.core.yard import Yard
-from testyard.forges.connect import git_credentials
-from testyard_base.git import GitError, find_commit, git
+from testyard.git.hosts import HostDown, ask_host
+from testyard_base.git import GIT_SECONDS, GitError, find_commit, git
 
-
-class FetchFailed(GitError):
-    """The repository could not be read at all. Its host may come back."""
+# A pack arrives whole or not at all, whereas a killed fetch may leave a loose commit without its files.
+# And git tidies up within the fetch, so that any lock found between two turns is a dead process's.
+_SETTINGS = {
+    "gc.pruneExpire": "never",  # pinned commits outlive their branches
+    "fetch.unpackLimit": "1",
+    "gc.autoDetach": "false",
+    "maintenance.autoDetach": "false",
+}
+_LEFT_BY_A_KILL = ("?*.lock", "refs/**/*.lock", "objects/*.lock", "objects/pack/tmp_*")
 
 
 def mirror(yard: Yard, url: str, *, having: str | None = None) -> Path:
     """The repository's mirror, brought up to date unless it is already `having` that commit."""
-    folder = yard.settings.home / "mirrors" / hashlib.sha256(url.encode()).hexdigest()[:16]
-    folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder):
-        if not (folder / "HEAD").exists():
-            git(folder, "init", "--quiet", "--bare")
-            git(folder, "config", "gc.pruneExpire", "never")  # pinned commits outlive their branches
-            git(folder, "symbolic-ref", "HEAD", "refs/default")  # or HEAD would mean any branch named master
-        if having and find_commit(folder, having):
+    folder = _folder(yard, url)
+    if _has(folder, having):  # so work on a known commit never waits for someone else's fetch
+        return folder
+    with _turn(folder):
+        if _has(folder, having):
             return folder
+        _make_ready(folder)
         fetch = ("fetch", "--quiet", "--force", "--prune", "--no-tags", "--update-shallow", "--", url)
-        env = git_credentials(yard.settings, url)
         refs = ("refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*", "HEAD:refs/default")
-        _from_host(folder, *fetch, *refs, env=env)
-        if having and not find_commit(folder, having):
-            git(folder, *fetch, f"{having}:refs/pinned/{having}", env=env)  # a merge request's head, say
+        ask_host(yard, url, folder, *fetch, *refs)
+        if having and not _has(folder, having):  # a merge request's head, say
+            try:
+                ask_host(yard, url, folder, *fetch, f"{having}:refs/pinned/{having}")
+            except HostDown:
+                raise
+            except GitError as error:  # the repository can be read, and waiting will not bring the commit
+                raise GitError(str(error)) from None
     return folder
+
+
+def _folder(yard: Yard, url: str) -> Path:
+    return yard.settings.home / "mirrors" / hashlib.sha256(url.encode()).hexdigest()[:16]
+
+
+def _has(folder: Path, commit: str | None) -> bool:
+    return bool(commit and folder.is_dir() and find_commit(folder, commit, git_folder="."))
+
+
+@contextmanager
+def _turn(folder: Path) -> Iterator[None]:
+    """One call to a repository's host at a time. All who wait for a call share its outage."""
+    folder.mkdir(parents=True, exist_ok=True)
+    outage = folder / "last-outage"
+    known = _read(outage)
+    with locked(folder, GIT_SECONDS):
+        if (latest := _read(outage)) != known and latest:
+            raise HostDown(latest.partition(" ")[2])
+        try:
+            yield
+        except HostDown as error:
+            outage.write_text(f"{uuid.uuid4().hex} {error}", encoding="utf-8")
+            raise
+
+
+def _read(path: Path) -> str:
+    with suppress(FileNotFoundError):
+        return path.read_text(encoding="utf-8", errors="replace")
+    return ""
+
+
+def _make_ready(folder: Path) -> None:
+    """Each step can be repeated, since a kill may have come at any point."""
+    for pattern in _LEFT_BY_A_KILL:
+        for path in folder.glob(pattern):
+            path.unlink(missing_ok=True)
+    if "refs/default" not in _read(folder / "HEAD"):
+        git(folder, "init", "--quiet", "--bare")
+        git(folder, "symbolic-ref", "HEAD", "refs/default")  # or HEAD would mean any branch named master
+    if "[maintenance]" not in _read(folder / "config"):
+        for name, value in _SETTINGS.items():
+            git(folder, "config", name, value)
 
 
 def resolve(yard: Yard, url: str, revision: str | None) -> str:
@@ -59,8 +112,8 @@ def is_published(yard: Yard, url: str, commit: str) -> bool:
 
 
 def default_branch(yard: Yard, url: str) -> str | None:
-    env = git_credentials(yard.settings, url)
-    listed = _from_host(yard.settings.home, "ls-remote", "--symref", "--", url, "HEAD", env=env)
+    with _turn(_folder(yard, url)):
+        listed = ask_host(yard, url, yard.settings.home, "ls-remote", "--symref", "--", url, "HEAD")
     found = re.match(r"ref: refs/heads/(\S+)", listed)
     return found[1] if found else None
 
@@ -71,10 +124,3 @@ def uncommitted_files(url: str | None, commit: str | None, besides: Path) -> lis
         return []
     changed = git(tree, "diff", "--name-only", "-z", "HEAD", "--").split("\0")[:-1]
     return [name for name in changed if tree / name != besides.resolve()]
-
-
-def _from_host(folder: Path, *arguments: str, env: Mapping[str, str]) -> str:
-    try:
-        return git(folder, *arguments, env=env)
-    except GitError as error:
-        raise FetchFailed(str(error)) from None

@@ -9,12 +9,12 @@ from testyard.pipeline.ending import end
 from testyard.pipeline.lease import Lease
 from testyard.pipeline.machines import BatchMachines
 from testyard.pipeline.steps.collect import leave_files
-from testyard_base.errors import BadInput
+from testyard_base.errors import BadInput, Outage
 
 log = logging.getLogger(__name__)
 
-# A machine can come back, an archive can be emptied, and another process may be able to read a secret.
-_MAY_PASS = (Unreachable, OSError, BadInput)
+# A machine or host can come back, an archive can be emptied, and another process may read a secret.
+_MAY_PASS = (Unreachable, OSError, BadInput, Outage)
 _TRIES = 3
 
 

@@ -3,7 +3,6 @@
 import hashlib
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
@@ -16,6 +15,7 @@ from testyard.batches.progress import Ending
 from testyard.batches.states import Origin, Outcome
 from testyard.core import audit
 from testyard.core.actor import SERVICE_PREFIX, Actor, Role
+from testyard.core.scratch import scratch_folder
 from testyard.core.yard import Yard
 from testyard.pipeline.lease import Lease, leased
 from testyard.pipeline.outcome import judge
@@ -58,8 +58,8 @@ def upload_results(
     actor.require(Role.DEVELOPER, upload.project)
     if not reports or len(reports) + len(logs) > MAX_FILES:
         raise BadInput(f"send at least one file as `reports`, and at most {MAX_FILES} files in all")
-    with TemporaryDirectory(dir=yard.settings.home, prefix="uploading-") as scratch:
-        copies = masked_copies(reports + logs, Path(scratch))
+    with scratch_folder(yard, "uploading") as scratch:
+        copies = masked_copies(reports + logs, scratch)
         read = read_reports(copies[: len(reports)])
         names = {str(copy): file.name for copy, file in zip(copies, reports, strict=False)}
         problems = [f"{names.get(each.file, each.file)}: {each.reason}" for each in read.problems]

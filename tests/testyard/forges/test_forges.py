@@ -9,7 +9,7 @@ from testyard.forges.forge import MARKER, CheckState, ForgeError, RequestState
 from testyard.forges.github import api_url
 from testyard.forges.webhooks import read_webhook
 from testyard.git import repositories
-from testyard_base.errors import BadInput, Forbidden
+from testyard_base.errors import BadInput, Forbidden, Outage
 from testyard_base.git import GitError, git
 
 pytestmark = pytest.mark.forge
@@ -40,7 +40,7 @@ def forge(yard):
 def test_a_branch_gets_one_request_even_when_a_reply_is_lost(forge, forge_server, project):
     forge_server.push_from_fork(project, forge_server.open("topic", fork=True, title="Theirs"))
     forge_server.lose_replies = 1
-    with pytest.raises(ForgeError, match="502"):
+    with pytest.raises(Outage, match="502"):
         forge.propose("topic", "main", "First", "one")
     request = forge.propose("topic", "main", "Second", "two")
     assert (request.number, request.title, request.state) == (2, "Second", RequestState.OPEN)

@@ -17,7 +17,7 @@ from testyard.pipeline.ending import end
 from testyard.pipeline.lease import Lease
 from testyard.pipeline.machines import AssignedMachine, BatchMachines, Ended
 from testyard.suites.shards import split
-from testyard_base.errors import BadInput, NotFound
+from testyard_base.errors import BadInput, NotFound, Outage
 
 READY_CHECK_SECONDS = 30
 MAX_LISTING_BYTES = 200_000_000
@@ -31,7 +31,7 @@ def launch(lease: Lease) -> bool:
         lease.go(Step.WATCH)
     except Ended as ended:
         end(lease, ended.ending)
-    except Unreachable, Fenced:
+    except Unreachable, Fenced, Outage:
         raise
     except (BadInput, NotFound, PoolError) as error:
         # no secret, no repository, no sandbox: waiting is no use
