@@ -17,10 +17,11 @@ Purpose = Literal["uploading", "receiving"]
 def scratch_folder(yard: Yard, purpose: Purpose) -> Iterator[Path]:
     """A folder that is locked for as long as it is in use."""
     sweep_scratch(yard)
+    home = yard.settings.home
     with ExitStack() as stack:
-        with locked(yard.settings.home):  # so that no sweep finds it before it is locked
+        with locked(home):  # so that no sweep finds it before it is locked
             folder = Path(
-                stack.enter_context(TemporaryDirectory(dir=yard.settings.home, prefix=f"{purpose}-"))
+                stack.enter_context(TemporaryDirectory(dir=home, prefix=f"{purpose}-"))
             )
             stack.enter_context(locked(folder))
         yield folder
