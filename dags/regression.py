@@ -1,7 +1,7 @@
 """One batch, from the queue to the release of its machines.
 
 Trigger it to run a configured suite. A suite with a matrix or shards makes several batches: this run takes
-the first, and the others get runs of their own.
+the first, the others get runs of their own, and this run is green only if they all pass.
 """
 
 from typing import Any
@@ -42,7 +42,7 @@ with DAG(
         ),
         "tests": Param(None, type=["null", "array"], items={"type": "string"}, title="Only these tests"),
         "priority": Param(None, type=["null", "integer"], minimum=-1000, maximum=1000, title="Priority"),
-        "batch_id": Param(None, type=["null", "integer"], title="Batch", section="Set by the worker"),
+        "batch_id": Param(None, type=["null", "integer"], title="Batch", section="Or run a batch again"),
     },
 ):
     ticket = TakeBatchOperator(task_id="ticket")

@@ -21,6 +21,6 @@ class StartCodeTaskOperator(_Operator):
             name: params[name] or None for name in ("repository", "project", "target", "check", "suite")
         }
         task = CodeTask(params["request"] or "", fix=params["fix"], **chosen)  # type: ignore[arg-type]
-        self.subject = start_code_task(yard(), actor(), task).task_id
+        self.subject = start_code_task(yard(), actor(context), task).task_id
         self.log.info("Task %s: %s", self.subject, self.workbench_link)
         return int(self.subject)

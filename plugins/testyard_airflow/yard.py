@@ -2,10 +2,12 @@
 
 from functools import cache
 
-from testyard.batches.submit import airflow_actor
+from airflow.sdk import Context
+
 from testyard.core.actor import Actor
 from testyard.core.yard import Yard
 from testyard.installation import open_yard
+from testyard.pipeline.dispatch import acting_for
 
 
 @cache
@@ -13,5 +15,6 @@ def yard() -> Yard:
     return open_yard()
 
 
-def actor() -> Actor:
-    return airflow_actor(yard().settings)
+def actor(context: Context | None = None) -> Actor:
+    """With a task's context, in the name of whoever triggered its run."""
+    return acting_for(yard(), context["dag_run"].triggering_user_name if context else None)

@@ -41,7 +41,7 @@ class Site:
         for name in ("go", "pid", "starts"):
             (self.folder / name).unlink(missing_ok=True)
         (batch_id,) = submit(self.yard, SYSTEM, Submission("waits")).batch_ids
-        run = ("regression", f"batch_{batch_id}_0")
+        run = ("regression", f"waits_batch_{batch_id}_0")
         wait_for((self.folder / "pid").exists, **PATIENT)
         wait_for(lambda: self.airflow.client.run_state(*run), **PATIENT)
         wait_for(lambda: self.airflow.tasks(*run)["run_tests"] == "deferred", **PATIENT)
@@ -57,6 +57,7 @@ def open_site(tmp_path_factory, store):
     found, configuration = scenarios.install(home, folder)
     waits = f"echo x >>{folder}/starts; echo $$ >{folder}/pid; until test -e {folder}/go; do sleep 0.2; done"
     write_suite(home / "suites", "waits", command=f"{waits}; {GREEN}", timeout="20m")
+    write_suite(home / "suites", "cells", command=f"test $CELL = a && {GREEN}", matrix={"CELL": ["a", "b"]})
     (home / "suites/broken.yaml").write_text("name: broken\ncomand: make test\n")
     (home / "plans").mkdir()
     plans = {
@@ -129,21 +130,34 @@ class TestOnSQLite:
         assert wait_for(lambda: airflow.ended("regression", "by_hand"), **PATIENT) == "success"
         batch = list_batches(site.yard, SYSTEM).items[0]
         assert (batch.dag_run_id, batch.priority, batch.outcome) == ("by_hand", 3, "passed")
-        assert airflow.client.run_state("regression", f"batch_{batch.id}_0") is None
+        assert airflow.client.run_state("regression", f"green_batch_{batch.id}_0") is None
+        assert batch.submitted_by == "service:airflow (testyard)"
         links = airflow.api("GET", "dags/regression/dagRuns/by_hand/taskInstances/run_tests/links")
         assert links["extra_links"]["Testyard workbench"].endswith(f"/batches?batch={batch.id}")
         (plugin,) = [each for each in airflow.api("GET", "plugins")["plugins"] if each["name"] == "testyard"]
         assert plugin["external_views"][0]["href"] == site.yard.settings.workbench_url
 
+    def test_a_run_is_green_only_if_all_that_it_asked_for_ran_and_passed(self, site):
+        airflow = site.airflow
+        airflow.client.trigger("regression", "matrix", {"suite": "cells"})
+        assert wait_for(lambda: airflow.ended("regression", "matrix"), **PATIENT) == "failed"
+        second, first = list_batches(site.yard, SYSTEM).items[:2]
+        assert (first.dag_run_id, first.outcome, second.outcome) == ("matrix", "passed", "no_results")
+
+        airflow.client.trigger("regression", "recent_configuration", {"batch_id": first.id})
+        assert wait_for(lambda: airflow.ended("regression", "recent_configuration"), **PATIENT) == "success"
+        again = list_batches(site.yard, SYSTEM).items[0]
+        assert (again.id, again.title, again.outcome) == (second.id + 1, first.title, "passed")
+
     def test_a_run_left_from_before_a_restore_does_not_end_the_batch_that_gets_its_id(self, site):
         coming = max((batch.id for batch in list_batches(site.yard, SYSTEM).items), default=0) + 1
-        site.airflow.client.trigger("regression", f"batch_{coming}_0", {"batch_id": coming})
-        wait_for(lambda: site.airflow.ended("regression", f"batch_{coming}_0"), **PATIENT)
+        site.airflow.client.trigger("regression", f"green_batch_{coming}_0", {"batch_id": coming})
+        wait_for(lambda: site.airflow.ended("regression", f"green_batch_{coming}_0"), **PATIENT)
 
         assert submit(site.yard, SYSTEM, Submission("green")).batch_ids == [coming]
 
         batch = site.finished(coming)
-        assert (batch.outcome, batch.dag_run_id) == ("passed", f"batch_{coming}_1")
+        assert (batch.outcome, batch.dag_run_id) == ("passed", f"green_batch_{coming}_1")
 
     @pytest.mark.parametrize("side", ["airflow", "testyard"])
     def test_cancelling_from_either_side_stops_the_tests_and_frees_the_machine(self, site, side):
@@ -154,7 +168,9 @@ class TestOnSQLite:
         else:
             cancel_batch(site.yard, SYSTEM, batch_id)
 
-        assert site.finished(batch_id).state == "cancelled"
+        batch = site.finished(batch_id)
+        assert batch.state == "cancelled"
+        assert batch.cancelled_by == ("service:airflow (testyard)" if side == "airflow" else SYSTEM.name)
         assert not is_alive(site.folder / "pid")
         assert "busy" not in machine_states(site.yard)
         assert wait_for(lambda: site.airflow.ended(*run), **PATIENT) == "failed"
@@ -175,7 +191,9 @@ class TestOnSQLite:
 def test_a_task_that_cannot_open_the_store_is_tried_again(home):
     task = (
         "from testyard_airflow.operators import AdvanceBatchOperator\n"
-        "AdvanceBatchOperator(task_id='t', subject=1, until='launch').execute({})"
+        "task = AdvanceBatchOperator(task_id='t', subject=1, until='launch')\n"
+        "assert (task.retries * task.max_retry_delay).days > 365\n"
+        "task.execute({})"
     )
     env = {"AIRFLOW_HOME": str(home / "airflow"), "TESTYARD_STORE": f"sqlite:///{home}/gone/store.db"}
     done = subprocess.run([sys.executable, "-c", task], env=os.environ | env, capture_output=True, text=True)
@@ -189,7 +207,9 @@ def test_a_plan_whose_git_host_is_away_is_tried_again(home):
     task = (
         "from unittest.mock import MagicMock\n"
         "from testyard_airflow.operators import SubmitPlanOperator\n"
-        "SubmitPlanOperator(task_id='t', plan='nightly').execute(MagicMock())"
+        "run = MagicMock(triggering_user_name=None)\n"
+        "context = {'ti': MagicMock(try_number=1), 'run_id': 'r', 'dag_run': run}\n"
+        "SubmitPlanOperator(task_id='t', plan='nightly').execute(context)"
     )
     env = {"AIRFLOW_HOME": str(home / "airflow")}
     done = subprocess.run([sys.executable, "-c", task], env=os.environ | env, capture_output=True, text=True)

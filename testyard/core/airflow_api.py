@@ -1,8 +1,10 @@
 """Airflow's REST API, as far as the worker needs it."""
 
+import re
+from contextlib import suppress
 from functools import cache
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from testyard.core.secrets import reveal
 from testyard.core.settings import Settings
@@ -10,6 +12,7 @@ from testyard.core.yard import Yard
 from testyard_base.errors import YardError
 
 RUN_ENDED = ("success", "failed")
+_STOPS = ("patch_dag_run", "patch_task_instance", "bulk_task_instances")
 
 
 class AirflowUnavailable(YardError):
@@ -37,6 +40,15 @@ class Airflow:
         found = self._call("GET", f"dags/{quote(dag_id)}/dagRuns/{quote(run_id, safe='')}", tolerate=404)
         return str(found["state"]) if found else None
 
+    def who_stopped(self, dag_id: str, run_id: str) -> str | None:
+        """Who last set the state of the run or of one of its tasks, if the audit log can be read."""
+        asked = {"dag_id": dag_id, "run_id": run_id, "order_by": "-when", "included_events": _STOPS}
+        with suppress(AirflowUnavailable):
+            for event in self._call("GET", f"eventLogs?{urlencode(asked, doseq=True)}")["event_logs"]:
+                if re.search(r'"(new_)?state": "', event["extra"] or ""):  # and not only a note
+                    return str(event["owner"])
+        return None
+
     def has_dag(self, dag_id: str) -> bool:
         return self._call("GET", f"dags/{quote(dag_id)}", tolerate=404) is not None
 
@@ -46,12 +58,22 @@ class Airflow:
         try:
             reply = self._client.request(method, f"/api/v2/{path}", json=body)
             if reply.status_code in (401, 403):  # not signed in yet, or the token has expired
-                token = self._client.post("/auth/token", json=self._login).raise_for_status().json()
-                self._client.headers["Authorization"] = f"Bearer {token['access_token']}"
+                self._sign_in()
                 reply = self._client.request(method, f"/api/v2/{path}", json=body)
+            if reply.status_code == 403:
+                raise self._trouble(f"{self._login['username']} may not {method} {path.partition('?')[0]}")
             return None if reply.status_code == tolerate else reply.raise_for_status().json()
         except httpx.HTTPError as error:
-            raise AirflowUnavailable(f"Airflow at {self._client.base_url}: {error}".splitlines()[0]) from None
+            raise self._trouble(error) from None
+
+    def _sign_in(self) -> None:
+        reply = self._client.post("/auth/token", json=self._login)
+        if reply.status_code in (400, 401):
+            raise self._trouble("sign-in was refused; check airflow.username and airflow.password")
+        self._client.headers["Authorization"] = f"Bearer {reply.raise_for_status().json()['access_token']}"
+
+    def _trouble(self, cause: object) -> AirflowUnavailable:
+        return AirflowUnavailable(f"Airflow at {self._client.base_url}: {cause}".splitlines()[0])
 
 
 @cache

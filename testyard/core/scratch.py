@@ -20,9 +20,7 @@ def scratch_folder(yard: Yard, purpose: Purpose) -> Iterator[Path]:
     home = yard.settings.home
     with ExitStack() as stack:
         with locked(home):  # so that no sweep finds it before it is locked
-            folder = Path(
-                stack.enter_context(TemporaryDirectory(dir=home, prefix=f"{purpose}-"))
-            )
+            folder = Path(stack.enter_context(TemporaryDirectory(dir=home, prefix=f"{purpose}-")))
             stack.enter_context(locked(folder))
         yield folder
 
