@@ -6,11 +6,18 @@
 Its sign-in page has a button for each user, named after them. `id_token` signs in without a browser.
 """
 
+import json
+import time
 from contextlib import ExitStack
 
 import httpx
+import jwt
 from authlib.oauth2 import OAuth2Request
+from cryptography.hazmat.primitives.asymmetric import rsa
+from jwt.algorithms import RSAAlgorithm
 from oidc_provider_mock import User, run_server_in_thread
+
+from tests.support.receivers import HttpReceiver
 
 CLIENT_ID = "testyard"
 CLIENT_SECRET = "client-secret"
@@ -48,3 +55,21 @@ class Provider(ExitStack):
         code = httpx.URL(granted.headers["Location"]).params["code"]
         form = {**client, "client_secret": CLIENT_SECRET, "grant_type": "authorization_code", "code": code}
         return httpx.post(f"{self.issuer}/oauth2/token", data=form, timeout=60).json()["id_token"]
+
+
+class DescribedProvider(ExitStack):
+    """Only a provider's discovery document and keys, for tokens with any claims."""
+
+    def __init__(self, path="", **described):
+        super().__init__()
+        self._key = rsa.generate_private_key(65537, 2048)
+        server = self.enter_context(HttpReceiver())
+        self.issuer = server.url + path
+        keys = [{**RSAAlgorithm.to_jwk(self._key.public_key(), as_dict=True), "kid": "1"}]
+        server.body = json.dumps({"jwks_uri": f"{server.url}/keys", "keys": keys, **described}).encode()
+
+    def settings(self):
+        return {"issuer": self.issuer, "client_id": CLIENT_ID, "client_secret": "env:OIDC_CLIENT_SECRET"}
+
+    def signed(self, **claims):
+        return jwt.encode({"exp": time.time() + 600, **claims}, self._key, "RS256", {"kid": "1"})

@@ -19,7 +19,7 @@ _SUFFIX = 16  # digits that tell apart two people who ask for one name
 
 def person(yard: Yard, provider: OidcSettings, claims: Mapping[str, Any]) -> Actor:
     """Has the highest role that any grant gives, in each project."""
-    name = str(claims.get(provider.name_claim) or claims["sub"])
+    name = str(claims.get(provider.name_claim) or claims.get("upn") or claims["sub"])
     if name == SYSTEM.name or name.startswith(SERVICE_PREFIX) or len(name) >= NAME_LENGTH - _SUFFIX:
         raise NotSignedIn(f"{name[:NAME_LENGTH]!r} cannot be a person's name here")
     groups = {group for claim in provider.group_claims for group in _values(claims, claim)}

@@ -5,13 +5,15 @@ import jwt
 import pytest
 
 from tests.support.api import http_client, new_token, serving
-from tests.support.oidc import Provider
+from tests.support.oidc import DescribedProvider, Provider
 from tests.support.waiting import free_port
+from testyard.access.oidc import scopes
 from testyard.access.sign_in import actor_from_claims, actor_from_token, sign_in_link, sign_in_token
 from testyard.access.tables import tokens
 from testyard.access.tokens import create_token, list_tokens, revoke_token
 from testyard.batches.submit import Submission, airflow_actor, submit
 from testyard.core.actor import EVERY_PROJECT, Actor, Role
+from testyard.core.sections.access import OidcSettings
 from testyard_base.errors import Conflict, Forbidden, NotSignedIn, ProviderUnavailable
 
 GRANTS = [
@@ -159,3 +161,39 @@ def test_the_command_line_makes_a_token_works_remotely_with_it_and_revokes_it(ya
         refused = cli("whoami", **remote)
     assert (refused.returncode, refused.stderr) == (2, "testyard: the token is unknown, expired or revoked\n")
     assert not (tmp_path / "none").exists()
+
+
+@pytest.mark.parametrize(
+    ("offered", "setting", "asked"),
+    [
+        (
+            ["openid", "email", "groups", "profile", "offline_access"],
+            None,
+            "openid email profile groups",
+        ),  # Dex
+        (["openid", "profile", "email", "offline_access"], None, "openid email profile"),  # Entra ID
+        (["openid", "groups"], ["teams"], "openid teams"),
+    ],
+)
+def test_the_groups_scope_is_asked_of_a_provider_that_offers_it(offered, setting, asked):
+    with DescribedProvider(scopes_supported=offered) as described:
+        settings = OidcSettings(**described.settings(), grants=GRANTS, scopes=setting)
+        assert " ".join(scopes(settings)) == asked
+
+
+def test_entra_s_version_1_access_tokens_are_taken_from_its_own_tenant_only(make_yard):
+    """The claims are those of the access token reference of Microsoft's identity platform."""
+    ours, theirs = "aaaabbbb-0000-cccc-1111-dddd2222eeee", "ffffbbbb-0000-cccc-1111-dddd2222eeee"
+    claims = {
+        "aud": "api://testyard",
+        "sub": "s",
+        "oid": "o",
+        "upn": "ada@example.com",
+        "roles": ["db-leads"],
+    }
+    with DescribedProvider(f"/{ours}/v2.0") as entra:
+        yard = make_yard(access={"oidc": {**entra.settings(), "grants": GRANTS}})
+        ada = actor_from_token(yard, entra.signed(iss=f"https://sts.windows.net/{ours}/", **claims))
+        assert (ada.name, ada.roles) == ("ada@example.com", {"db": Role.MAINTAINER})
+        with pytest.raises(NotSignedIn, match="not issued by"):  # every tenant has the same keys
+            actor_from_token(yard, entra.signed(iss=f"https://sts.windows.net/{theirs}/", **claims))

@@ -31,6 +31,9 @@ class OidcSettings(Section):
     client_id: str
     client_secret: SecretReference
     audiences: Strings = Field([], description="What the API accepts as `aud`, beside the client id")
+    scopes: Strings | None = Field(
+        None, description="By default the usual three, and `groups` if it is offered"
+    )
     name_claim: str = "preferred_username"
     group_claims: Strings = Field(["groups", "roles", "realm_access.roles"], description="Dots step inside")
     session: Duration = Field(12 * 3600, description="Then the workbench asks for a new sign-in")
