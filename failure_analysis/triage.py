@@ -45,7 +45,7 @@ def triage_reports(reports: Reports, changes: Changes | None = None) -> Triage:
         Cause(
             each.lead.key,
             each.lead.title,
-            list(dict.fromkeys(member.case.id for member in each.members)),
+            list(dict.fromkeys(member.case.label for member in each.members)),
             each.why,
         )
         for each in groups

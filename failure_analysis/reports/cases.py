@@ -32,10 +32,27 @@ class Case:
     text: str = ""
     reran: bool = False
     """The runner ran it again after a failure. If it then passed, `message` and `text` are the failure's."""
+    also_passed: bool = False
+    """One of its attempts passed, whatever its status."""
+    suite: str = ""
+    """The report's suites around it, outermost first."""
+    scope: str = ""
+    """The file or suite that tells it from other tests of its name."""
+    from_tap: bool = False
     id: str = field(init=False)
+    label: str = field(init=False)
+    """The id, after the scope if it has one."""
 
     def __post_init__(self) -> None:
-        self.id = f"{self.classname}::{self.name}"
+        self.label = self.id = f"{self.classname}::{self.name}"
+        if self.scope:
+            self.set_scope(self.scope)
+
+    def set_scope(self, scope: str) -> None:
+        self.scope, self.label = scope, self.label_in(scope)
+
+    def label_in(self, scope: str) -> str:
+        return f"{scope} > {self.id}" if scope else self.id
 
     @property
     def red(self) -> bool:

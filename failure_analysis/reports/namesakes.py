@@ -1,0 +1,77 @@
+"""Results that share a name are either attempts of one test, or different tests."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from os.path import commonprefix
+
+from failure_analysis.reports.cases import Case, Status
+
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/|file:")
+# What a path has from the folder on that surely lies inside the checkout, by falling certainty.
+_INSIDE = (
+    re.compile(r".*/((?:packages|crates)/[^/]+/(?:[^/]+/){0,4}[^/]+)$"),
+    re.compile(r".*/((?:tests?|__tests__|specs?)/(?:[^/\d]+/){0,2}[^/]+)$"),
+    re.compile(r".*/([^/\d]+/(?:index|main|mod|test)\.[^/]+)$"),
+)
+_STAMP = re.compile(r"\d{4,}[\d:.TZ+-]*")
+
+
+def by_name(cases: Sequence[Case]) -> list[list[Case]]:
+    """The groups of cases that share an id."""
+    if len({case.id for case in cases}) == len(cases):
+        return []
+    groups = defaultdict(list)
+    for case in cases:
+        groups[case.id].append(case)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def one_test(attempts: Sequence[Case], *, forgiven: bool = False) -> Case:
+    """A failure stands, unless the runner is known to have `forgiven` it for the last attempt's pass."""
+    passed = [case for case in attempts if case.status is Status.PASSED]
+    failed = next((case for case in attempts if case.red), None)
+    if failed is None:
+        return (passed or attempts)[-1]
+    status = Status.PASSED if forgiven else failed.status
+    return replace(failed, status=status, reran=True, also_passed=bool(passed))
+
+
+def tell_apart(cases: Sequence[Case]) -> None:
+    """Gives a scope to the cases that share a name but not a file or a suite."""
+    for group in by_name(cases):
+        files = {case.file for case in group if case.file}
+        places = {file: place(file) for file in files}
+        if len(set(places.values())) < len(files):
+            parts = {file: re.split(r"[/\\]", file) for file in files}
+            shared = len(commonprefix(list(parts.values())))  # noqa: RUF071  (of lists, not of characters)
+            places = {file: "/".join(parts[file][shared:]) for file in files}
+        suites = defaultdict(set)
+        for case in group:
+            suites[case.file].add(_STAMP.sub("", case.suite))
+        for case in group:
+            by_suite = bool(case.scope) or len(suites[case.file]) > 1
+            if by_suite or len(files) > 1:
+                case.set_scope(scope(places.get(case.file or "", ""), case.suite if by_suite else ""))
+
+
+def scope(where: str, suite: str) -> str:
+    return " > ".join(filter(None, (where, _STAMP.sub("", suite).strip())))
+
+
+@lru_cache(maxsize=4096)
+def place(file: str | None) -> str:
+    """A test's file, less the part of its path that may change with the machine or the run."""
+    path = (file or "").replace("\\", "/")
+    if not _ABSOLUTE.match(path):
+        return re.sub(r"^(?:\.\.?/)+", "", path)
+    inside = (match[1] for pattern in _INSIDE if (match := pattern.match(path[-500:])))
+    return next(inside, path.rpartition("/")[2])
+
+
+@lru_cache(maxsize=4096)
+def may_be_one_file(one: str | None, other: str | None) -> bool:
+    shorter, longer = sorted((place(one), place(other)), key=len)
+    return not shorter or f"/{longer}".endswith(f"/{shorter}")
