@@ -1,9 +1,11 @@
 """Which machines a pool has. Changing the list never disturbs a machine that is in use."""
 
+import ipaddress
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -62,6 +64,11 @@ class Entry:
         host = address or name
         host = f"[{host}]" if host.count(":") > 1 and "[" not in host else host
         words = {word for text in labels for word in re.split(r"[\s,;|]+", text) if word}
+        for word in words:
+            if hidden := next((char for char in word if not char.isprintable()), None):
+                raise ValueError(
+                    f"the label {word!r} has the hidden character U+{ord(hidden):04X}; type it anew"
+                )
         place = f"{user}@" * bool(user) + host + f":{port}" * (port is not None)
         return cls(name or address.rpartition("@")[2].replace(":", "-"), place, tuple(sorted(words)), cpus)
 
@@ -77,6 +84,18 @@ def check_address(address: str) -> str:
     return address
 
 
+def endpoint(address: str) -> str:
+    """The host and port, however they are spelled. Another login does not make another machine."""
+    match = ADDRESS.fullmatch(address)
+    if not match or address.lower() == LOCAL:
+        return address.lower()
+    host = address[: match.start(1) - 1] if match[1] else address
+    host = host.rpartition("@")[2].lower().strip("[]").removesuffix(".")
+    with suppress(ValueError):
+        host = str(ipaddress.ip_address(host))
+    return f"{host}:{int(match[1] or 22)}"
+
+
 class Roll:
     """Catches a machine that is listed twice, which would let two batches share it."""
 
@@ -85,7 +104,7 @@ class Roll:
         self._addresses: dict[str, str] = {}
 
     def add(self, entry: Entry) -> Entry:
-        place = entry.address.lower().removesuffix(":22")
+        place = endpoint(entry.address)
         if entry.name.lower() in self._names:
             raise ValueError(f"{entry.name} is listed twice")
         if place != LOCAL and place in self._addresses:
@@ -209,7 +228,7 @@ def arriving(pool: str, entries: Sequence[Entry], leaving: Sequence[Machine]) ->
         for machine in leaving
         for entry in entries
         if (machine.pool, machine.name) != (pool, entry.name)
-        and (machine.name == entry.name or machine.address == entry.address != LOCAL)
+        and (machine.name == entry.name or endpoint(machine.address) == endpoint(entry.address) != LOCAL)
     }
 
 

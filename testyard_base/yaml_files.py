@@ -1,5 +1,7 @@
 """Reads users' YAML within limits of size and nesting, with errors that name the file and the key."""
 
+import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +16,8 @@ from testyard_base.errors import BadInput
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 30
 MAX_VALUES = 200_000
+# YAML takes these for letters, so one that stands for indentation or after a colon changes the structure.
+_FALSE_SPACE = re.compile(r"(?:-|[\w.-]+:)?([\xa0\u2000-\u200b\u202f\u205f\u2060\u3000])")
 
 
 class _Loader(yaml.CSafeLoader):
@@ -46,10 +50,22 @@ def _check_size(source: bytes | str) -> None:
             total += anchored.get(event.anchor, 1)
         else:
             total += 1
+            if isinstance(event, yaml.ScalarEvent) and not event.style:
+                _check_spaces(event)
         if len(open_collections) > MAX_DEPTH:
             raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
         if total > MAX_VALUES:
             raise ValueError(f"more than {MAX_VALUES:,} values once its aliases are expanded")
+
+
+def _check_spaces(unquoted: yaml.ScalarEvent) -> None:
+    if found := _FALSE_SPACE.match(unquoted.value):
+        line = unquoted.start_mark.line + 1 if unquoted.start_mark else 1
+        name = unicodedata.name(found[1]).lower()
+        raise ValueError(
+            f"line {line}: it has a {name} (U+{ord(found[1]):04X}), as from a web page; "
+            "replace it with a plain space"
+        )
 
 
 def _mapping(loader: _Loader, node: yaml.Node) -> dict[Any, Any]:

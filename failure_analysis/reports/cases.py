@@ -98,7 +98,9 @@ def masked(cases: Sequence[Case], masker: Masker) -> list[Case]:
     for start in range(0, len(clean), _SCANNED):
         some = clean[start : start + _SCANNED]
         # One scan clears hundreds of cases at once, as it nearly always does.
-        joined = "\n".join([f"{case.classname}\n{case.name}\n{case.message}\n{case.text}" for case in some])
+        joined = "\n".join(
+            [f"{c.scope}\n{c.suite}\n{c.classname}\n{c.name}\n{c.message}\n{c.text}" for c in some]
+        )
         if masker.mask(joined) != joined:
             clean[start : start + _SCANNED] = [_masked(case, masker.mask) for case in some]
     return clean
@@ -106,6 +108,7 @@ def masked(cases: Sequence[Case], masker: Masker) -> list[Case]:
 
 def _masked(case: Case, mask: Callable[[str], str]) -> Case:
     case = replace(case, classname=mask(case.classname), name=mask(case.name))
+    case = replace(case, scope=mask(case.scope), suite=mask(case.suite))
     return replace(case, message=mask(case.message), text=mask(case.text))
 
 

@@ -16,6 +16,7 @@ _INSIDE = (
     re.compile(r".*/((?:tests?|__tests__|specs?)/(?:[^/\d]+/){0,2}[^/]+)$"),
     re.compile(r".*/([^/\d]+/(?:index|main|mod|test)\.[^/]+)$"),
 )
+_IN_FOLDER = re.compile(r"((?:[^/]*/){3,})(?!tmp)([^/\d]+)/[^/]+")
 _STAMP = re.compile(r"\d{4,}[\d:.TZ+-]*")
 
 
@@ -71,7 +72,15 @@ def place(file: str | None) -> str:
     return next(inside, path.rpartition("/")[2])
 
 
+def with_folder(file: str | None) -> str:
+    return "/".join(re.split(r"[/\\]", file or "")[-2:])
+
+
 @lru_cache(maxsize=4096)
 def may_be_one_file(one: str | None, other: str | None) -> bool:
+    """Whether two reports, perhaps from checkouts in different places, could mean the same file."""
+    first, second = (_IN_FOLDER.fullmatch((file or "").replace("\\", "/")) for file in (one, other))
+    if first and second and first[1] == second[1] and first[2] != second[2]:
+        return False  # They lie in sibling folders.
     shorter, longer = sorted((place(one), place(other)), key=len)
     return not shorter or f"/{longer}".endswith(f"/{shorter}")

@@ -37,6 +37,12 @@ _FILE = re.compile(r"[\s*-]*(?:\[warn\] )?((?:[\w.@-]*/)+[\w.@-]+\.\w+)$")
 _LABEL = re.compile(r"^(?:\s+|E  |##\[error\]|\[(?:info|error|ERROR)\]|==\d+== ?(?:ERROR: )?|> )+")
 
 
+_LAST_WORDS = 200  # lines
+_UNMET = re.compile(
+    r"No match for argument: |nothing provides \S|No matching package to install|No Package found for "
+    r"|Unable to find a match: | is needed by \S|No provider of '|Unmet build dependencies: "
+    r"|Depends: .* but it is not (?:installable|going to be installed)|\(no such package\)|target not found: "
+)
 _HINTS = {
     Sign.NETWORK: r"(?i:connect(?:ion)? timeout|read timed out|could not (?:create|open) (?:a )?connection"
     r"|could not transfer artifact|failed to fetch https?:|unable to connect to \w+\.[a-z]"
@@ -48,12 +54,13 @@ _HINTS = {
     Sign.CHECKOUT: r"Remote branch \S+ not found|(?i:couldn't find remote ref)|reference is not a tree"
     r"|not our ref|[Rr]epository (?:'\S+' )?not found",
     Sign.DEPENDENCY: r"No matching distribution|Could not find a version that|ResolutionImpossible"
-    r"|Unable to locate package|has no installation candidate|unmet dependencies|No match for argument"
+    r"|Unable to locate package|has no installation candidate|unmet dependencies"
     r"|Could not resolve (?:all \w+|dependenc)|Could not find (?:artifact|gem|compatible versions)"
     r"|Could NOT find \w|No matching version found|ERESOLVE|is not in (?:the npm|this) registry"
     r"|requirements could not be resolved|failed to select a version|no matching package named"
     r"|unresolved dependency|version solving failed|manifest (?:unknown|for \S+ not found)"
-    r"|required but not available|No package '\S+' found|cannot find package \"|unknown revision",
+    r"|required but not available|No package '\S+' found|cannot find package \"|unknown revision"
+    rf"|{_UNMET.pattern}",
     Sign.COMMAND: r"is (?:currently )?not installed|env: \S+ No such file|^make\S* \S+ Command not found",
     Sign.COMPILER: r"\(CompileError\)|(?:PHP )?Parse error: |(?i:syntax error)\b|Invalid CSS after"
     r"|Error: Undefined (?:variable|mixin)|\.swift:\d+:\d+: \w"
@@ -103,6 +110,8 @@ def in_log(name: str, found: Study) -> Iterator[Finding]:
     page, scores, likeliest = found.page, found.scores.copy(), likeliest_line(found)
     if likeliest is not None:
         scores[likeliest] = max(scores[likeliest], _CREDIBLE_HINT)
+    if (index := _unmet_dependency(page)) is not None:
+        scores[index] = max(scores[index], _CREDIBLE_HINT)
     for index, sign, trust in _signs(page, scores >= _CREDIBLE, scores >= _CREDIBLE_HINT):
         # A test's captured output, where a network error shows, follows its assertion and scores less.
         reach = NEARBY if sign is Sign.NETWORK else 2
@@ -117,6 +126,13 @@ def in_log(name: str, found: Study) -> Iterator[Finding]:
         yield replace(_hung(page, hang), citation=cite(name, found, hang.first, hang.last, str(hang)))
     if likeliest is not None and _checker_failed(page, likeliest):
         yield replace(at_line(name, found, likeliest, Sign.LINT), weight=0.1)
+
+
+def _unmet_dependency(page: Page) -> int | None:
+    """A package manager's last refusal. It has no word such as "error", and retries repeat it, so it scores low."""
+    return next(
+        (at for at in range(page.size - 1, -1, -1)[:_LAST_WORDS] if _UNMET.search(page.texts[at])), None
+    )
 
 
 def in_text(failure_text: str) -> list[Finding]:

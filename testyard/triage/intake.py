@@ -1,5 +1,6 @@
 """Take in a batch's results: store them, cluster the failures, and diagnose each cluster by rules."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from sqlalchemy import Connection, func, select
 
 from failure_analysis.grouping.signatures import Signature, signatures
 from failure_analysis.reports.cases import RED, Case, Counts, Status, masked
+from failure_analysis.reports.namesakes import may_be_one_file
 from testyard.batches.states import Outcome
 from testyard.core.store.bulk import CHUNK, chunks, insert_tuples
 from testyard.core.yard import Yard
@@ -86,7 +88,7 @@ def _store(
     for status in ORDER:
         for some in chunks([case for case in cases if case.status is status]):
             numbered = list(enumerate(some, stored + 1))
-            rows = [(at, ids[case.id], case.duration, case.message, case.text) for at, case in numbered]
+            rows = [(at, ids[case.label], case.duration, case.message, case.text) for at, case in numbered]
             with transaction() as conn:
                 columns = "position test_id duration message text"
                 insert_tuples(conn, results, columns, rows, batch_id=run.batch_id, status=status.value)
@@ -113,16 +115,26 @@ def _clear(transaction: Transaction, batch_id: int) -> None:
 def _failures(
     run: BatchRun, failed: list[tuple[int, Case]], ids: dict[str, int], reruns: list[Case]
 ) -> list[Failure]:
-    again = {case.id: Rerun.FAILED for case in reruns if case.red}
-    again |= {case.id: Rerun.PASSED for case in reruns if case.status is Status.PASSED}
+    again = defaultdict(list)
+    for case in reruns:
+        again[case.id].append(case)
     positions = {id(case): position for position, case in failed}
     found = []
     for each in signatures([case for _, case in failed]):
         case = each.case
-        by_runner = (Rerun.FAILED if case.red else Rerun.PASSED) if case.reran else None
-        rerun = None if run.sick else again.get(case.id, by_runner)
-        found.append(Failure(each, ids[case.id], positions[id(case)], rerun))
+        rerun = None if run.sick else _rerun(case, again.get(case.id, []))
+        found.append(Failure(each, ids[case.label], positions[id(case)], rerun))
     return found
+
+
+def _rerun(case: Case, namesakes: list[Case]) -> Rerun | None:
+    """How a test that failed did when the runner or the suite ran it again."""
+    mine = [each for each in namesakes if may_be_one_file(each.file, case.file)]
+    if case.scope:
+        mine = [each for each in mine if each.suite == case.suite and each.file == case.file]
+    if any(each.also_passed or each.status is Status.PASSED for each in (case, *mine)):
+        return Rerun.PASSED
+    return Rerun.FAILED if case.reran or any(each.red for each in mine) else None
 
 
 def _blame(fault: Signature, found: list[Failure]) -> list[Failure]:
