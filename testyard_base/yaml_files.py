@@ -63,8 +63,8 @@ def _check_spaces(unquoted: yaml.ScalarEvent) -> None:
         line = unquoted.start_mark.line + 1 if unquoted.start_mark else 1
         name = unicodedata.name(found[1]).lower()
         raise ValueError(
-            f"line {line}: it has a {name} (U+{ord(found[1]):04X}), as from a web page; "
-            "replace it with a plain space"
+            f"line {line}: it has the {name} U+{ord(found[1]):04X}, as from a web page; "
+            "replace no-break spaces and their like with plain ones"
         )
 
 

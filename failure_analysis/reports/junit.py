@@ -11,7 +11,8 @@ from typing import IO, cast
 from lxml import etree
 
 from failure_analysis.reports.cases import BrokenReport, Case, NotAReport, Status, clip, seconds
-from failure_analysis.reports.namesakes import by_name, one_test, place, scope
+from failure_analysis.reports.namesakes import blank_attempts, by_name, failed_attempts, place, scope
+from failure_analysis.reports.xml_repair import cleaned, escaped
 
 Element = etree._Element
 
@@ -25,13 +26,10 @@ _STATUS_ATTRIBUTE = {
 _FAILURES = ("{*}error", "{*}failure")
 _PASSED = Status.PASSED
 _CHUNK = 1 << 16
+_TAIL = 1000
+# Node's closing comments are the only sign of a test that failed after its subtests passed.
+_NODE_FAILED = re.compile(rb"<!-- (?:fail|cancelled) [1-9]\d* -->")
 _EPOCH = re.compile(r"(?:1970-01-01|1969-12-31)T\d\d:[034][05]:00(?:\.000)?Z?")  # in any time zone
-_FUNCTION = re.compile(r"\w+(?:\(\))?|Test\w*/\S+")
-_COLOUR = r"(?:\x1b|&#0*27;|&#x0*1[bB];)\[[\d;]*[A-Za-z]"
-_FORBIDDEN = re.compile(
-    rf"{_COLOUR}|[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#0*(?:[0-8]|1[124-9]|2\d|3[01]|6553[45]);"
-    r"|&#x0*(?i:[0-8bcef]|1[\da-f]|d[89a-f][\da-f]{2}|fff[ef]);"
-)
 
 
 def read_junit(stream: IO[bytes], as_text: Callable[[], IO[str]]) -> Iterator[Case]:
@@ -41,23 +39,15 @@ def read_junit(stream: IO[bytes], as_text: Callable[[], IO[str]]) -> Iterator[Ca
         try:
             report.read(iter(partial(stream.read, _CHUNK), b""))
         except etree.XMLSyntaxError:
-            (report := _Report(encoding="utf-8")).read(_cleaned(as_text()))
+            (report := _Report(encoding="utf-8")).read(cleaned(as_text()))
     except etree.XMLSyntaxError as error:
         salvage = _Report(encoding="utf-8", recover=True)  # for the failures beyond the flaw
         with suppress(etree.XMLSyntaxError):
-            salvage.read(_cleaned(as_text()))
+            salvage.read(map(escaped, cleaned(as_text())))
         report = max(report, salvage, key=lambda each: sum(case.red for case in each.cases))
         raise BrokenReport(f"truncated or malformed XML: {error.msg}") from None
     finally:
         yield from report.tests()
-
-
-def _cleaned(text: IO[str]) -> Iterator[bytes]:
-    """Runners copy a test's output into the report with the control characters that XML forbids."""
-    chunk = text.read(_CHUNK).lstrip()
-    while chunk:
-        yield _FORBIDDEN.sub("", chunk + text.readline(1 << 24)).encode()
-        chunk = text.read(_CHUNK)
 
 
 class _Report:
@@ -82,8 +72,10 @@ class _Report:
         self.folded: dict[int, Case | None] = {}  # what stands in for an attempt, by its id()
 
     def read(self, chunks: Iterable[bytes]) -> None:
+        tail = b""
         try:
             for chunk in chunks:
+                tail = tail[-_TAIL:] + chunk[-_TAIL:]
                 self.parser.feed(chunk)
                 self._take_events()
             root = self.parser.close()
@@ -92,6 +84,8 @@ class _Report:
         if self.whole:
             _check_root(root)
             if root.tag.endswith("testsuites"):
+                if _NODE_FAILED.search(tail):
+                    root.set("errors", "1")
                 self._close_suite(root)
 
     def tests(self) -> list[Case]:
@@ -162,26 +156,7 @@ class _Report:
         # pytest-rerunfailures lists a failed attempt as if it had passed, and leaves it out of the count.
         blank = declared != len(cases) and (declared == distinct or suite.get("name") == "pytest")
         for group in groups:
-            self.folded |= _blank_attempts(group) if blank and not group[0].red else _failed_attempts(group)
-
-
-def _blank_attempts(group: list[Case]) -> dict[int, Case | None]:
-    blanks = [case for case in group[:-1] if case.status is _PASSED]
-    for case in group:
-        case.reran = case.reran or bool(blanks)
-    return dict.fromkeys(map(id, blanks))
-
-
-def _failed_attempts(group: list[Case]) -> dict[int, Case | None]:
-    """A retry follows a failure. Only a function's name is sure to be one test's: a title may be reused."""
-    first, last = group[0], group[-1]
-    if not (all(case.red for case in group[:-1]) and _FUNCTION.fullmatch(first.name)):
-        return {}
-    if first.name == first.classname or first.classname == "test" or "org.testng." in first.text:
-        return {}  # Titles after all, or TestNG's rows of data under their method's name.
-    if last.status is Status.SKIPPED or last.message.startswith("failed on teardown"):
-        return {}
-    return {**dict.fromkeys(map(id, group)), id(first): one_test(group)}
+            self.folded |= blank_attempts(group) if blank and not group[0].red else failed_attempts(group)
 
 
 def _never_ran(element: Element, case: Case) -> bool:

@@ -17,6 +17,7 @@ _INSIDE = (
     re.compile(r".*/([^/\d]+/(?:index|main|mod|test)\.[^/]+)$"),
 )
 _IN_FOLDER = re.compile(r"((?:[^/]*/){3,})(?!tmp)([^/\d]+)/[^/]+")
+_FUNCTION = re.compile(r"\w+(?:\(\))?|Test\w*/\S+")
 _STAMP = re.compile(r"\d{4,}[\d:.TZ+-]*")
 
 
@@ -38,6 +39,26 @@ def one_test(attempts: Sequence[Case], *, forgiven: bool = False) -> Case:
         return (passed or attempts)[-1]
     status = Status.PASSED if forgiven else failed.status
     return replace(failed, status=status, reran=True, also_passed=bool(passed))
+
+
+def blank_attempts(group: list[Case]) -> dict[int, Case | None]:
+    """By its id(), each attempt that was listed as a pass, with None for "drop it"."""
+    blanks = [case for case in group[:-1] if case.status is _PASSED]
+    for case in group:
+        case.reran = case.reran or bool(blanks)
+    return dict.fromkeys(map(id, blanks))
+
+
+def failed_attempts(group: list[Case]) -> dict[int, Case | None]:
+    """A retry follows a failure. Only a function's name is sure to be one test's: a title may be reused."""
+    first, last = group[0], group[-1]
+    if not (all(case.red for case in group[:-1]) and _FUNCTION.fullmatch(first.name)):
+        return {}
+    if first.name == first.classname or first.classname == "test" or "org.testng." in first.text:
+        return {}  # Titles after all, or TestNG's rows of data under their method's name.
+    if last.status is Status.SKIPPED or last.message.startswith("failed on teardown"):
+        return {}
+    return {**dict.fromkeys(map(id, group)), id(first): one_test(group)}
 
 
 def tell_apart(cases: Sequence[Case]) -> None:

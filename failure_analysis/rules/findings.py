@@ -129,7 +129,7 @@ def in_log(name: str, found: Study) -> Iterator[Finding]:
 
 
 def _unmet_dependency(page: Page) -> int | None:
-    """A package manager's last refusal. It has no word such as "error", and retries repeat it, so it scores low."""
+    """A package manager's last refusal, which scores low: it says no "error", and retries repeat it."""
     return next(
         (at for at in range(page.size - 1, -1, -1)[:_LAST_WORDS] if _UNMET.search(page.texts[at])), None
     )

@@ -45,6 +45,33 @@ def test_every_spelling_gives_the_same_machines(tmp_path, name, content):
     assert read_inventory(tmp_path / name, "lab") == ({"lab": LAB}, ())
 
 
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("ci@rack4", "root@rack4"), ("rack4", "ci@Rack4.:22"), ("[fd00::1]:2222", "ci@[FD00:0::01]:2222")],
+)
+def test_one_host_and_port_is_one_machine(tmp_path, one, other):
+    (tmp_path / "lab.csv").write_text(f"name,address\na,{one}\nother-port,rack4:2200\nb,{other}\n")
+    with pytest.raises(BadInput, match=r"^[^\n]*b has the same address as a$"):
+        read_inventory(tmp_path / "lab.csv", "lab")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "problem"),
+    [
+        ("lab.csv", "name,labels\na,ssd\nb,nvme\0\n", r"row 3: .*U\+0000"),
+        ("lab.csv", "name,labels\na,nv\x7fme\n", r"row 2: .*U\+007F"),
+        ("lab.yaml", "- {name: a, labels: [nv\u200bme]}\n", r"machine 1: .*U\+200B"),
+        ("lab.yaml", "machines:\n  a:\n    cpus:\xa04\n", "line 3: it has the no-break space"),
+        ("lab.yaml", "machines:\n\xa0\xa0a: rack4\n", "line 2: it has the no-break space"),
+        ("lab.yaml", "-\u3000a\n", "line 1: it has the ideographic space"),
+    ],
+)
+def test_a_character_that_cannot_be_seen_is_named(tmp_path, name, content, problem):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(BadInput, match=problem):
+        read_inventory(tmp_path / name, "lab")
+
+
 def test_a_sheet_may_name_pools_and_have_columns_of_its_own(tmp_path):
     (tmp_path / "lab.csv").write_text("host,pool,rack\na,big,1\nb,,2\n")
     listed = {"big": [Entry("a", "a")], "lab": [Entry("b", "b")]}
