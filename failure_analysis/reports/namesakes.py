@@ -43,7 +43,7 @@ def one_test(attempts: Sequence[Case], *, forgiven: bool = False) -> Case:
 
 def blank_attempts(group: list[Case]) -> dict[int, Case | None]:
     """By its id(), each attempt that was listed as a pass, with None for "drop it"."""
-    blanks = [case for case in group[:-1] if case.status is _PASSED]
+    blanks = [case for case in group[:-1] if case.status is Status.PASSED]
     for case in group:
         case.reran = case.reran or bool(blanks)
     return dict.fromkeys(map(id, blanks))

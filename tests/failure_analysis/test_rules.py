@@ -156,3 +156,20 @@ def test_the_command_asks_the_agent_when_a_model_is_named(cli, tmp_path):
     ) as server:
         report = json.loads(cli("diagnose", "run.log", "--json", **server.env).stdout)
     assert (report["verdict"], report["model"]) == ("test_bug", "scripted")
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "No match for argument: libledger-devel",
+        "  - nothing provides libledger.so.3 needed by books-1.2",
+        "\tlibledger-devel >= 3 is needed by books-1.2",
+        " books : Depends: libledger3 but it is not installable",
+    ],
+)
+def test_a_package_that_cannot_be_had_is_named_despite_retries(tmp_path, refusal):
+    attempt = f"Repositories loaded.\n{refusal}\nWARNING: the command failed, retrying\n"
+    (tmp_path / "build.log").write_text(
+        f"{START}{attempt * 3}ERROR: Exception(books-1.2.src.rpm) 0 minutes\n"
+    )
+    assert "libledger" in diagnose({"build.log": tmp_path / "build.log"}).summary
