@@ -51,8 +51,7 @@ def main() -> None:
     _run_script(signed_in=True)
     with st.sidebar:
         show(muted("Signed in as ", h("b", person.name)))
-        if session.yard().settings.access.oidc:
-            st.button("Sign out", on_click=st.logout, type="tertiary", icon=":material/logout:")
+        st.button("Sign out", on_click=session.sign_out, type="tertiary", icon=":material/logout:")
     actions.show_notice()
     with refusals_shown():
         page.run()
@@ -69,7 +68,9 @@ def _ask_to_sign_in(reason: str) -> None:
     printed = (
         "Open the workbench link that ",
         h("span.mono", "testyard up"),
-        " printed. It signs this browser in.",
+        " printed, or get it again from ",
+        h("span.mono", "testyard sign-in"),
+        ". It signs this browser in.",
     )
     advice = "Use your organisation's account." if provider else printed
     show(h("div.sign-in", h("h1", "Sign in to Testyard"), h("p.toned.red", sentence(reason)), h("p", advice)))

@@ -1,4 +1,4 @@
-"""The web server around the pages: what signing in needs before any page runs."""
+"""The web server around the pages: signing in and downloads, which need no page to run."""
 
 from urllib.parse import urlsplit
 
@@ -9,17 +9,15 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from streamlit_app import session
-from testyard.access.sign_in import actor_from_token
+from streamlit_app import downloads, session
+from testyard.access.sessions import SESSION_SECONDS, start_session
 from testyard.core.secrets import generated, reveal
 from testyard.core.settings import Settings
 from testyard_base.errors import NotSignedIn
 
-COOKIE_SECONDS = 30 * 86400
 
-
-def token_to_cookie(pages: ASGIApp) -> ASGIApp:
-    """Moves a link's token into a cookie, which serves every tab and Airflow's frame too."""
+def token_to_session(pages: ASGIApp) -> ASGIApp:
+    """Trades a link's token for a session, whose cookie serves every tab and Airflow's frame too."""
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         answer = pages
@@ -36,12 +34,12 @@ def _without_token(request: Request) -> Response:
     page = request.url.path.rpartition("/")[2]
     response = RedirectResponse(f"./{page}?{rest}" if rest else f"./{page}", 303)
     try:
-        actor_from_token(yard, token)
+        secret = start_session(yard, token, request.cookies.get(session.cookie_name(), ""))
     except NotSignedIn:
         return response  # a wrong link signs nobody out
     secure = urlsplit(yard.settings.workbench_url).scheme == "https"
     response.set_cookie(
-        session.cookie_name(), token, COOKIE_SECONDS, httponly=True, samesite="lax", secure=secure
+        session.cookie_name(), secret, SESSION_SECONDS, httponly=True, samesite="lax", secure=secure
     )
     return response
 
@@ -63,5 +61,6 @@ provider = _provider(session.yard().settings)
 app = st.App(
     "app.py",
     secrets={"auth": {**provider}} if provider else None,
-    middleware=[] if provider else [Middleware(token_to_cookie)],
+    routes=[downloads.ROUTE],
+    middleware=[] if provider else [Middleware(token_to_session)],
 )

@@ -1,13 +1,14 @@
 """Who is looking, and the one way in which pages reach Testyard: by calling a use case as them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from hashlib import sha256
 from typing import Concatenate
 
 import streamlit as st
 
-from testyard.access.sign_in import actor_from_claims, actor_from_token
+from testyard.access.sessions import actor_from_session, end_session
+from testyard.access.sign_in import actor_from_claims
 from testyard.core.actor import Actor, Role
 from testyard.core.yard import Yard
 from testyard.installation import open_yard
@@ -29,9 +30,23 @@ def identity() -> Callable[[], Actor]:
     if yard().settings.access.oidc:
         if st.user.get("is_logged_in"):
             return partial(actor_from_claims, yard(), st.user.to_dict())
-    elif token := st.context.cookies.get(cookie_name()):
-        return partial(actor_from_token, yard(), token)
+    elif secret := st.context.cookies.get(cookie_name()):
+        return partial(actor_from_session, yard(), secret)
     raise NotSignedIn("")
+
+
+def fingerprint(cookies: Mapping[str, str]) -> str:
+    """The same for every request of one signed-in browser. Streamlit may split its cookie into several."""
+    name = "_streamlit_user" if yard().settings.access.oidc else cookie_name()
+    own = sorted(item for item in cookies.items() if item[0].startswith(name))
+    return sha256(ascii(own).encode()).hexdigest()
+
+
+def sign_out() -> None:
+    if yard().settings.access.oidc:
+        st.logout()
+    else:
+        end_session(yard(), st.context.cookies[cookie_name()])
 
 
 def actor() -> Actor:

@@ -9,7 +9,9 @@ from testyard_base.text_files import open_log
 
 _HEAD_BYTES = 8000
 # ELF, zip, gzip, bzip2, xz, Zstandard, LZ4 and 7z.
-_PACKED = re.compile(rb"\x7fELF|PK\3\4|\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|\4\x22\x4d\x18|7z\xbc\xaf")
+_PACKED = re.compile(
+    rb"\x7fELF|PK\x03\x04|\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|\x04\x22\x4d\x18|7z\xbc\xaf"
+)
 _CONTROL = re.compile(r"[\x01-\x06\x10-\x1a\x1c-\x1f]")
 _MOST_CONTROLS = 0.04  # half of what random bytes have
 

@@ -1,13 +1,13 @@
 """One batch's page: its output while it runs, then its results, logs and files."""
 
-import shlex
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import streamlit as st
 from markupsafe import Markup
 
 from failure_analysis.reports.cases import Status
+from streamlit_app import downloads
 from streamlit_app.components import actions, logs
 from streamlit_app.components.address_bar import choice, paged, search_box, tabs
 from streamlit_app.components.batches import (
@@ -38,10 +38,10 @@ from streamlit_app.components.parts import (
 )
 from streamlit_app.components.trail import show_trail
 from streamlit_app.components.words import duration, sentence, size, spoken, when
-from streamlit_app.session import call, identity, may, yard
+from streamlit_app.session import call, may, yard
 from testyard.batches.batch import Batch
 from testyard.batches.cancel import cancel_batch
-from testyard.batches.files import File, get_file, list_files
+from testyard.batches.files import File, get_file, list_files, role_for
 from testyard.batches.live import live_output
 from testyard.batches.queries import batch_history, get_batch
 from testyard.batches.queue import list_queue
@@ -54,7 +54,6 @@ from testyard.triage.details import list_batch_clusters
 from testyard.triage.results import list_results
 
 # Streamlit holds a download in memory.
-LARGEST_DOWNLOAD = 200_000_000
 
 
 def show_batch(batch: Batch) -> None:
@@ -191,27 +190,16 @@ def _files(batch: Batch) -> None:
             return
         for file in rows("files", files, lambda file: file.id):
             show(h("div.row", h("span.mono", file.name), aside(file.kind, size(file.size))))
-            _download(file)
+            _download(batch, file)
 
 
-def _contents(actor: Actor, file: File) -> bytes:
-    return yard().archive.local(get_file(yard(), actor, file.batch_id, file.name).key or "").read_bytes()
+def _download(batch: Batch, file: File) -> None:
+    def contents(actor: Actor) -> Path:
+        return yard().archive.local(get_file(yard(), actor, batch.id, file.name).key or "")
 
-
-def _download(file: File) -> None:
     if not file.key:
         show(muted("Too large or unreadable, so it was not archived."))
-    elif file.size > LARGEST_DOWNLOAD:
-        show(h("span.mono", f"testyard download {file.batch_id} {shlex.quote(file.name)}"))
+    elif not may(batch.project, role := role_for(yard(), file)):
+        show(muted(f"It cannot be masked, so it needs the {role} role."))
     else:
-        who = identity()
-        st.download_button(
-            "Download",
-            lambda: _contents(who(), file),
-            PurePosixPath(file.name).name,
-            "application/octet-stream",
-            f"file-{file.id}",
-            on_click="ignore",
-            type="tertiary",
-            icon=":material/download:",
-        )
+        downloads.button("Download", PurePosixPath(file.name).name, contents, f"file-{file.id}")

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from streamlit_app import downloads
 from streamlit_app.components.markup import h, show
 from streamlit_app.components.parts import empty, muted, side_by_side
 from testyard.insights.exports import to_csv
@@ -32,16 +33,7 @@ def by_day(figures: Daily[Any]) -> pd.DataFrame:
 
 def export(name: str, table: pd.DataFrame) -> None:
     file = f"testyard-{name.lower().replace(' ', '-')}.csv"
-    st.download_button(
-        "CSV",
-        lambda: to_csv(table),
-        file,
-        "text/csv",
-        f"csv-{name}",
-        on_click="ignore",
-        type="tertiary",
-        icon=":material/download:",
-    )
+    downloads.button("CSV", file, lambda _: to_csv(table), f"csv-{name}")
 
 
 def chart(

@@ -2,10 +2,10 @@
 
 from base64 import b64decode
 
-import streamlit as st
 from markupsafe import Markup
 
 from diagnosis_agent.code.contract import Ran
+from streamlit_app import downloads
 from streamlit_app.components import actions
 from streamlit_app.components.logs import excerpt
 from streamlit_app.components.markup import h, link, outside, show
@@ -22,7 +22,7 @@ from streamlit_app.components.parts import (
     side_by_side,
 )
 from streamlit_app.components.words import count
-from streamlit_app.session import call, may
+from streamlit_app.session import call, may, yard
 from testyard.agent_tasks.queries import Task
 from testyard.batches.queries import list_configured
 from testyard.code_tasks.changes import Change, SessionPatch, approve_secrets, export_patch
@@ -91,14 +91,11 @@ def _buttons(task: Task, change: Change, patch: SessionPatch) -> None:
             form.submit(
                 "Approve this commit", lambda: call(approve_secrets, task.id, sha), "Proving it again."
             )
-    exact = b64decode(call(export_patch, task.id))
-    st.download_button(
+    downloads.button(
         "Download patch",
-        exact,
         f"task-{task.id}.patch",
-        "application/octet-stream",
-        on_click="ignore",
-        icon=":material/download:",
+        lambda actor: b64decode(export_patch(yard(), actor, task.id)),
+        f"patch-{task.id}",
     )
 
 

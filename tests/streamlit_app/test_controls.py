@@ -224,7 +224,7 @@ def test_files_past_their_retention_are_not_offered(make_yard):
     yard = make_yard(archive={"retention": "1d"})
     add_batch(yard, log="a line", finished_at=yard.store.now() - 2 * 86400)
     with signed_in(yard):
-        assert len(visit("batches?batch=1&tab=Files").download_button) == 1
+        assert text(visit("batches?batch=1&tab=Files")).count("Download") == 1
         expire(yard)
         for tab in ("Files", "Logs"):
             assert "Its files have expired" in text(visit(f"batches?batch=1&tab={tab}"))

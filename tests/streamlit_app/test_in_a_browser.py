@@ -9,6 +9,7 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -20,7 +21,7 @@ from tests.support.oidc import Provider
 from tests.support.suites import reporting, write_suite
 from tests.support.waiting import wait_for
 from tests.support.yards import machine_states, run_suite
-from testyard.access.sign_in import sign_in_token
+from testyard.access.sign_in import actor_from_token, sign_in_token
 from testyard.access.tokens import create_token, revoke_token
 from testyard.agent_tasks.tables import tasks
 from testyard.core.actor import SYSTEM, Role
@@ -28,6 +29,7 @@ from testyard.machines.preserving import list_holds
 from testyard.monitoring.trail import list_entries
 from testyard.selection.tables import selection_checks
 from testyard.triage.inbox import list_clusters
+from testyard_base.errors import NotSignedIn
 
 pytestmark = pytest.mark.browser
 
@@ -74,7 +76,7 @@ def downloaded(page, button):
 
 def exported(page, name):
     slug = name.replace(" ", "-")
-    file, contents = downloaded(page, page.locator(f".st-key-csv-{slug} button:visible"))
+    file, contents = downloaded(page, page.locator(f".st-key-csv-{slug} a:visible"))
     assert file == f"testyard-{slug.lower()}.csv"
     return list(csv.DictReader(io.StringIO(contents.decode("utf-8-sig"))))
 
@@ -230,9 +232,21 @@ def test_files_patches_and_tables_are_downloaded_until_the_token_is_revoked(make
         page.goto(f"{workbench.url}/batches?batch=2&tab=Files")
         button = page.get_by_role("button", name="Download")
         assert downloaded(page, button) == ("test.log", f"error: {MARK}\n".encode())
+        address = button.evaluate("link => link.href")
+        other = workbench.open(browser, token=sign_in_token(yard.settings))
+        assert [each.get(address).ok for each in (page.request, other.request)] == [True, False]
+        assert httpx.get(address).status_code == 403
         revoke_token(yard, SYSTEM, "brief")
-        button.click()
-        expect(page.get_by_text("Failed to generate file")).to_be_visible()
+        assert page.request.get(address).status == 403
+
+        [cookie] = [each for each in other.context.cookies() if each["name"].startswith("testyard")]
+        with pytest.raises(NotSignedIn):
+            actor_from_token(yard, cookie["value"])
+        other.get_by_role("button", name="Sign out").click()
+        expect(other.get_by_role("heading", name="Sign in to Testyard")).to_be_visible()
+        other.context.add_cookies([cookie])
+        other.reload()
+        expect(other.get_by_text("Your session has ended")).to_be_visible()
 
 
 def test_the_link_signs_a_browser_in_for_good_and_text_stays_text(yard, browser, tmp_path):

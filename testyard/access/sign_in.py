@@ -7,9 +7,9 @@ from typing import Any
 
 from testyard.access import oidc
 from testyard.access.people import person
-from testyard.access.tokens import SECRET_PREFIX, token_holder
+from testyard.access.tokens import token_holder
 from testyard.core.actor import Actor, local_actor
-from testyard.core.secrets import generated
+from testyard.core.secrets import generated, hashed
 from testyard.core.settings import Settings
 from testyard.core.yard import Yard
 from testyard_base.errors import NotSignedIn
@@ -28,11 +28,16 @@ def sign_in_link(settings: Settings) -> str:
 def actor_from_token(yard: Yard, token: str) -> Actor:
     """From a service's token, an OIDC provider's JWT, or the generated sign-in token."""
     provider = yard.settings.access.oidc
-    if token.startswith(SECRET_PREFIX) and (service := token_holder(yard, token)):
-        return service
     if provider and token.count(".") == 2:
         return person(yard, provider, oidc.verified_claims(provider, token))
-    if not provider and token.isascii() and hmac.compare_digest(token, sign_in_token(yard.settings)):
+    return actor_from_digest(yard, hashed(token))
+
+
+def actor_from_digest(yard: Yard, digest: str) -> Actor:
+    """From the hash of a service's token, or of the generated sign-in token."""
+    if service := token_holder(yard, digest):
+        return service
+    if not yard.settings.access.oidc and hmac.compare_digest(digest, hashed(sign_in_token(yard.settings))):
         return local_actor()
     raise NotSignedIn("the token is unknown, expired or revoked")
 

@@ -1,4 +1,4 @@
-"""People's names, services' tokens, and the requests that callers may repeat."""
+"""People's names, services' tokens, browsers' sessions, and the requests that callers may repeat."""
 
 from sqlalchemy import JSON, Column, Index
 
@@ -21,6 +21,13 @@ tokens = table(
     Column("created_at", Time, nullable=False),
     Column("expires_at", Time),
     Column("revoked_at", Time),
+)
+
+browser_sessions = table(
+    "browser_sessions",
+    Column("digest", Word, primary_key=True),
+    Column("token_digest", Word, nullable=False),  # of the token that it signed in with
+    Column("expires_at", Time, nullable=False),
 )
 
 keyed_requests = table(

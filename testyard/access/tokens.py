@@ -80,9 +80,9 @@ def revoke_token(yard: Yard, actor: Actor, name: str) -> None:
             _record(conn, actor, "token.revoked", found[0])
 
 
-def token_holder(yard: Yard, secret: str) -> Actor | None:
+def token_holder(yard: Yard, digest: str) -> Actor | None:
     with yard.store.read() as conn:
-        for token in _find(conn, (tokens.c.digest == hashed(secret)) & tokens.c.revoked_at.is_(None)):
+        for token in _find(conn, (tokens.c.digest == digest) & tokens.c.revoked_at.is_(None)):
             if token.expires_at is None or clock(conn) < token.expires_at:
                 return Actor(SERVICE_PREFIX + token.name, dict.fromkeys(token.projects, token.role))
     return None

@@ -13,10 +13,10 @@ from failure_analysis.logs.reading import count_lines, read_range
 from failure_analysis.logs.searching import Matches, search
 from testyard.batches.queries import get_batch
 from testyard.batches.tables import artifacts, batches
-from testyard.core.actor import Actor
+from testyard.core.actor import Actor, Role
 from testyard.core.paging import Page, page
 from testyard.core.yard import Yard
-from testyard_base.errors import BadInput, NotFound
+from testyard_base.errors import BadInput, Forbidden, NotFound
 
 MAX_LINES = 2000
 
@@ -32,6 +32,7 @@ class File:
     key: str | None  # None: too large or unreadable, so it was listed and not copied
     size: int
     is_main: bool
+    masked: bool  # false for a core or another file that may hold secrets
 
 
 @dataclass(frozen=True)
@@ -58,15 +59,28 @@ def list_files(
 
 
 def get_file(yard: Yard, actor: Actor, batch_id: int, name: str) -> File:
-    """A file that is in the archive."""
-    get_batch(yard, actor, batch_id)
+    """A file that is in the archive. One that could not be masked is not for viewers."""
+    batch = get_batch(yard, actor, batch_id)
     with yard.store.read() as conn:
         file = next(iter(files_of(conn, batch_id, name=name)), None)
     if file is None:
         raise NotFound(f"batch {batch_id} has no file {name}")
     if file.key is None:
         raise NotFound(f"{name} ({file.size:,} bytes) was not copied; see max_artifact_size in the suite")
+    if not actor.can(role := role_for(yard, file), batch.project):
+        raise Forbidden(
+            f"{name} cannot be masked, so {actor.name} needs the {role} role in project {batch.project}"
+        )
     return file
+
+
+def role_for(yard: Yard, file: File) -> Role:
+    """The least role that may read a file."""
+    if file.masked:
+        return Role.VIEWER
+    with yard.store.read() as conn:
+        suite = conn.scalar(select(batches.c.spec).where(batches.c.id == file.batch_id)) or {}
+    return Role.MAINTAINER if suite.get("secrets") else Role.DEVELOPER
 
 
 def read_log(yard: Yard, actor: Actor, batch_id: int, name: str, first: int = 1, count: int = 200) -> LogPage:

@@ -12,11 +12,11 @@ from machine_pool.errors import PoolError
 from testyard.batches.cancel import supersede
 from testyard.batches.creation import add_batches, add_test_list, digest
 from testyard.batches.requirements import check_machines
+from testyard.batches.secrets import maskable
 from testyard.batches.states import AdvancedBy, Origin
 from testyard.batches.tables import batches, submissions
 from testyard.core import audit
 from testyard.core.actor import AIRFLOW, EVERY_PROJECT, SERVICE_PREFIX, Actor, Role
-from testyard.core.secrets import reveal
 from testyard.core.settings import Settings
 from testyard.core.store import clock
 from testyard.core.yard import Yard
@@ -163,7 +163,7 @@ def check_secrets(yard: Yard, suite: Suite, source: object) -> None:
     """For a caller that will launch the tests itself, and so must be able to read their secrets."""
     for name, reference in suite.secrets.items():
         with _blamed(f"{source}: secrets.{name}"):
-            reveal(yard.settings, reference)
+            maskable(yard.settings, reference)
 
 
 def place(

@@ -1,6 +1,6 @@
 """Submissions, their batches, and the files that batches leave."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, ForeignKey, Index, Integer, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, ForeignKey, Index, Integer, Text, true
 
 from testyard.core.store.schema import Id, Name, OrderedJson, Time, Word, id_column, table
 
@@ -98,6 +98,7 @@ artifacts = table(
     Column("key", Text),  # in the archive; null when the file was too large to copy
     Column("size", BigInteger, nullable=False),
     Column("is_main", Boolean, nullable=False, default=False),  # the log of the job that decided the outcome
+    Column("masked", Boolean, nullable=False, server_default=true()),  # false if it may hold secrets
 )
 
 # The end of a running batch's output, kept fresh only while someone looks at it.

@@ -22,6 +22,7 @@ from testyard.pipeline.lease import Lease
 from testyard.pipeline.machines import AssignedMachine, BatchMachines
 from testyard_base.damaged_gzip import salvage
 from testyard_base.errors import BadInput
+from testyard_base.file_contents import Contents, contents_of
 
 MAX_LOG_BYTES = 8_000_000_000
 MAX_REPORT_BYTES = 2_000_000_000
@@ -41,16 +42,29 @@ class _Shelf:
     def keep(self, kind: str, name: str, source: Path, *, is_main: bool = False) -> None:
         if name in self.rows:
             return
-        if kind in ("log", "report") or (kind == "artifact" and _is_text(source)):
-            masked = self.scratch / f"masked{source.suffix}"
-            try:
-                self.lease.masker.copy(source, masked)
-            except BadInput:
-                self.damaged.add(source)
-                self.lease.masker.copy(salvage(source, self.scratch / "salvaged.gz"), masked)
-            source = masked
-        key = f"batches/{self.lease.batch.id}/{self.machine.name}/{name}"
-        self._note(kind, name, key, self.lease.yard.archive.put(key, source), is_main)
+        try:
+            contents, copy = self._masked(kind, name, source)
+        except BadInput:
+            self.damaged.add(source)
+            contents, copy = self._masked(kind, name, salvage(source, self.scratch / "salvaged.gz"))
+        if kind == "log" and contents is not Contents.TEXT:
+            kind = "artifact"  # or its lines would be quoted to everyone
+        self._note(kind, name, None, 0, is_main)
+        key = f"batches/{self.lease.batch.id}/{self.rows[name]['name']}"
+        size = self.lease.yard.archive.put(key, copy)
+        self.rows[name].update(key=key, size=size, masked=contents is Contents.TEXT)
+
+    def _masked(self, kind: str, name: str, source: Path) -> tuple[Contents, Path]:
+        """What a file counts as, and the copy to archive. A log is text, whatever noise it has."""
+        contents = Contents.PACKED if kind == "outputs" else contents_of(source)
+        is_a_job_s = kind == "log" and not name.startswith("files/")
+        if is_a_job_s or (kind in ("log", "report") and contents is not Contents.PACKED):
+            contents = Contents.TEXT
+        if contents in (Contents.BINARY, Contents.PACKED):
+            return contents, source
+        copy = self.scratch / f"masked{source.suffix}"
+        self.lease.masker.copy(source, copy, keep_size=contents is Contents.PADDED)
+        return contents, copy
 
     def keep_fetched(self, kind: str, fetched: Fetched) -> None:
         for path, file in fetched.copied.items():
@@ -66,12 +80,19 @@ class _Shelf:
         }
         row = {
             "kind": kind,
-            "name": f"{self.machine.name}/{name}",
+            "name": f"{self.machine.name}/{self._without_secrets(name)}",
             "key": key,
             "size": size,
             "is_main": is_main,
+            "masked": True,
         }
         self.rows.setdefault(name, where | row)
+
+    def _without_secrets(self, name: str) -> str:
+        """Names that differed only in their secrets are told apart by a number."""
+        top, slash, rest = name.partition("/")
+        masked = self.lease.masker.mask(rest)
+        return top + slash + (rest if masked == rest else masked.replace("***", f"***{len(self.rows)}", 1))
 
 
 @contextmanager
@@ -122,7 +143,7 @@ def keep_reports(machines: BatchMachines, job: str) -> None:
                     unmatched.pop(pattern, None)
             rows += shelf.rows.values()
     problems = [*(f"no report matches {pattern}" for pattern in unmatched), *problems][:20]
-    lease.progress.reports = {**lease.progress.reports, job: problems}
+    lease.progress.reports = {**lease.progress.reports, job: list(map(lease.masker.mask, problems))}
     _record(lease, rows)
 
 
@@ -196,8 +217,3 @@ def _record(lease: Lease, rows: list[dict[str, Any]], **changes: Any) -> None:
         lease.change(conn, **changes)
         if rows:
             conn.execute(artifacts.insert(), rows)
-
-
-def _is_text(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b"\0" not in file.read(8000)  # git's rule

@@ -1,11 +1,13 @@
 """Uploaded files: named safely, masked, and limited in size once unpacked."""
 
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from failure_analysis.reports.reading import is_report
 from testyard_base.errors import BadInput
+from testyard_base.file_contents import Contents, contents_of
 from testyard_base.masking import Masker
 from testyard_base.text_files import chunks, is_gzipped
 
@@ -44,7 +46,7 @@ def masked_copies(files: list[SentFile], folder: Path) -> list[Path]:
     copies = []
     room = MAX_UNPACKED_BYTES
     for number, file in enumerate(files, 1):
-        name = PurePosixPath(file.name.replace("\\", "/")).name
+        name = PurePosixPath(Masker().mask(file.name).replace("\\", "/")).name
         copy = folder / str(number) / (re.sub(r"[^\w.+@ -]", "_", name)[-60:].strip(". ") or "file")
         copy.parent.mkdir(parents=True)
         try:
@@ -53,7 +55,10 @@ def masked_copies(files: list[SentFile], folder: Path) -> list[Path]:
                 raise BadInput(
                     f"{file.name}: unpacked, the files pass the limit of {MAX_UNPACKED_BYTES:,} bytes"
                 )
-            Masker().copy(file.path, copy)
+            if contents_of(file.path) is Contents.PACKED:
+                shutil.copyfile(file.path, copy)
+            else:
+                Masker().copy(file.path, copy)
         except BadInput as error:
             raise BadInput(str(error).replace(str(file.path), file.name)) from None
         copies.append(copy)

@@ -26,6 +26,8 @@ from testyard.suites.suite import Revision, Title
 from testyard.triage.intake import BatchFailure, take_in
 from testyard.uploads.files import MAX_FILES, SentFile, masked_copies
 from testyard_base.errors import BadInput, Conflict
+from testyard_base.file_contents import Contents, contents_of
+from testyard_base.masking import Masker
 
 
 class Upload(BaseModel, frozen=True, extra="forbid"):
@@ -63,6 +65,7 @@ def upload_results(
         read = read_reports(copies[: len(reports)])
         names = {str(copy): file.name for copy, file in zip(copies, reports, strict=False)}
         problems = [f"{names.get(each.file, each.file)}: {each.reason}" for each in read.problems]
+        problems = list(map(Masker().mask, problems))
         if problems and not read.cases:
             raise BadInput("\n".join(problems[:10]))
         batch_id = _add_batch(yard, actor, upload, key)
@@ -113,7 +116,10 @@ def _archive(lease: Lease, reports: list[Path], logs: list[Path]) -> None:
             key = f"batches/{batch_id}/{name}"
             stored = {"name": name, "key": key, "size": lease.yard.archive.put(key, file)}
             source = {"machine": "upload", "role": "upload"}
-            rows.append({**source, **stored, "kind": kind, "is_main": file in logs[:1]})
+            if contents_of(file) is Contents.PACKED:
+                rows.append({**source, **stored, "kind": "artifact", "is_main": False, "masked": False})
+            else:
+                rows.append({**source, **stored, "kind": kind, "is_main": file in logs[:1], "masked": True})
     with lease.yard.store.write() as conn:
         lease.guard(conn)
         replace_files(conn, batch_id, rows)

@@ -20,6 +20,7 @@ def triage(lease: Lease) -> bool:
     folder = f"batches/{batch.id}/"
     problems = [*lease.progress.reports.get("test", ())]
     problems += [str(problem).split(folder, 1)[-1] for problem in reports.problems]
+    problems = [lease.masker.mask(problem) for problem in problems]
     requested = requested_tests.tests_of(lease)
     facts = reports.counts, problems, requested and without_result(pattern, requested, reports.cases)
 
@@ -41,6 +42,7 @@ def triage(lease: Lease) -> bool:
         reruns=[case for each in reruns for case in each.cases],
         runner_id=partial(runner_id, pattern),
         failure=None if explained or outcome is Outcome.PASSED else BatchFailure(outcome, reason),
+        masker=lease.masker,
         guard=lease.guard,
     )
     outcome, reason = judge(ending, *facts, excused=intake.excused)
