@@ -36,7 +36,7 @@ class HttpReceiver:
             protocol_version = "HTTP/1.1"
 
             def do_POST(self):
-                body = self.rfile.read(int(self.headers["Content-Length"]))
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 request = Received(self.path, dict(self.headers), body)
                 receiver.requests.append(request)
                 answer = receiver.answer(request)
@@ -48,6 +48,8 @@ class HttpReceiver:
                     self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(receiver.body)
+
+            do_GET = do_POST
 
             def log_message(self, *_):
                 pass
