@@ -83,7 +83,7 @@ class Crash:
         """What happened and where. A detail is given whole or not at all."""
         what = f"{self.kind} {self.where}".strip()
         if self.is_hang and self.site and self.test:
-            return f"{what}, during {self.test}"
+            what = f"{what}, during {self.test}"
         return f"{what}: {self.detail}" if 0 < len(self.detail) <= _DETAIL else what
 
 

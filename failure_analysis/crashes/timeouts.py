@@ -11,6 +11,7 @@ _NOTICE = re.compile(
     r"^[\W\d]*(?:TIMEOUT\b(?![ =]*\d|=)|(?i:timeout|timed out)\W*$|(?i:(?:panic: )?test timed out))"
     r"|Test +#\d+: (?P<test>\S+) \W*\*\*\*Timeout"
 )
+_GO = re.compile(r"panic: test (timed out after \w+)")
 _RUNNING = re.compile(r"(?i:in progress|still running|running tests?)[):]+\s+(\S.*?)(?: \(\d\w*\))?$", re.M)
 
 
@@ -29,7 +30,8 @@ def find_timeouts(lines: Sequence[str]) -> list[Crash]:
         running = _RUNNING.search(below)
         last = at + 1 + below.count("\n", 0, running.end()) if running else at
         test = notice["test"] or (running[1] if running else heading_at(lines, at))
-        thread = max(read_threads(lines[: at + NEAR], at), key=interest, default=None)
+        go = _GO.match(lines[at])  # which prints every goroutine, however many there are
+        thread = max(read_threads(lines if go else lines[: at + NEAR], at), key=interest, default=None)
         stack = tuple(thread.frames) if thread else ()
-        hangs.append(Crash(HANG, stack=stack, test=test[:200], first=at, last=last))
+        hangs.append(Crash(HANG, go[1] if go else "", stack=stack, test=test[:200], first=at, last=last))
     return hangs

@@ -69,7 +69,10 @@ def crashed_thread(lines: Sequence[str], index: int) -> Thread | None:
 
 def interest(thread: Thread) -> tuple[bool, bool, int]:
     own = thread.own
-    return any(frame.in_test for frame in own), bool(_IN_CHARGE.search(thread.heading)), len(own)
+    # Go's parallel tests wait for their turn, and a parent waits for its subtests.
+    queued = any(frame.function.endswith((").Parallel", "T).Run")) for frame in thread.frames[:1])
+    in_test = not queued and any(frame.in_test for frame in own)
+    return in_test, bool(_IN_CHARGE.search(thread.heading)), len(own)
 
 
 def _is_foreign(frame: Frame) -> bool:

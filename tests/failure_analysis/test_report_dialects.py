@@ -282,8 +282,13 @@ def test_only_the_go_benchmark_that_was_cut_short_is_red(read):
 
 def test_a_go_timeout_is_the_cause_of_all_that_it_ends(read):
     waiting = ("run TestA", "pause TestA", "run TestB", "pause TestB", "cont TestB", "output TestB dialling")
-    found = read(
-        go(*waiting, "run TestC", "output TestC panic: test timed out after 9s", "fail -"), "go.json"
+    dump = (
+        "panic: test timed out after 9s\n\trunning tests:\n\t\tTestC (9s)\n\n"
+        "goroutine 5 [chan receive]:\ntesting.(*T).Parallel(0x1)\n\t/go/src/testing/testing.go:9 +0x1\n"
+        "db.TestA(0x1)\n\t/w/db_test.go:4 +0x1\n\n"
+        "goroutine 6 [select]:\ndb.TestC(0x2)\n\t/w/db_test.go:20 +0x1"
     )
+    found = read(go(*waiting, "run TestC", f"output TestC {dump}", "fail -"), "go.json")
     assert statuses(found) == [("TestA", "skipped"), ("TestB", "errored"), ("TestC", "errored")]
-    assert [cause.title for cause in triage_reports(found).clusters] == ["panic: test timed out after 9s"]
+    [cause] = triage_reports(found).clusters
+    assert cause.title == "Hang in db.TestC, db_test.go:20, during TestC: timed out after 9s"
