@@ -1,5 +1,6 @@
 """The web server around the pages: signing in and downloads, which need no page to run."""
 
+from typing import Any
 from urllib.parse import urlsplit
 
 import streamlit as st
@@ -10,6 +11,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from streamlit_app import downloads, session
+from testyard.access.oidc import scopes
 from testyard.access.sessions import SESSION_SECONDS, start_session
 from testyard.core.secrets import generated, reveal
 from testyard.core.settings import Settings
@@ -44,7 +46,7 @@ def _without_token(request: Request) -> Response:
     return response
 
 
-def _provider(settings: Settings) -> dict[str, str]:
+def _provider(settings: Settings) -> dict[str, Any]:
     """The settings that `st.login` reads."""
     if not (oidc := settings.access.oidc):
         return {}
@@ -54,6 +56,7 @@ def _provider(settings: Settings) -> dict[str, str]:
         "client_id": oidc.client_id,
         "client_secret": reveal(settings, oidc.client_secret),
         "server_metadata_url": oidc.discovery_url,
+        "client_kwargs": {"scope": " ".join(scopes(oidc))},
     }
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from functools import partial
 
 from testyard.core.yard import Yard
 from testyard.outbox.delivery import start_deliveries
@@ -29,7 +30,8 @@ def _channel(name: str) -> Channel | None:
         "digest": Channel(messages.send_digest, together=True),
         "webhook": Channel(webhooks.post_event),
         "change": Channel(_publish_change, together=True),
-        record.CHANNEL: Channel(_follow_merge_request, together=True),
+        record.CHANNEL: Channel(partial(_follow_merge_request, queued=False), together=True),
+        record.QUEUE_CHANNEL: Channel(partial(_follow_merge_request, queued=True), together=True),
     }.get(name)
 
 
@@ -39,8 +41,8 @@ def _publish_change(yard: Yard, task_id: str, _events: Sequence[Event]) -> None:
     advance(yard, int(task_id))
 
 
-def _follow_merge_request(yard: Yard, address: str, _events: Sequence[Event]) -> None:
+def _follow_merge_request(yard: Yard, address: str, _events: Sequence[Event], queued: bool) -> None:
     from testyard.merge_requests.syncing import follow
 
     forge, _, number = address.rpartition(":")
-    follow(yard, forge, int(number))
+    follow(yard, forge, int(number), queued)

@@ -8,11 +8,12 @@ import re
 import subprocess
 import threading
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 TOKEN, SECRET, PATH = "forge-token-5f1c", "webhook-secret-9d2e", "db/core"
-USERS = {"bot": 1, "maintainer": 2, "developer": 3, "stranger": 4}
+USERS = {"bot": 1, "maintainer": 2, "developer": 3, "stranger": 4, "yard[bot]": 5}
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Pull:
     body: str = ""
     fork: bool = False
     state: str = "open"
+    updated_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
     comments: list = field(default_factory=list)
 
 
@@ -122,7 +124,8 @@ class ForgeServer:
         url = urlsplit(target)
         if url.path.startswith(f"/{PATH}.git/"):
             return self.serve_git(method, url, headers, body)
-        if TOKEN not in (headers.get("PRIVATE-TOKEN"), headers.get("Authorization", "").partition(" ")[2]):
+        token = headers.get("PRIVATE-TOKEN") or headers.get("Authorization", "").partition(" ")[2]
+        if not self.accepts(token, url.path):
             return 401, {"message": "Bad credentials"}, {}
         if self.rate_limited:
             self.rate_limited -= 1
@@ -143,6 +146,9 @@ class ForgeServer:
                     return status, {**content, "check_runs": runs}, headers
                 return self.paged(url, query, content) if isinstance(content, list) else (status, content, {})
         return 404, {"message": "Not Found"}, {}
+
+    def accepts(self, token, path):
+        return token == TOKEN
 
     def paged(self, url, query, items):
         page, size = int(query.get("page", 1)), min(int(query.get("per_page", self.page_size)), 100)
@@ -175,8 +181,10 @@ class ForgeServer:
         fields = dict(line.split(": ", 1) for line in head.decode().splitlines())
         return int(fields.pop("Status", "200")[:3]), content, fields
 
-    def open_pulls(self, branch):
-        return [pull for pull in self.pulls.values() if pull.state == "open" and pull.branch == branch]
+    def open_pulls(self, branch=None):
+        return [
+            pull for pull in self.pulls.values() if pull.state == "open" and branch in (None, pull.branch)
+        ]
 
     def note(self, number):
         return {note.id: note for pull in self.pulls.values() for note in pull.comments}[int(number)]

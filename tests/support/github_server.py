@@ -5,8 +5,13 @@ import json
 import time
 import uuid
 from datetime import UTC, datetime
+from urllib.parse import unquote
 
-from tests.support.forge_base import PATH, SECRET, USERS, ForgeServer
+import jwt
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from tests.support.forge_base import PATH, SECRET, TOKEN, USERS, ForgeServer
 
 
 class GitHubServer(ForgeServer):
@@ -16,6 +21,32 @@ class GitHubServer(ForgeServer):
         super().__init__(folder)
         self.check_runs = []  # dicts with head_sha, name, conclusion and output
         self.fine_grained = False  # such a token cannot read them
+        self.app_key = None
+
+    def app_settings(self, monkeypatch, **more):
+        """As in "Authenticating as a GitHub App installation" in GitHub's documents."""
+        self.app_key = rsa.generate_private_key(65537, 2048)
+        pem = self.app_key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+        monkeypatch.setenv("APP_KEY", pem.decode())
+        return {**self.settings(monkeypatch, **more), "token": None, "app": {"id": 77, "key": "env:APP_KEY"}}
+
+    def accepts(self, token, path):
+        if path.endswith(("/installation", "/access_tokens")):
+            return jwt.decode(token, self.app_key.public_key(), ["RS256"])["iss"] == "77"
+        return super().accepts(token, path)
+
+    def enqueue(self, project, pull):
+        """As in "Managing a merge queue": a branch of its own, whose commit needs the required statuses."""
+        branch = f"gh-readonly-queue/{pull.target}/pr-{pull.number}-{self.git('rev-parse', pull.target)}"
+        project.git("switch", "-qc", branch, pull.target)
+        project.git("merge", "-q", "--no-ff", "--no-edit", pull.branch)
+        self.push(project, f"{branch}:refs/heads/{branch}")
+        return branch
+
+    def queue_webhook(self, branch, action="checks_requested"):
+        return self.signed(
+            "merge_group", {"action": action, "merge_group": {"head_ref": f"refs/heads/{branch}"}}
+        )
 
     @property
     def repo(self):
@@ -26,9 +57,12 @@ class GitHubServer(ForgeServer):
         if note:
             issue = {"number": pull.number, "pull_request": {}}
             event = {"action": "created", "issue": issue, "comment": {"body": note.body}}
+        return self.signed("issue_comment" if note else "pull_request", event)
+
+    def signed(self, name, event):
         body = json.dumps({**event, "repository": {"full_name": PATH}}).encode()
         return {
-            "X-GitHub-Event": "issue_comment" if note else "pull_request",
+            "X-GitHub-Event": name,
             "X-GitHub-Delivery": str(uuid.uuid4()),
             "X-Hub-Signature-256": "sha256=" + hmac.new(SECRET.encode(), body, "sha256").hexdigest(),
         }, body
@@ -45,15 +79,15 @@ class GitHubServer(ForgeServer):
         repo = f"/repos/{PATH}"
         roles = {"bot": "maintain", "maintainer": "maintain", "developer": "write", "stranger": "read"}
         return {
-            ("GET", "/user"): lambda _: (200, {"id": 1, "login": "bot"}),
-            ("GET", repo + "/pulls"): lambda query: (
-                200,
-                [
-                    self.shown(pull)
-                    for pull in self.open_pulls(query["head"].removeprefix("db:"))
-                    if not pull.fork
-                ],
+            ("GET", "/user"): lambda _: (
+                (403, {"message": "Resource not accessible by integration"})
+                if self.app_key
+                else (200, {"id": 1, "login": "bot"})
             ),
+            ("GET", repo + "/installation"): lambda _: (200, {"id": 9, "app_slug": "yard"}),
+            ("POST", "/app/installations/9/access_tokens"): lambda _: (201, {"token": TOKEN}),
+            ("GET", repo + "/git/matching-refs/(.+)"): self.matching_refs,
+            ("GET", repo + "/pulls"): self.list_pulls,
             ("POST", repo + "/pulls"): self.create,
             ("GET", repo + r"/pulls/(\d+)"): lambda _, number: (200, self.shown(self.pulls[int(number)])),
             ("PATCH", repo + r"/pulls/(\d+)"): self.update,
@@ -76,6 +110,16 @@ class GitHubServer(ForgeServer):
             ("GET", repo + r"/commits/(\w+)/check-runs"): self.runs,
         }
 
+    def list_pulls(self, query):
+        if "head" not in query:
+            return 200, [self.shown(pull) for pull in self.open_pulls()]
+        found = self.open_pulls(query["head"].removeprefix("db:"))
+        return 200, [self.shown(pull) for pull in found if not pull.fork]
+
+    def matching_refs(self, _, start):
+        listed = self.git("for-each-ref", "--format=%(refname) %(objectname)", f"refs/{unquote(start)}")
+        return 200, [{"ref": ref, "object": {"sha": sha}} for ref, sha in map(str.split, listed.splitlines())]
+
     def shown(self, pull):
         return {
             "number": pull.number,
@@ -83,6 +127,7 @@ class GitHubServer(ForgeServer):
             "issue_url": f"{self.repo}/issues/{pull.number}",
             "html_url": f"{self.root}/{PATH}/pull/{pull.number}",
             "title": pull.title,
+            "updated_at": pull.updated_at,
             "state": "open" if pull.state == "open" else "closed",
             "merged_at": "2025-01-01T00:00:00Z" if pull.state == "merged" else None,
             "user": {"login": "stranger" if pull.fork else "developer"},
@@ -137,7 +182,8 @@ class GitHubServer(ForgeServer):
     def write_note(self, data, number, note_id):
         if len(data["body"]) > 65_536:
             return 422, {"message": "Body is too long (maximum is 65536 characters)"}
-        note = self.note(note_id) if note_id else self.comment(self.pulls[int(number)], "bot", "")
+        me = "yard[bot]" if self.app_key else "bot"
+        note = self.note(note_id) if note_id else self.comment(self.pulls[int(number)], me, "")
         note.body = data["body"]
         return 200 if note_id else 201, self.shown_note(note)
 

@@ -1,4 +1,7 @@
-"""GitLab's REST API and webhooks, as far as Testyard uses them."""
+"""GitLab's REST API and webhooks, as far as Testyard uses them.
+
+A status finds its pipeline as in GitLab's Ci::CreateCommitStatusService.
+"""
 
 import json
 import re
@@ -12,7 +15,23 @@ class GitLabServer(ForgeServer):
 
     def __init__(self, folder):
         super().__init__(folder)
-        self.pipelines = []  # dicts with sha and ref
+        self.pipelines = []  # oldest first
+
+    def add_pipeline(self, sha, ref):
+        number = next(self.ids)
+        url = f"{self.root}/{PATH}/-/pipelines/{number}"
+        self.pipelines.append({"id": number, "sha": sha, "ref": ref, "web_url": url})
+        return self.pipelines[-1]
+
+    def state_of(self, pipeline):
+        """Its own jobs have passed, so our status decides."""
+        ours = [each["state"] for each in self.statuses if each.get("pipeline_id") == pipeline["id"]]
+        return ours[-1].replace("pending", "running") if ours else "success"
+
+    def pipelines_of(self, _, number):
+        refs = (self.pulls[int(number)].branch, f"refs/merge-requests/{number}/")
+        found = [each for each in self.pipelines[::-1] if each["ref"].startswith(refs)]
+        return 200, [{**each, "status": self.state_of(each)} for each in found]
 
     def webhook(self, pull, note=None):
         """The headers and body of the event for a push to the request or, with `note`, a comment."""
@@ -40,7 +59,7 @@ class GitLabServer(ForgeServer):
             ("GET", "/user"): lambda _: (200, {"id": 1, "username": "bot"}),
             ("GET", project + "/merge_requests"): lambda query: (
                 200,
-                [self.shown(pull) for pull in self.open_pulls(query["source_branch"])],
+                [self.shown(pull) for pull in self.open_pulls(query.get("source_branch"))],
             ),
             ("POST", project + "/merge_requests"): self.create,
             ("GET", request): lambda _, number: (200, self.shown(self.pulls[int(number)])),
@@ -55,9 +74,10 @@ class GitLabServer(ForgeServer):
                 200,
                 {"id": int(user), "access_level": {1: 40, 2: 40, 3: 30}[int(user)]},
             ),
-            ("GET", project + "/pipelines"): lambda query: (
+            ("GET", request + "/pipelines"): self.pipelines_of,
+            ("GET", project + r"/repository/commits/(\w+)"): lambda _, sha: (
                 200,
-                [each for each in self.pipelines if each == {"sha": query["sha"], "ref": query["ref"]}],
+                {"id": sha, "parent_ids": self.git("rev-parse", f"{sha}^@").split()},
             ),
             ("POST", project + r"/statuses/(\w+)"): self.post_status,
             ("GET", project + r"/repository/commits/(\w+)/statuses"): lambda _, sha: (
@@ -71,6 +91,7 @@ class GitLabServer(ForgeServer):
             "iid": pull.number,
             "web_url": f"{self.root}/{PATH}/-/merge_requests/{pull.number}",
             "title": pull.title,
+            "updated_at": pull.updated_at,
             "state": pull.state.replace("open", "opened"),
             "author": {"username": "stranger" if pull.fork else "developer"},
             "source_branch": pull.branch,
@@ -118,17 +139,28 @@ class GitLabServer(ForgeServer):
             pull.state = "merged"
 
     def latest(self, sha):
-        return {each["name"]: each for each in self.statuses if each["sha"] == sha}
+        return {(each["name"], each.get("pipeline_id")): each for each in self.statuses if each["sha"] == sha}
 
     def post_status(self, data, sha):
         if not data.get("ref") and not self.git("branch", "--contains", sha):
             return 404, {"message": "404 References for commit Not Found"}
         if data["state"] not in ("pending", "running", "success", "failed", "canceled"):
             return 400, {"error": "state does not have a valid value"}
-        if data["state"] == self.latest(sha).get(data["name"], {}).get("state") == "pending":
-            return 400, {"message": "Cannot transition status via :enqueue from :pending"}
         if max(len(data[key]) for key in ("ref", "description", "target_url")) > 255:
             return 400, {"message": "is too long (maximum is 255 characters)"}
-        if (pipeline := {"sha": sha, "ref": data["ref"]}) not in self.pipelines:
-            self.pipelines.append(pipeline)
-        return 201, self.add_status(sha, data["name"], data["state"], data["description"], data["target_url"])
+        matching = [
+            each
+            for each in self.pipelines
+            if (each["sha"], each["ref"], each["id"])
+            == (sha, data["ref"], data.get("pipeline_id", each["id"]))
+        ]
+        pipeline = matching[-1] if matching else self.add_pipeline(sha, data["ref"])
+        if (
+            data["state"]
+            == self.latest(sha).get((data["name"], pipeline["id"]), {}).get("state")
+            == "pending"
+        ):
+            return 400, {"message": "Cannot transition status via :enqueue from :pending"}
+        status = self.add_status(sha, data["name"], data["state"], data["description"], data["target_url"])
+        status.update(ref=data["ref"], pipeline_id=pipeline["id"])
+        return 201, status

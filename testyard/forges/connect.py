@@ -5,8 +5,9 @@ import os
 from sqlalchemy import Connection, select
 
 from testyard.core.secrets import reveal
+from testyard.core.sections.forges import ForgeSettings
 from testyard.core.settings import Settings
-from testyard.forges.forge import Forge
+from testyard.forges.forge import Account, Forge
 from testyard.forges.tables import merge_requests
 from testyard_base.errors import NotFound
 
@@ -23,14 +24,23 @@ def connect(settings: Settings, name: str) -> Forge:
     if name not in settings.forges:
         raise NotFound(f"no forge is named {name!r}; add it under `forges` in the configuration")
     forge = settings.forges[name]
-    token = reveal(settings, forge.token).strip()
+    account = _account(settings, forge)
     if forge.kind == "gitlab":  # each client takes a while to import
         from testyard.forges.gitlab import GitLab
 
-        return GitLab(forge, token)
+        return GitLab(forge, account.token)
     from testyard.forges.github import GitHub
 
-    return GitHub(forge, token)
+    return GitHub(forge, account)
+
+
+def _account(settings: Settings, forge: ForgeSettings) -> Account:
+    if forge.app:
+        from testyard.forges.github_app import installation
+
+        return installation(forge, str(forge.app.id), reveal(settings, forge.app.key))
+    assert forge.token
+    return Account(reveal(settings, forge.token).strip())
 
 
 def git_credentials(settings: Settings, repository: str) -> dict[str, str]:
@@ -45,7 +55,7 @@ def git_credentials(settings: Settings, repository: str) -> dict[str, str]:
                 f"GIT_CONFIG_KEY_{first + 1}": f"credential.{forge.root}.helper",
                 f"GIT_CONFIG_VALUE_{first + 1}": _HELPER,
                 "TESTYARD_GIT_USER": _GIT_USERS[forge.kind],
-                "TESTYARD_GIT_TOKEN": reveal(settings, forge.token).strip(),
+                "TESTYARD_GIT_TOKEN": _account(settings, forge).token,
             }
     return {}
 

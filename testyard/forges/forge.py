@@ -1,6 +1,6 @@
 """What Testyard asks of GitLab and GitHub, in one vocabulary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
 
@@ -41,6 +41,12 @@ class CheckState(StrEnum):
 
 
 @dataclass(frozen=True)
+class Account:
+    token: str = field(repr=False)
+    login: str | None = None  # an app's, whose token may not ask who it is
+
+
+@dataclass(frozen=True)
 class MergeRequest:
     number: int
     url: str
@@ -51,6 +57,15 @@ class MergeRequest:
     target_branch: str
     head: str
     from_fork: bool
+    updated_at: float
+
+
+@dataclass(frozen=True)
+class QueueEntry:
+    """The commit that a merge queue has made of a request and those before it."""
+
+    branch: str
+    head: str
 
 
 @dataclass(frozen=True)
@@ -76,6 +91,11 @@ class Forge(Protocol):
     """One repository. Calls are tried once and raise ForgeError; each is safe to repeat."""
 
     def merge_request(self, number: int) -> MergeRequest: ...
+
+    def open_requests(self) -> list[MergeRequest]: ...
+
+    def queue(self) -> dict[int, QueueEntry]:
+        """By the number of the request."""
 
     def propose(self, branch: str, target: str, title: str, body: str) -> MergeRequest:
         """Opens a merge request for a pushed branch, or updates the one that is open."""

@@ -18,14 +18,17 @@ from testyard.forges.forge import (
     MARKER,
     STATUS_NAME,
     TIMEOUT,
+    Account,
     Check,
     CheckState,
     Comment,
     MergeRequest,
+    QueueEntry,
     RequestState,
     fitted,
     forge_error,
 )
+from testyard.forges.webhooks import QUEUE_BRANCHES, queued_number
 
 _STATES = {
     CheckState.PENDING: "pending",
@@ -46,7 +49,7 @@ _VERDICTS = {"APPROVED": "approved", "CHANGES_REQUESTED": "changes requested", "
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     try:
         yield
     except GithubException as error:
@@ -76,24 +79,38 @@ def api_url(settings: ForgeSettings) -> str:
 
 
 class GitHub:
-    def __init__(self, settings: ForgeSettings, token: str) -> None:
+    def __init__(self, settings: ForgeSettings, account: Account) -> None:
         self._client = Github(
             base_url=api_url(settings),
-            auth=Auth.Token(token),
+            auth=Auth.Token(account.token),
             timeout=TIMEOUT,
             per_page=100,
             retry=None,  # its retries sleep through a rate limit, and would hold up the worker
             seconds_between_requests=None,
             lazy=True,
         )
+        self._login = account.login
         self._owner = settings.path.partition("/")[0]
         self._repository = self._client.get_repo(settings.path)
 
-    @_explained()
+    @explained()
     def merge_request(self, number: int) -> MergeRequest:
         return _request(self._repository.get_pull(number))
 
-    @_explained()
+    @explained()
+    def open_requests(self) -> list[MergeRequest]:
+        return [_request(pull) for pull in self._repository.get_pulls(state="open")]
+
+    @explained()
+    def queue(self) -> dict[int, QueueEntry]:
+        refs = self._repository.get_git_matching_refs(f"heads/{QUEUE_BRANCHES}")
+        return {
+            number: QueueEntry(each.ref.removeprefix("refs/heads/"), each.object.sha)
+            for each in refs
+            if (number := queued_number(each.ref))
+        }
+
+    @explained()
     def propose(self, branch: str, target: str, title: str, body: str) -> MergeRequest:
         title, body = fitted(title, 256), fitted(body)
         for pull in self._repository.get_pulls(state="open", head=f"{self._owner}:{branch}"):
@@ -101,7 +118,7 @@ class GitHub:
             return _request(pull)
         return _request(self._repository.create_pull(target, branch, title=title, body=body))
 
-    @_explained()
+    @explained()
     def checks(self, commit: str) -> list[Check]:
         found = self._repository.get_commit(commit)
         statuses = [
@@ -110,7 +127,7 @@ class GitHub:
         ]
         return statuses + _check_runs(found)
 
-    @_explained()
+    @explained()
     def set_status(self, request: MergeRequest, state: CheckState, description: str, url: str) -> None:
         commit = self._repository.get_commit(request.head)
         status = _STATES[state], url, fitted(description, 140)
@@ -119,7 +136,7 @@ class GitHub:
         if not last or (last.state, last.target_url, last.description) != status:
             commit.create_status(*status, STATUS_NAME)
 
-    @_explained()
+    @explained()
     def comments(self, number: int) -> list[Comment]:
         pull = self._repository.get_pull(number)
         dated = [(each.created_at, _comment(each)) for each in pull.get_issue_comments()]
@@ -134,18 +151,18 @@ class GitHub:
         ]
         return [comment for _, comment in sorted(dated, key=itemgetter(0))]
 
-    @_explained()
+    @explained()
     def keep_comment(self, number: int, body: str) -> None:
-        me, issue = self._client.get_user().id, self._repository.get_issue(number)
+        me, issue = self._login or self._client.get_user().login, self._repository.get_issue(number)
         text = fitted(f"{MARKER}\n{body}")
         for comment in issue.get_comments():
-            if _comment(comment).author_id == me and comment.body.startswith(MARKER):
+            if _comment(comment).author == me and comment.body.startswith(MARKER):
                 if comment.body != text:
                     comment.edit(text)
                 return
         issue.create_comment(text)
 
-    @_explained()
+    @explained()
     def is_maintainer(self, comment: Comment) -> bool:
         try:
             return self._repository.get_collaborator_role_name(comment.author) in ("admin", "maintain")
@@ -192,4 +209,5 @@ def _request(pull: PullRequest) -> MergeRequest:
         target_branch=pull.base.ref,
         head=pull.head.sha,
         from_fork=not pull.head.repo or pull.head.repo.id != pull.base.repo.id,  # a deleted fork has none
+        updated_at=pull.updated_at.timestamp(),
     )

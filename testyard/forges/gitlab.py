@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 from gitlab import Gitlab, GitlabError
@@ -18,10 +19,13 @@ from testyard.forges.forge import (
     CheckState,
     Comment,
     MergeRequest,
+    QueueEntry,
     RequestState,
     fitted,
     forge_error,
 )
+
+RECENT_PIPELINES = 20
 
 _STATES = {
     CheckState.PENDING: "pending",
@@ -30,6 +34,7 @@ _STATES = {
     CheckState.CANCELLED: "canceled",
 }
 _CHECK_STATES = {name: state for state, name in _STATES.items()} | {"skipped": CheckState.CANCELLED}
+_UNFINISHED = ("created", "waiting_for_resource", "preparing", "pending", "running")
 _REQUEST_STATES = {"merged": RequestState.MERGED, "closed": RequestState.CLOSED}
 _QUICK_ACTION = re.compile(r"^(?=/\w+(\s|$))", re.MULTILINE)
 
@@ -55,11 +60,19 @@ class GitLab:
     def __init__(self, settings: ForgeSettings, token: str) -> None:
         self._client = Gitlab(settings.root, token, timeout=TIMEOUT, per_page=100, keep_base_url=True)
         self._client.session.hooks["response"].append(_refuse_to_wait)
+        self._path = settings.path
         self._project = self._client.projects.get(settings.path, lazy=True)
 
     @_explained()
     def merge_request(self, number: int) -> MergeRequest:
         return _request(self._project.mergerequests.get(number))
+
+    @_explained()
+    def open_requests(self) -> list[MergeRequest]:
+        return [_request(each) for each in self._project.mergerequests.list(state="opened", iterator=True)]
+
+    def queue(self) -> dict[int, QueueEntry]:
+        return {}  # a merge train is one more pipeline of the request, and gets its status
 
     @_explained()
     def propose(self, branch: str, target: str, title: str, body: str) -> MergeRequest:
@@ -85,26 +98,46 @@ class GitLab:
 
     @_explained()
     def set_status(self, request: MergeRequest, state: CheckState, description: str, url: str) -> None:
-        ref = self._status_ref(request)
-        status = {"name": STATUS_NAME, "ref": ref, "description": fitted(description, 255), "target_url": url}
-        try:
-            self._project.commits.get(request.head, lazy=True).statuses.create(
-                {**status, "state": _STATES[state]}
-            )
-        except GitlabError as error:
-            if "Cannot transition status" not in str(error):  # GitLab's answer to pending after pending
-                raise
+        """GitLab keeps a status in one pipeline, and lets only the request's newest pipeline stop a merge."""
+        status = {"name": STATUS_NAME, "description": fitted(description, 255), "target_url": url}
+        # With no pipeline, the status starts one. A fork's commit is on no branch of this project.
+        ref = f"refs/merge-requests/{request.number}/head" if request.from_fork else request.source_branch
+        places = [(each.sha, {"ref": each.ref, "pipeline_id": each.id}) for each in self._pipelines(request)]
+        for commit, place in places or [(request.head, {"ref": ref})]:
+            self._post(commit, {**status, **place}, _STATES[state])
 
-    def _status_ref(self, request: MergeRequest) -> str:
-        """A status joins the pipeline of its commit and ref, or else starts one.
+    def _pipelines(self, request: MergeRequest) -> list[Any]:
+        """The newest pipeline of the request's head, and older ones that may be waiting for the status."""
+        found = self._project.mergerequests.get(request.number, lazy=True)
+        recent = found.pipelines.list(per_page=RECENT_PIPELINES, get_all=False)
+        newest: list[Any] = []
+        for each in recent:
+            if (not newest or each.status in _UNFINISHED) and self._tests(each, request):
+                newest.append(each)
+        return newest
 
-        Beside a merge request pipeline, a branch's would be ignored or, in older releases, replace it.
-        A fork's commit is on no branch of this project.
-        """
-        own = f"refs/merge-requests/{request.number}/head"
-        if request.from_fork or self._project.pipelines.list(sha=request.head, ref=own, get_all=False):
-            return own
-        return request.source_branch
+    def _tests(self, pipeline: Any, request: MergeRequest) -> bool:
+        if f"/{self._path}/-/pipelines/".lower() not in pipeline.web_url.lower():  # it ran in a fork
+            return False
+        if re.fullmatch(r"refs/merge-requests/\d+/(merge|train)", pipeline.ref):  # on a merge made for it
+            return request.head in self._project.commits.get(pipeline.sha).parent_ids
+        return bool(pipeline.sha == request.head)
+
+    def _post(self, commit: str, status: dict[str, Any], state: str) -> None:
+        """Only if it is news, since each status changes its pipeline, and that sends a webhook."""
+        statuses = self._project.commits.get(commit, lazy=True).statuses
+        wanted = {**status, "status": state}
+        if state == "pending":  # GitLab refuses pending after pending, whatever its words
+            del wanted["description"], wanted["target_url"]
+        if not any(
+            wanted.items() <= each.attributes.items()
+            for each in statuses.list(name=STATUS_NAME, iterator=True)
+        ):
+            try:
+                statuses.create({**status, "state": state})
+            except GitlabError as error:
+                if "Cannot transition status" not in str(error):
+                    raise
 
     @_explained()
     def comments(self, number: int) -> list[Comment]:
@@ -158,4 +191,5 @@ def _request(found: Any) -> MergeRequest:
         target_branch=found.target_branch,
         head=found.sha,
         from_fork=found.source_project_id != found.target_project_id,
+        updated_at=datetime.fromisoformat(found.updated_at).timestamp(),
     )

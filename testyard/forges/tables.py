@@ -27,7 +27,10 @@ merge_requests = table(
     Column("version", Integer, nullable=False, default=1),
     Column("state", Word, nullable=False, server_default="open"),  # on the forge, when it was last read
     Column("before_retest", JSON(none_as_null=True)),  # the result that the latest retest set aside
-    UniqueConstraint("forge", "number"),
+    Column(
+        "queued", Boolean, nullable=False, server_default="0"
+    ),  # its entry in a merge queue has its own row
+    UniqueConstraint("forge", "number", "queued"),
     Index(None, "stage", "id"),
     Index(None, "project", "id"),
 )

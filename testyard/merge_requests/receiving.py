@@ -18,7 +18,7 @@ def receive(yard: Yard, forge: str, headers: Mapping[str, str], body: bytes) -> 
         return False
     project = suites_of(yard.settings, forge)[0].project
     with yard.store.write() as conn:
-        nudge(conn, forge, delivery.number, project, delivery.key)
+        nudge(conn, forge, delivery.number, delivery.queued, project, delivery.key)
     return True
 
 

@@ -18,6 +18,7 @@ from testyard.outbox.events import Key, publish
 from testyard_base.errors import NotFound
 
 CHANNEL = "merge-request"
+QUEUE_CHANNEL = "merge-queue"
 _RESULT = ("head", "target_branch", "base", "stage", "summary", "submission_id", "selections")
 
 
@@ -50,6 +51,7 @@ class TrackedRequest:
     author: str
     target_branch: str
     from_fork: bool
+    queued: bool
     head: str
     base: str | None
     stage: Stage
@@ -116,7 +118,8 @@ def restore_result(conn: Connection, actor: Actor, request: TrackedRequest) -> T
     return move(conn, actor, request, Stage(kept.pop("stage")), **kept)
 
 
-def nudge(conn: Connection, forge: str, number: int, project: str, cause: str) -> None:
+def nudge(conn: Connection, forge: str, number: int, queued: bool, project: str, cause: str) -> None:
     """Has the worker bring the request up to date, once for each `cause`."""
+    channel = QUEUE_CHANNEL if queued else CHANNEL
     key = Key("merge_request", cause, 1, "merge_request.changed")
-    publish(conn, key, project, {"forge": forge, "number": number}, [f"{CHANNEL}:{forge}:{number}"])
+    publish(conn, key, project, {"forge": forge, "number": number}, [f"{channel}:{forge}:{number}"])

@@ -76,5 +76,12 @@ def _load(conn: Connection, actor: Actor, request_id: int, role: Role) -> Tracke
 
 
 def _followed(conn: Connection, request: TrackedRequest) -> TrackedRequest:
-    nudge(conn, request.forge, request.number, request.project, f"asked-{request.id}-{request.version}")
+    nudge(
+        conn,
+        request.forge,
+        request.number,
+        request.queued,
+        request.project,
+        f"asked-{request.id}-{request.version}",
+    )
     return request

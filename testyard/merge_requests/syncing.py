@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 from dataclasses import asdict, replace
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from testyard.batches.queries import submission_result
 from testyard.batches.states import Origin
@@ -51,10 +51,12 @@ _CHECK_STATES = {
 }
 
 
-def follow(yard: Yard, name: str, number: int) -> None:
+def follow(yard: Yard, name: str, number: int, queued: bool) -> None:
     forge, suites = connect(yard.settings, name), suites_of(yard.settings, name)
     live = forge.merge_request(number)
-    request, abandoned = _catch_up(yard, name, suites[0].project, live)
+    if queued:
+        live = _queue_entry(yard, name, forge, live)
+    request, abandoned = _catch_up(yard, name, suites[0].project, live, queued)
     if abandoned:
         with suppress(ForgeError):  # only tidiness, and a forced push may have taken the commit away
             forge.set_status(replace(live, head=abandoned), CheckState.CANCELLED, request.summary, live.url)
@@ -66,18 +68,33 @@ def follow(yard: Yard, name: str, number: int) -> None:
     if request.stage is Stage.CLOSED and not request.summary:
         return
     url = link(yard.settings, "submission", request.submission_id) if request.submission_id else live.url
-    forge.keep_comment(number, render(yard.settings, request, verdict))
+    if not queued:  # the comment stays about the request's own commit
+        forge.keep_comment(number, render(yard.settings, request, verdict))
     forge.set_status(live, _CHECK_STATES.get(request.stage, CheckState.PENDING), request.summary, url)
 
 
-def _catch_up(yard: Yard, name: str, project: str, live: MergeRequest) -> tuple[TrackedRequest, str | None]:
+def _queue_entry(yard: Yard, name: str, forge: Forge, request: MergeRequest) -> MergeRequest:
+    """The entry as a request of its own. It is on a branch of this repository, even for a fork."""
+    request = replace(request, title=f"Merge queue: {request.title}", from_fork=False)
+    if entry := forge.queue().get(request.number):
+        return replace(request, state=RequestState.OPEN, source_branch=entry.branch, head=entry.head)
+    with yard.store.read() as conn:
+        last = select(merge_requests.c.head).filter_by(forge=name, number=request.number, queued=True)
+        head = conn.scalar(last) or request.head
+    state = RequestState.MERGED if request.state is RequestState.MERGED else RequestState.CLOSED
+    return replace(request, state=state, head=head)
+
+
+def _catch_up(
+    yard: Yard, name: str, project: str, live: MergeRequest, queued: bool
+) -> tuple[TrackedRequest, str | None]:
     """A push, a new target or a closing ends the run under way. Also returns a commit left pending."""
     seen = {
         key: getattr(live, key) for key in ("url", "title", "author", "target_branch", "from_fork", "head")
     }
     is_open = live.state is RequestState.OPEN
     with yard.store.write() as conn:
-        key = {"forge": name, "number": live.number}
+        key = {"forge": name, "number": live.number, "queued": queued}
         first = {
             "project": project,
             "stage": Stage.NEW if is_open else Stage.CLOSED,

@@ -1,3 +1,6 @@
+import base64
+import hmac
+
 import pytest
 
 from tests.support.forge_base import TOKEN
@@ -129,10 +132,66 @@ def test_a_report_that_has_not_changed_spends_none_of_the_allowance(forge, forge
 @only(GitLabServer)
 @pytest.mark.parametrize("ref", ["topic", "refs/merge-requests/1/head"])
 def test_a_status_joins_the_requests_own_pipeline(forge, forge_server, ref):
-    pipeline = {"sha": forge_server.head(forge_server.open("topic")), "ref": ref}
-    forge_server.pipelines = [pipeline]
+    pipeline = forge_server.add_pipeline(forge_server.head(forge_server.open("topic")), ref)
     forge.set_status(forge.merge_request(1), CheckState.PASSED, "Passed", "http://127.0.0.1/batch")
     assert (forge_server.pipelines, len(forge_server.statuses)) == ([pipeline], 1)
+
+
+@only(GitLabServer)
+def test_no_pipeline_is_left_waiting_when_a_newer_one_starts(forge, forge_server):
+    head, request = forge_server.head(forge_server.open("topic")), forge.merge_request(1)
+    forge.set_status(request, CheckState.PENDING, "Testing", "http://127.0.0.1/batch")
+    forge_server.add_pipeline(head, "refs/merge-requests/1/head")
+    for _ in range(2):
+        forge.set_status(request, CheckState.FAILED, "1 new failure", "http://127.0.0.1/batch")
+    assert [forge_server.state_of(each) for each in forge_server.pipelines] == ["failed", "failed"]
+    assert forge_server.writes == 3
+
+
+@only(GitLabServer)
+def test_a_red_status_fails_the_merged_results_pipeline_of_that_commit_only(forge, forge_server, project):
+    forge_server.open("topic")
+    pipelines = []
+    for text in ("old", "new"):
+        project.git("switch", "-q", "topic")
+        project.commit({"a.py": text})
+        project.git("switch", "-qc", text, "main")
+        project.git("merge", "-q", "--no-ff", "--no-edit", "topic")
+        forge_server.push(project)
+        pipelines.append(
+            forge_server.add_pipeline(project.git("rev-parse", text), "refs/merge-requests/1/merge")
+        )
+    forge.set_status(forge.merge_request(1), CheckState.FAILED, "1 new failure", "http://127.0.0.1/batch")
+    assert [forge_server.state_of(each) for each in forge_server.pipelines] == ["success", "failed"]
+
+
+@only(GitLabServer)
+def test_a_webhook_may_be_signed_with_a_signing_token(yard, forge_server, monkeypatch):
+    """GitLab follows the Standard Webhooks specification, and then sends no X-Gitlab-Token."""
+    key, (_, body) = b"k" * 32, forge_server.webhook(forge_server.open("topic"))
+    monkeypatch.setenv("FORGE_SECRET", f"whsec_{base64.b64encode(key).decode()}")
+    signature = base64.b64encode(hmac.digest(key, b"7.1800000000." + body, "sha256")).decode()
+    headers = {
+        "webhook-id": "7",
+        "webhook-timestamp": "1800000000",
+        "webhook-signature": f"v1,old v1,{signature}",
+    }
+    assert read_webhook(yard.settings, "app", headers, body).number == 1
+    with pytest.raises(Forbidden):
+        read_webhook(yard.settings, "app", headers, body + b" ")
+
+
+@only(GitHubServer)
+def test_an_app_comments_once_and_fetches(make_yard, forge_server, project, monkeypatch):
+    yard, pull = make_yard(forges={"app": forge_server.app_settings(monkeypatch)}), forge_server.open("topic")
+    for text in ("Testing", "Passed"):
+        connect(yard.settings, "app").keep_comment(1, text)
+    assert [(note.author, note.body) for note in pull.comments] == [("yard[bot]", f"{MARKER}\nPassed")]
+    assert repositories.resolve(yard, forge_server.git_url, "topic") == forge_server.head(pull)
+
+    monkeypatch.setenv("APP_KEY", "not a key")
+    with pytest.raises(ForgeError, match="not a private key"):
+        connect(yard.settings, "app")
 
 
 @only(GitLabServer)

@@ -13,6 +13,7 @@ from testyard.batches.submit import Submission, submit
 from testyard.batches.tables import batches
 from testyard.core.actor import SYSTEM, Actor, Role
 from testyard.deliveries import drain
+from testyard.merge_requests.polling import poll
 from testyard.merge_requests.receiving import receive
 from testyard.merge_requests.review import approve_commit, list_merge_requests, retest_merge_request
 from testyard.outbox.tables import outbox_events
@@ -228,3 +229,44 @@ def test_a_rate_limit_puts_the_event_off_for_as_long_as_the_forge_asks(yard, tel
         event = conn.execute(select(outbox_events)).one()
     assert (event.state, event.tries) == ("pending", 1)
     assert event.due_at >= event.created_at + 30
+
+
+def test_polling_finds_what_missed_webhooks_would_have_told(yard, forge_server, project):
+    def polled():
+        poll(yard, "app")
+        drain(yard)
+        return submitted(yard)
+
+    first = project.commit(BROKEN_CART)
+    forge_server.push(project)
+    forge_server.open("topic", updated_at="2020-01-01T00:00:00Z")
+    pull = forge_server.open("topic")
+    assert polled() == polled() == [(first, False)]
+    second = project.commit({"cart.py": FILES["cart.py"] + "\n"})
+    forge_server.push(project)
+    assert polled() == [(first, True), (second, False)]
+    pull.state = "closed"
+    assert polled() == [(first, True), (second, True)]
+
+
+@pytest.mark.parametrize("forge_server", [GitHubServer], indirect=True)
+def test_a_merge_queue_s_commit_is_tested_apart_from_the_request(yard, forge_server, project, tell):
+    own = project.commit(BROKEN_CART)
+    forge_server.push(project)
+    tell(pull := forge_server.open("topic"))
+    comment, branch = ours(pull), forge_server.enqueue(project, pull)
+    queued = forge_server.git("rev-parse", branch)
+
+    tell(pull, event=forge_server.queue_webhook(branch))
+    assert submitted(yard) == [(own, False), (queued, False)]
+    assert last_status(forge_server, queued) == "pending"
+
+    forge_server.git("branch", "-D", branch)
+    tell(pull, event=forge_server.queue_webhook(branch, "destroyed"))
+    assert submitted(yard) == [(own, False), (queued, True)]
+    assert (ours(pull), last_status(forge_server, own)) == (comment, "pending")
+
+    with working(yard):  # no webhook this time
+        forge_server.push(project, f"{branch}:refs/heads/{branch}")
+        poll(yard, "app")
+        wait_for(lambda: last_status(forge_server, queued) == "failure", 300)

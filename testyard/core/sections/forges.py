@@ -6,14 +6,21 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from testyard.core.fields import SecretReference, Section, Strings
+from testyard.core.fields import Duration, SecretReference, Section, Strings
+
+
+class GitHubApp(Section):
+    id: int | str = Field(description="The app's id, or its client id")
+    key: SecretReference = Field(description="Its private key")
 
 
 class ForgeSettings(Section):
     kind: Literal["gitlab", "github"]
     url: str = Field(description="The repository's web address")
-    token: SecretReference
+    token: SecretReference | None = None
+    app: GitHubApp | None = None
     webhook_secret: SecretReference | None = None
+    poll: Duration = Field(300, description="How often open requests are read, in case a webhook was missed")
     suites: Strings = Field([], description="Selected from, and run, for every merge request")
     secrets: bool = Field(False, description="Whether branches, never forks, get the suites' secrets")
     server: str | None = Field(None, description="The root of a GitLab that is served under a path")
@@ -34,6 +41,12 @@ class ForgeSettings(Section):
     def _under_server(self) -> Self:
         if not self.url.startswith(self.root + "/"):
             raise ValueError("server: should be the start of `url`")
+        return self
+
+    @model_validator(mode="after")
+    def _signs_in_one_way(self) -> Self:
+        if bool(self.token) == bool(self.app) or (self.app and self.kind != "github"):
+            raise ValueError("give a `token` or, for GitHub only, an `app` in its place")
         return self
 
     @property
