@@ -186,11 +186,13 @@ class MachineControl:
         jobs = {log.path.removesuffix(".log"): log.size for log in logs if not log.problem}
         return {name: size for name, size in jobs.items() if _JOB_NAME.fullmatch(name)}
 
-    def fetch_logs(self, into: Path, max_bytes: int) -> dict[str, Path]:
+    def fetch_logs(self, into: Path, max_bytes: int, only: str | None = None) -> dict[str, Path]:
         """Copy every job's log to `into/JOB.log`. One over `max_bytes` loses its middle."""
         into.mkdir(parents=True, exist_ok=True)
         logs = {}
         for name, size in self.log_sizes().items():
+            if only and name != only:
+                continue
             logs[name] = into / f"{name}.log"
             with logs[name].open("wb") as log:
                 head = size if size <= max_bytes else max_bytes // 4

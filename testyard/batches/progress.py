@@ -36,11 +36,18 @@ class BatchProgress(BaseModel, extra="allow", defer_build=True):
     tries: int = 0  # the earlier batches that this one retries
     avoid: tuple[str, ...] = ()  # the machines that they suspected
     delivered: bool = False
+    built_in: str | None = None  # a build's working folder
     ready: tuple[str, ...] = ()  # roles
     tests: int | None = None  # the test list that holds this shard's share
     launched: bool = False
     exit: int | None = None
     reports: Mapping[str, list[str]] = {}  # the problems with each archived job's reports
+    # For each job whose results are in: how a program died outside any test, "" if in one, or None.
+    deaths: Mapping[str, str | None] = {}
+    rests: int = 0  # runs of the tests that a crash left out
+    rests_until: float | None = None
+    cases_before_rest: int | None = None
+    unrun: str | None = None  # what is still missing when those runs are over
     reruns: int = 0
     reruns_until: float | None = None
     ending: Ending | None = None

@@ -13,11 +13,13 @@ def judge(
     problems: Sequence[str],
     unanswered: Sequence[str] | None,
     excused: int = 0,
+    died: bool = False,
 ) -> tuple[Outcome, str]:
     """The outcome and its reason.
 
     `problems` are reports that are missing, stale or broken. `unanswered` are the requested tests without a
     result, or None if the whole suite was asked for. `excused` counts the failures of quarantined tests.
+    `died` says that one of the problems is a program's crash.
     """
     if ending.outcome:
         return ending.outcome, ending.reason
@@ -25,7 +27,7 @@ def judge(
     if counts.red > excused:
         return Outcome.FAILED, "; ".join([f"{counts.red} of {counts.total} tests failed", *doubts])
     if doubts:
-        return Outcome.NO_RESULTS, "; ".join(doubts)
+        return Outcome.FAILED if died else Outcome.NO_RESULTS, "; ".join(doubts)
     if ending.code and not (excused and ending.code < 128):
         return Outcome.FAILED, f"{_exit(ending.code)}, though its reports show no failure to explain that"
     return Outcome.PASSED, f"only quarantined tests failed ({excused})" if excused else ""

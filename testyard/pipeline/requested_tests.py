@@ -1,23 +1,14 @@
-"""The tests that a batch is asked to run, and how its command learns of them."""
-
-from pathlib import Path
+"""The tests that a batch is asked to run."""
 
 from sqlalchemy import select
 
-from machine_pool.control import JobState
+from failure_analysis.reports.cases import Case, Status
 from testyard.batches.queries import requested_in
 from testyard.batches.tables import test_lists
 from testyard.pipeline.lease import Lease
-from testyard.pipeline.machines import BatchMachines
-from testyard.suites import pytest_plugin
+from testyard.suites.runner_ids import is_stand_in, runner_id, unasked, without_result
+from testyard.suites.suite import Suite
 from testyard.triage.history import past_durations
-
-# Pytest finds a plugin by its entry point. A command that replaces PYTHONPATH loses it and still runs.
-_PLUGIN: dict[str, bytes | Path] = {
-    "pytest/testyard_pytest.py": Path(pytest_plugin.__file__),
-    "pytest/testyard_pytest-1.dist-info/METADATA": b"Name: testyard-pytest\nVersion: 1\n",
-    "pytest/testyard_pytest-1.dist-info/entry_points.txt": b"[pytest11]\ntestyard_pytest = testyard_pytest\n",
-}
 
 
 def load(lease: Lease, list_id: int) -> tuple[list[str] | None, dict[str, float]]:
@@ -47,18 +38,39 @@ def tests_of(lease: Lease) -> list[str] | None:
         return requested_in(conn, list_id)
 
 
-def hand_over(
-    machines: BatchMachines, tests: list[str] | None, job: str, *, listing: bool = False
-) -> dict[str, str]:
-    """Writes the job's list (empty for the whole suite) and returns the variables to add."""
-    control, name = machines.primary.control, f"{job}.tests"
-    files: dict[str, bytes | Path] = {name: "".join(f"{test}\n" for test in tests or ()).encode()}
-    env = {"TESTYARD_TESTS": f"{control.private}/{name}"}
-    if (tests or listing) and machines.lease.suite.id_pattern == "pytest":
-        files |= _PLUGIN
-        folders = machines.primary.role.env.get("PYTHONPATH"), f"{control.private}/pytest"
-        env |= {"PYTHONPATH": ":".join(filter(None, folders)), "TESTYARD_SELECT": "1" if tests else ""}
-    # Never twice: a repeat after a crash would rewrite the files under a job that is reading them.
-    if control.status(job).state is JobState.ABSENT:
-        control.put(files, private=True)
-    return env
+def unanswered(lease: Lease, cases: list[Case]) -> list[str] | None:
+    """The requested tests without a result, or None if the whole suite was asked for."""
+    suite, requested = lease.suite, tests_of(lease)
+    if not requested:
+        return None
+    guessed = lease.progress.tests and not (suite.list_tests or suite.harness.lists_exactly)
+    if suite.is_judged_by_exit or guessed or lease.progress.unrun:
+        return []
+    return without_result(suite.id_pattern, requested, cases)
+
+
+def ignored_request(lease: Lease, cases: list[Case], rerun: list[Case]) -> str:
+    """Says so if the command ran more than it was asked for, at first or in a rerun."""
+    suite = lease.suite
+    failed = [runner_id(suite.id_pattern, case) for case in cases if case.red] if rerun else []
+    for what, requested, ran in (("the command", tests_of(lease), cases), ("the rerun", failed, rerun)):
+        if not requested or any(map(is_stand_in, requested)) or suite.is_judged_by_exit:
+            continue
+        finished = [case for case in ran if case.status in (Status.PASSED, Status.FAILED)]
+        extra = [
+            case
+            for case in unasked(suite.id_pattern, requested, finished)
+            if case.name != suite.harness.always_runs
+        ]
+        if extra:
+            count = "1 test that was" if len(extra) == 1 else f"{len(extra)} tests that were"
+            return f"{what} ran {count} not asked for: {_advice(suite)}"
+    return ""
+
+
+def _advice(suite: Suite) -> str:
+    if suite.id_pattern == "pytest":
+        return "the filter comes through PYTHONPATH, so add to that variable and do not replace it"
+    if suite.runner:
+        return f'write "$@" in the command where the arguments of {suite.runner} go'
+    return "set `runner`, or make the command read $TESTYARD_TESTS"

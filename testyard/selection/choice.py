@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from testyard.suites.pytest_plugin import scopes
+from testyard.suites.runners.pytest_plugin import scopes
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from testyard.core.store.schema import NAME_LENGTH
 from testyard.core.yard import Yard
 from testyard.selection.selecting import named_suite
 from testyard.selection.tables import test_notes
-from testyard.suites.pytest_plugin import dotted
 from testyard.suites.runner_ids import runner_id
+from testyard.suites.runners.pytest_plugin import dotted
 from testyard.triage.catalogue import register
 from testyard_base.csv_sheets import TOTAL, Row, read_sheet
 from testyard_base.sql import insert_if_new

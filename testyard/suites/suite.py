@@ -9,7 +9,10 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, field_validator, model_validator
 
 from testyard.core.fields import Duration, GitAddress, SecretReference, Section, Strings, composed, matching
+from testyard.suites.printed import OwnHarness, Printed
 from testyard.suites.runner_ids import check_pattern
+from testyard.suites.runners import RUNNERS, RunnerName
+from testyard.suites.runners.runner import Runner
 
 MAX_BATCHES = 1000
 ONLY_ROLE = "main"
@@ -95,13 +98,16 @@ class Suite(Housekeeping):
     timeout: Duration = 3600
     setup_timeout: Duration = 600
 
-    reports: Strings = Field(min_length=1)
+    runner: RunnerName | None = None
+    reports: Strings = []
+    printed: Printed | None = Field(None, description="Patterns for a harness that prints its results")
+    diffs: Strings = Field([], description="Files of differences from the expected output")
     max_artifact_size: ByteSize = ByteSize(2_000_000_000)
 
     matrix: dict[Variable, Annotated[Strings, Field(min_length=1)]] = {}
     shards: int = Field(1, ge=1)
-    list_tests: Command | None = Field(None, description="Prints one test id a line; pytest needs none")
-    test_id: str | None = Field(None, description="pytest, or a pattern such as {classname}#{name}")
+    list_tests: Command | None = Field(None, description="Prints one test id a line; a runner needs none")
+    test_id: str | None = Field(None, description="A runner, or a pattern such as {classname}#{name}")
 
     reruns: int = Field(0, ge=0, le=10, description="Times to rerun failed tests, to find flaky ones")
     retries: int = Field(2, ge=0, le=10, description="Times to try other machines after their fault")
@@ -118,8 +124,12 @@ class Suite(Housekeeping):
         self._check_roles()
         if (self.branch or self.commit) and not self.repository:
             raise ValueError("repository: is missing; a branch or commit needs one")
-        if self.shards > 1 and not self.list_tests and self.id_pattern != "pytest":
-            raise ValueError("shards: add `list_tests`, a command that prints one test id a line")
+        if self.runner and (self.printed or self.test_id):
+            raise ValueError("runner: brings its own ids and patterns; remove `printed` and `test_id`")
+        if self.shards > 1 and not (self.list_tests or self.chooser):
+            raise ValueError(
+                "shards: add `runner`, or `list_tests`, a command that prints one test id a line"
+            )
         if (count := math.prod(map(len, self.matrix.values())) * self.shards) > MAX_BATCHES:
             raise ValueError(f"matrix and shards: make {count} batches; the limit is {MAX_BATCHES}")
         return self
@@ -145,7 +155,23 @@ class Suite(Housekeeping):
     @property
     def id_pattern(self) -> str:
         command = self.cast()[self.driver].command or ""
+        if self.runner:
+            return "nextest" if self.runner == "cargo" and re.search(r"\bnextest r", command) else self.runner
         return self.test_id or ("pytest" if re.search(r"\bpy\.?test\b", command) else "{classname}::{name}")
+
+    @property
+    def harness(self) -> Runner:
+        """What reads the command's results."""
+        return RUNNERS[self.id_pattern] if self.runner else OwnHarness(self.printed)
+
+    @property
+    def chooser(self) -> Runner | None:
+        """What lists and filters the tests. With None, the command reads $TESTYARD_TESTS itself."""
+        return RUNNERS[self.id_pattern] if self.runner or self.id_pattern == "pytest" else None
+
+    @property
+    def is_judged_by_exit(self) -> bool:
+        return not (self.runner or self.reports or self.printed)
 
     def cells(self) -> list[dict[str, str]]:
         choices = (dict.fromkeys(values) for values in self.matrix.values())

@@ -6,10 +6,11 @@ from machine_pool.control import ON_TIMEOUT_SECONDS, Job
 from machine_pool.errors import Fenced, PoolError, Unreachable
 from testyard.batches.progress import Ending
 from testyard.batches.states import Outcome, State, Step
-from testyard.pipeline.archiving import keep_files, keep_reports
+from testyard.pipeline.archiving import keep_files
 from testyard.pipeline.ending import blame_machines
 from testyard.pipeline.lease import Lease
 from testyard.pipeline.machines import AssignedMachine, BatchMachines
+from testyard.pipeline.results import keep_results
 from testyard_base.errors import BadInput
 
 
@@ -34,7 +35,7 @@ def collect(lease: Lease) -> bool:
 def _keep_partial_reports(machines: BatchMachines, ending: Ending) -> None:
     if ending.outcome and machines.lease.progress.launched and not machines.lease.batch.is_build:
         with suppress(Fenced):  # they went with the reservation
-            keep_reports(machines, "test")
+            keep_results(machines, "test")
 
 
 def stop(lease: Lease) -> None:

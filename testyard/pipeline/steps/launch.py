@@ -5,22 +5,23 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import select
 
-from machine_pool.control import JobState
+from machine_pool.control import JobState, JobStatus
 from machine_pool.errors import Fenced, PoolError, Unreachable
-from testyard.batches.progress import Ending
+from testyard.batches.progress import BatchProgress, Ending
 from testyard.batches.states import Outcome, Step
-from testyard.batches.tables import artifacts
+from testyard.batches.tables import artifacts, batches
 from testyard.core.fields import format_duration
 from testyard.git.checkouts import SubmoduleRefused, checkout_tar
-from testyard.pipeline import requested_tests
+from testyard.pipeline import commands, requested_tests
+from testyard.pipeline.archiving import SCRATCH
 from testyard.pipeline.ending import end
 from testyard.pipeline.lease import Lease
 from testyard.pipeline.machines import AssignedMachine, BatchMachines, Ended
+from testyard.pipeline.relocation import relocated
 from testyard.suites.shards import split
 from testyard_base.errors import BadInput, NotFound, Outage
 
 READY_CHECK_SECONDS = 30
-MAX_LISTING_BYTES = 200_000_000
 
 
 def launch(lease: Lease) -> bool:
@@ -55,28 +56,28 @@ def _start_tests(machines: BatchMachines) -> bool:
                 lease.save()
     if lease.batch.shards > 1 and lease.progress.tests is None and not _choose_shard(machines):
         return False
-    env = requested_tests.hand_over(machines, requested_tests.tests_of(lease), machines.main_job)
-    machines.start(
-        machines.primary, machines.main_job, machines.primary.role.command or "", lease.suite.timeout, env
-    )
+    commands.start(machines, machines.main_job, requested_tests.tests_of(lease), lease.suite.timeout)
     return True
 
 
 def _deliver(machines: BatchMachines) -> None:
     yard, batch = machines.lease.yard, machines.lease.batch
-    tars = []
+    tars, outputs, built_in = [], None, None
     if batch.repository and batch.commit:
         try:
             tars.append(checkout_tar(yard, batch.repository, batch.commit))
         except SubmoduleRefused as error:
             raise Ended(Ending(outcome=Outcome.NO_RESULTS, reason=f"no test ran: {error}"[:2000])) from None
     if batch.build_id:
-        outputs = select(artifacts.c.key).where(
+        kept = select(artifacts.c.key).where(
             artifacts.c.batch_id == batch.build_id, artifacts.c.kind == "outputs"
         )
         with yard.store.read() as conn:
-            key = conn.execute(outputs).scalar_one()
-        tars.append(yard.archive.local(key))
+            key = conn.execute(kept).scalar_one()
+            progress = conn.scalar(select(batches.c.progress).where(batches.c.id == batch.build_id))
+        outputs, built_in = yard.archive.local(key), BatchProgress.model_validate(progress).built_in
+    elif batch.is_build:
+        machines.lease.progress.built_in = machines.primary.control.workdir
 
     def deliver(machine: AssignedMachine) -> None:
         control, role = machine.control, machine.role
@@ -87,6 +88,12 @@ def _deliver(machines: BatchMachines) -> None:
         for path in tars:
             machines.lease.confirm()
             control.put_tar(path)
+        if outputs:
+            (yard.settings.home / SCRATCH).mkdir(exist_ok=True)
+            with TemporaryDirectory(dir=yard.settings.home / SCRATCH, prefix=f"{batch.id}-") as scratch:
+                moved = relocated(outputs, built_in, control.workdir, Path(scratch)) if built_in else outputs
+                machines.lease.confirm()
+                control.put_tar(moved)
 
     machines.each(deliver)
 
@@ -94,7 +101,7 @@ def _deliver(machines: BatchMachines) -> None:
 def _start_role(machines: BatchMachines, group: list[AssignedMachine]) -> bool:
     role = group[0].role
     setup = role.setup
-    if setup and not all(machines.each(lambda machine: _succeeded(machines, machine, "setup", setup), group)):
+    if setup and not all(machines.each(lambda machine: _set_up(machines, machine, setup), group)):
         return False
     if role.driver:
         return True
@@ -104,15 +111,13 @@ def _start_role(machines: BatchMachines, group: list[AssignedMachine]) -> bool:
     return not role.ready or _are_ready(machines, group, role.ready)
 
 
-def _succeeded(
-    machines: BatchMachines,
-    machine: AssignedMachine,
-    job: str,
-    command: str,
-    env: dict[str, str] | None = None,
-) -> bool:
+def _set_up(machines: BatchMachines, machine: AssignedMachine, command: str) -> bool:
+    status = machines.run_job(machine, "setup", command, machines.lease.suite.setup_timeout)
+    return _has_ended_well(machine, "setup", status)
+
+
+def _has_ended_well(machine: AssignedMachine, job: str, status: JobStatus) -> bool:
     """False while a job that prepares for the tests is running. If it fails, so does the batch."""
-    status = machines.run_job(machine, job, command, machines.lease.suite.setup_timeout, env)
     if status.code:
         reason = f"the {job} command exited with status {status.code} on {machine.name}, so no test ran"
         raise Ended(Ending(outcome=Outcome.NO_RESULTS, reason=reason, machine=machine.name, job=job))
@@ -140,9 +145,12 @@ def _choose_shard(machines: BatchMachines) -> bool:
     tests = requested or _list_tests(machines)
     if tests is None:
         return False
+    tests = list(dict.fromkeys(tests))
     mine = split(tests, durations, lease.batch.shards)[lease.batch.shard - 1]
     if not mine:
         reason = f"{len(tests)} tests were listed, too few for {lease.batch.shards} shards"
+        if not tests and lease.suite.id_pattern == "pytest":
+            reason += "; if a script replaces PYTHONPATH, make it add to that variable"
         raise Ended(
             Ending(outcome=Outcome.NO_RESULTS, reason=reason, machine=machines.primary.name, job="list")
         )
@@ -151,16 +159,7 @@ def _choose_shard(machines: BatchMachines) -> bool:
 
 
 def _list_tests(machines: BatchMachines) -> list[str] | None:
-    """Asks the checkout, never history, so that a test added today is not left out of every shard."""
-    primary, own = machines.primary, machines.lease.suite.list_tests
-    listing = f"{primary.control.private}/listing"
-    command = (
-        f'exec >"$TESTYARD_LISTING"; unset TESTYARD_LISTING\n{own}' if own else primary.role.command or ""
-    )
-    env = {**requested_tests.hand_over(machines, None, "list", listing=True), "TESTYARD_LISTING": listing}
-    if not _succeeded(machines, primary, "list", command, env):
-        return None
-    with TemporaryDirectory() as scratch:
-        copies = primary.control.fetch([listing], Path(scratch), MAX_LISTING_BYTES).copied
-        lines = [line for path in copies for line in path.read_text("utf-8-sig", "replace").split("\n")]
-    return [line.strip() for line in lines if line.strip()]
+    limit = machines.lease.suite.setup_timeout
+    commands.start(machines, commands.LIST, None, limit)
+    status = machines.look(machines.primary, commands.LIST, limit)
+    return commands.listed(machines) if _has_ended_well(machines.primary, commands.LIST, status) else None

@@ -5,24 +5,27 @@ from functools import partial
 
 from testyard.batches.states import Outcome, Step
 from testyard.pipeline import requested_tests
-from testyard.pipeline.archiving import reports_of
 from testyard.pipeline.ending import blame_machines
 from testyard.pipeline.lease import Lease
 from testyard.pipeline.machines import BatchMachines
 from testyard.pipeline.outcome import doubts_about, judge
-from testyard.suites.runner_ids import runner_id, without_result
+from testyard.pipeline.results import batch_results, results_of, unplaced_death
+from testyard.suites.runner_ids import runner_id
 from testyard.triage.intake import BatchFailure, take_in
 
 
 def triage(lease: Lease) -> bool:
     yard, batch, pattern = lease.yard, lease.batch, lease.suite.id_pattern
-    reports = reports_of(lease, "test")
+    reports = batch_results(lease)
     folder = f"batches/{batch.id}/"
     problems = [*lease.progress.reports.get("test", ())]
     problems += [str(problem).split(folder, 1)[-1] for problem in reports.problems]
+    problems += filter(None, [lease.progress.unrun])
+    # Without a runner, a crash that leaves no failure already shows in the exit status or a missing report.
+    if death := unplaced_death(lease) if reports.counts.red or not lease.suite.reports else None:
+        problems.insert(0, death)
     problems = [lease.masker.mask(problem) for problem in problems]
-    requested = requested_tests.tests_of(lease)
-    facts = reports.counts, problems, requested and without_result(pattern, requested, reports.cases)
+    facts = reports.counts, problems, requested_tests.unanswered(lease, reports.cases)
 
     if lease.ending.is_clean and judge(lease.ending, *facts)[0] is not Outcome.PASSED:
         # The command hid its failure from its exit status, so the machines have not been looked at yet.
@@ -31,10 +34,10 @@ def triage(lease: Lease) -> bool:
         lease.progress.ending = examined
         lease.save()
     ending = lease.ending
-    outcome, reason = judge(ending, *facts)
+    outcome, reason = judge(ending, *facts, died=bool(death))
     # Red tests explain a red batch, unless something else went wrong as well.
     explained = reports.counts.red and not ending.outcome and not doubts_about(ending, *facts)
-    reruns = (reports_of(lease, f"rerun-{n + 1}") for n in range(lease.progress.reruns))
+    reruns = [results_of(lease, f"rerun-{n + 1}") for n in range(lease.progress.reruns)]
     intake = take_in(
         yard,
         batch.id,
@@ -45,9 +48,11 @@ def triage(lease: Lease) -> bool:
         masker=lease.masker,
         guard=lease.guard,
     )
-    outcome, reason = judge(ending, *facts, excused=intake.excused)
+    outcome, reason = judge(ending, *facts, excused=intake.excused, died=bool(death))
     if intake.flaky and explained:
         reason += f" ({intake.flaky} of them flaky)"
+    if ignored := requested_tests.ignored_request(lease, reports.cases, reruns[0].cases if reruns else []):
+        reason = f"{reason}; {ignored}" if reason else ignored
     following = Step.SETTLE if outcome is Outcome.PASSED else Step.DIAGNOSE
     lease.go(following, outcome=outcome, reason=reason, counts=asdict(intake.counts))
     return True

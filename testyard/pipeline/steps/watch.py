@@ -1,13 +1,15 @@
 """Follows a batch's tests to their end, and reruns the ones that failed."""
 
+from failure_analysis.reports.cases import Status
 from machine_pool.control import JobState
 from testyard.batches.progress import Ending
 from testyard.batches.states import Outcome
-from testyard.pipeline import requested_tests
-from testyard.pipeline.archiving import keep_reports, reports_of
+from testyard.pipeline import commands
+from testyard.pipeline.after_crash import run_the_rest
 from testyard.pipeline.ending import end
 from testyard.pipeline.lease import Lease
 from testyard.pipeline.machines import BatchMachines, Ended
+from testyard.pipeline.results import batch_results, keep_results, results_of
 from testyard.suites.runner_ids import runner_id
 
 PACK_SECONDS = 120
@@ -41,7 +43,7 @@ def _ending(machines: BatchMachines) -> Ending | None:
     ending = Ending(machine=machines.primary.name, job=job, code=lease.progress.exit)
     if lease.batch.is_build:
         return _pack(machines, ending)
-    return ending if _rerun(machines) else None
+    return ending if run_the_rest(machines) and _rerun(machines) else None
 
 
 def _pack(machines: BatchMachines, built: Ending) -> Ending | None:
@@ -68,16 +70,24 @@ def _rerun(machines: BatchMachines) -> bool:
         job = f"rerun-{done}" if done else "test"
         if done and primary.control.status(job, lease.patience).state is JobState.RUNNING:
             return False
-        keep_reports(machines, job)
+        keep_results(machines, job)
         if done == suite.reruns:
             return True
-        failed = [runner_id(suite.id_pattern, case) for case in reports_of(lease, job).cases if case.red]
+        failed = _still_failing(lease)
         now = lease.yard.store.now()
         until = lease.progress.reruns_until or min(now + suite.timeout, machines.tests_until)
         if not failed or until - now < 2:
             return True
-        job = f"rerun-{done + 1}"
-        env = requested_tests.hand_over(machines, list(dict.fromkeys(failed)), job)
-        machines.start(primary, job, primary.role.command or "", until - now, env)
+        commands.start(machines, f"rerun-{done + 1}", failed, until - now)
         lease.progress.reruns, lease.progress.reruns_until = done + 1, until
         lease.save()
+
+
+def _still_failing(lease: Lease) -> list[str]:
+    """Only a pass clears a test: one that a rerun crashed before, or left out, is tried again."""
+    failed = [case for case in batch_results(lease).cases if case.red]
+    for number in range(lease.progress.reruns):
+        again = results_of(lease, f"rerun-{number + 1}").cases
+        passed = {case.id for case in again if case.status is Status.PASSED}
+        failed = [case for case in failed if case.id not in passed]
+    return list(dict.fromkeys(runner_id(lease.suite.id_pattern, case) for case in failed))
