@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, NamedTuple
+from typing import IO, Literal, NamedTuple
 
 from machine_pool.drivers import files
 from machine_pool.drivers.files import Fetched
@@ -24,6 +24,7 @@ TRANSFER_TIME = 1800.0
 FOREVER = 2**31 - 1
 KILLED = 137
 ON_TIMEOUT_SECONDS = 60
+BACKTRACE_SECONDS = 45
 
 _JOB_NAME = re.compile(r"\w[\w.-]*")
 
@@ -61,6 +62,11 @@ class Probe(NamedTuple):
     reason: str
     boot_id: str
     answered: bool = True
+
+
+class Clock(NamedTuple):
+    ahead: float  # seconds
+    zone: str  # such as +0800
 
 
 class Ran(NamedTuple):
@@ -238,6 +244,19 @@ class MachineControl:
         request = message(reset=self._site_script(reset))
         said = self._link.ask("clean", _whole(timeout), send=request, timeout=2 * timeout + PATIENCE)
         return said.decode(errors="replace").strip()
+
+    def examine(self, outcome: Literal["", "failed", "timed_out"] = "") -> Clock:
+        """Write the backtraces of the batch's cores to the log `crashes`, and read the machine's clock.
+
+        After a timeout, the stacks of its processes also go to the log `stacks`, unless a job has done that.
+        """
+        said = self._link.ask("examine", BACKTRACE_SECONDS, outcome, timeout=2 * BACKTRACE_SECONDS + PATIENCE)
+        now, zone = said.decode().split()
+        return Clock(float(now.removesuffix(".%N")) - time.time(), zone)
+
+    def lacks_for_backtraces(self) -> list[str]:
+        """What to install or set so that cores and stacks can be had. Needs no claim."""
+        return [line.partition(", ")[2] for line in self._link.ask("check_debugger").decode().splitlines()]
 
     def previous_kernel_log(self) -> str:
         """The end of the kernel's log from before the last boot, if the machine kept it."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from failure_analysis.crashes.crash import ABORT, ASSERTION, DEATH, OVERFLOW, PANIC, Crash, name_of
 from failure_analysis.crashes.notices import Notice, notice
 from failure_analysis.stacks.frames import heading_at
-from failure_analysis.stacks.native import before_dying, stack_at
+from failure_analysis.stacks.native import before_dying, blamed, stack_at
 from failure_analysis.stacks.tracebacks import Frame
 
 _MOST = 200  # notices
@@ -117,16 +117,20 @@ def is_same(told: Crash, other: Crash) -> bool:
     if not (site and other.site and can_be_same(told, other)):
         return False
     if told.kind == ASSERTION:
-        return any(_same_place(site, frame) for frame in other.frames[:4])
+        checking = blamed(before_dying(other.stack, deliberate=True))
+        return any(_same_place(site, frame) for frame in checking[:1]) or site[:2] in [
+            frame[:2] for frame in other.frames[:4]
+        ]
     if site.line and other.site.line:
-        return _same_place(site, other.site) and told.identity[1:] == other.identity[1:]
+        return site.line == other.site.line and told.identity[1:] == other.identity[1:]
     rich, poor = (told, other) if site.line else (other, told)
     return bool(poor.site) and any(_same_place(poor.frames[0], frame) for frame in rich.frames[:4])
 
 
 def _same_place(one: Frame, other: Frame) -> bool:
     if one.line and other.line:  # an assertion that spans lines is placed on any of them
-        return one.file == other.file and abs(one.line - other.line) <= 2
+        named_alike = name_of(one) == name_of(other) or not (one.function and other.function)
+        return named_alike and one.file == other.file and abs(one.line - other.line) <= 2
     return bool(one.function) and name_of(one) == name_of(other)
 
 

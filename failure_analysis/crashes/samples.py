@@ -18,6 +18,7 @@ _ID = re.compile(r"(?:LWP|process) (\d{1,9})")
 _ASLEEP = re.compile(
     r"futex|wait|sleep|poll|select|pause|accept|recv|join|lock|suspend|(?:^|_)read$|^syscall"
 )
+_LOCKING = re.compile(r"pthread_(?:mutex|rwlock)_\w*lock")
 _SURELY_BUSY = 0.7  # of the samples
 
 
@@ -71,7 +72,7 @@ def gravity(hang: Crash) -> tuple[bool, ...]:
     return (
         hang.kind == DEADLOCK,
         hang.kind == SPIN,
-        bool(hang.notes),
+        any(_LOCKING.search(frame.function) for frame in hang.stack[:6]),
         not waits_outside(hang.stack),
         any(map(is_test_frame, hang.frames)),
         any(frame.function == "main" for frame in hang.frames),
@@ -91,7 +92,7 @@ def _hangs(lines: Sequence[str], start: int, pid: int) -> Iterator[Crash]:
             yield thread.hang(SPIN, [note])
             continue
         chain = [thread.id]
-        while (holder := holders.get(chain[-1])) and chain.count(chain[-1]) == 1:
+        while (holder := holders.get(chain[-1], 0)) in threads and chain.count(chain[-1]) == 1:
             chain.append(holder)
         notes = [_waiting(threads, waiter, holder) for waiter, holder in pairwise(chain)]
         yield thread.hang(DEADLOCK if chain.count(thread.id) > 1 else HANG, notes)
@@ -99,8 +100,7 @@ def _hangs(lines: Sequence[str], start: int, pid: int) -> Iterator[Crash]:
 
 def _waiting(threads: dict[int, _Sampled], waiter: int, holder: int) -> str:
     def named(id: int) -> str:
-        where = threads[id].hang(HANG).where if id in threads else ""
-        return f"{id} ({where})" if where else str(id)
+        return f"{id} ({threads[id].hang(HANG).where})"
 
     held = "it holds itself" if waiter == holder else f"thread {named(holder)} holds"
     return f"Thread {named(waiter)} waits for a lock that {held}."

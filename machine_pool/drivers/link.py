@@ -37,9 +37,14 @@ class Shell(Protocol):
         """
 
 
+def debugger_script() -> str:
+    return Path(__file__).with_name("debugger.sh").read_text("utf-8")
+
+
 @cache
 def _program() -> tuple[str, bytes]:
-    text = Path(__file__).with_name("machine.sh").read_bytes()
+    text = f"debugger={shlex.quote(debugger_script())}\n".encode()
+    text += Path(__file__).with_name("machine.sh").read_bytes()
     return f"machine-{hashlib.sha256(text).hexdigest()[:12]}.sh", text
 
 

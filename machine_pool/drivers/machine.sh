@@ -11,6 +11,7 @@
 
 FENCED=96
 NO_SANDBOX=95
+SAMPLING_SECONDS=30
 newline='
 '
 
@@ -54,6 +55,19 @@ bounded() {
     tail -c 1000000 "$output"
     rm -f "$output"
     return $code
+}
+
+# Run a verb of debugger.sh, whose text is put before this script as $debugger.
+debug() {
+    printf %s "$debugger" | confined sh -s -- "$run" "$(cat /proc/sys/kernel/core_pattern 2>/dev/null)" "$@"
+}
+
+# Keep what such a verb prints, if anything, as the log $1.
+debug_into() {
+    name=$1
+    shift
+    debug "$@" >"$run/jobs/.$name" 2>/dev/null
+    [ ! -s "$run/jobs/.$name" ] || mv "$run/jobs/.$name" "$run/logs/$name.log"
 }
 
 # --- Knowing our processes -------------------------------------------------------------------
@@ -177,16 +191,23 @@ do_launch() {
 do_supervise() {
     job=$run/jobs/$1
     read -r mark <"$job/marks"
+    # Testyard's own jobs need no watching, and a sandbox hides its processes and files from a watcher.
+    case $1 in probe-* | on_timeout | pack) watched= ;; *) watched=yes core_limit=$(debug prepare) ;; esac
+    [ ! -f "$run/sandbox" ] || watched=
     { exec 8>&-; enforce_limit "$2" "$3"; } &
+    enforcer=$!
+    [ -z "$watched" ] || { exec 8>&-; debug watch "$1" >/dev/null 2>&1; } &
     (
         exec 8>&-
+        [ -z "$core_limit" ] || ulimit -S -c "$core_limit" 2>/dev/null || ulimit -S -c "$(ulimit -H -c)"
         wear_mark "$mark"
         confined_by=
         [ ! -f "$run/sandbox" ] || confined_by=$run/sandbox
         exec setsid sh -c 'echo $$ >"$0/group"; exec ${1:+sh "$1"} sh <"$0/script"' "$job" "$confined_by"
     )
     result="exited $?"
-    [ ! -e "$job/late" ] || { wait; result=timed_out; }
+    [ ! -e "$job/late" ] || { wait $enforcer; result=timed_out; }
+    [ -z "$watched" ] || debug catch >/dev/null 2>&1
     echo "$result" >"$job/result.new" && mv "$job/result.new" "$job/result"
     kill -TERM 0
 }
@@ -196,6 +217,7 @@ enforce_limit() {
     sleep "$1"
     : >"$job/late"
     echo "${newline}testyard: timed out after $1 s"
+    [ -z "$watched" ] || debug_into stacks stacks $SAMPLING_SECONDS
     find_marked "$job/marks"
     export TESTYARD_PIDS="${pids# }"
     bounded "$2" "$(cat "$job/on_timeout")" confined
@@ -281,6 +303,18 @@ do_kill() {
     kill_marked "$run/${1:+jobs/$1/}marks"
 }
 
+# Reads the cores for at most $1 seconds. $2 is "failed" or "timed_out" if the batch has. Prints the clock.
+do_examine() {
+    check_token
+    [ "$2" != timed_out ] || [ -e "$run/jobs/.stacks" ] || [ -e "$run/logs/stacks.log" ] ||
+        [ -f "$run/sandbox" ] || debug_into stacks stacks $SAMPLING_SECONDS
+    [ -e "$run/logs/crashes.log" ] || debug_into crashes backtraces "$1"
+    [ -e "$run/logs/crashes.log" ] || [ -z "$2" ] || debug_into crashes check_cores
+    date '+%s.%N %z'
+}
+
+do_check_debugger() { debug check; }
+
 do_kernel_log() {
     journalctl -q -k -b -1 -n 2000 --no-pager 2>/dev/null | grep . ||
         cat /sys/fs/pstore/dmesg* /var/lib/systemd/pstore/*/dmesg.txt 2>/dev/null | grep . ||
@@ -332,6 +366,7 @@ clean_run() {
     for service in $services; do stop_service "$service"; done
     kill_marked "$run/marks"
     remove_declared "$paths"
+    [ -f "$run/sandbox" ] || xargs -r -d '\n' -a "$run/private/cores/outside" rm -f 2>/dev/null
     remove "$run"
 }
 

@@ -53,6 +53,7 @@ class BatchProgress(BaseModel, extra="allow", defer_build=True):
     ending: Ending | None = None
     grace_until: float | None = None  # for a machine that does not answer
     examined: bool = False
+    clocks: Mapping[str, tuple[float, str]] = {}  # each machine's lead in seconds, and its zone
     collected: tuple[str, ...] = ()  # machines
     unarchived: tuple[str, ...] = ()  # machines whose files could not be copied
     diagnose_until: float | None = None

@@ -1,0 +1,249 @@
+# Core dumps and stacks: sh debugger.sh RUN CORE_PATTERN VERB [ARGUMENT...]
+#
+# RUN is a reservation's folder, and CORE_PATTERN the kernel's. No setting of the machine is changed.
+# failure_analysis/crashes reads the lines that begin with "testyard:".
+#
+#   RUN/private/cores/N          a link to a core, so that neither the next crash nor a tidy harness removes it
+#   RUN/private/cores/N.from     where the kernel put it
+#   RUN/private/cores/folders    the working folders in which the reservation's processes have been seen
+#   RUN/private/cores/outside    its cores outside RUN, which cleaning removes
+
+MOST_CORES=24 MOST_PROCESSES=16 SAMPLES=24 MOST_BYTES=1000000
+
+say() { printf '%s\n' "$@"; }
+lacks() { say "testyard: for backtraces, $*"; }
+
+# The values of arguments are left out: a string that is cut short would escape the mask for secrets.
+debug() {
+    limit=$1
+    shift
+    DEBUGINFOD_URLS= timeout -k 2 "$limit" gdb -nx -q -batch -iex 'set auto-load python-scripts off' \
+        -iex 'set width 0' -iex 'set print frame-arguments none' -iex 'set print entry-values no' \
+        -iex 'set print thread-events off' -iex 'set print inferior-events off' "$@" 2>&1
+}
+
+has_time() { left=$((deadline - $(date +%s))) && [ "$left" -gt 0 ]; }
+free_kilobytes() { set -- $(df -Pk "$run/work" | tail -n 1) && echo "${4:-0}"; }
+marked() { grep -l -s -F -f "$run/marks" /proc/[0-9]*/limits | cut -d / -f 3 | sort -rn; }
+
+# --- Finding cores ---------------------------------------------------------------------------
+
+is_core() {
+    case $(od -An -tx1 -w18 -N18 "$1" 2>/dev/null) in
+    ' 7f 45 4c 46 '*' 04 00' | ' 7f 45 4c 46 '*' 00 04') ;;
+    *) false ;;
+    esac
+}
+
+note_folders() {
+    for pid in $(marked); do readlink "/proc/$pid/cwd"; done 2>/dev/null | cat - "$cores/folders" |
+        grep -v -F "$run/work" | sort -u | head -n 200 >"$cores/folders.$$"
+    mv "$cores/folders.$$" "$cores/folders"
+}
+
+# Prints the files that are newer than the file $1, and are named and placed as the kernel's cores are.
+candidates() {
+    case $pattern in
+    '|'* | @*) glob='core*' places="/var/lib/apport/coredump" ;; # apport and abrt also use the working folder
+    /*) places= && (IFS= && find $glob -maxdepth 0 -type f -newer "$1") ; return ;;
+    *) places= ;;
+    esac
+    find "$run/work" -name "${glob##*/}" -type f -newer "$1"
+    say "$places" | cat - "$cores/folders" | while IFS= read -r folder; do
+        [ -z "$folder" ] || find "$folder" -maxdepth 1 -name "${glob##*/}" -type f -newer "$1"
+    done
+} 2>/dev/null
+
+catch_cores() {
+    candidates "$1" | while IFS= read -r file; do
+        held=$cores/$(stat -c %d%i "$file")
+        [ ! -e "$held" ] && is_core "$file" || continue
+        say "$file" >"$held.from"
+        # A hard link keeps the space in use, so there must be plenty.
+        { [ "$(free_kilobytes)" -gt $(($(stat -c %s "$file") / 256)) ] && ln "$file" "$held"; } 2>/dev/null ||
+            ln -sf "$file" "$held"
+        # Of too many, the first and the latest say most.
+        set -- $(held_cores)
+        [ $# -le $MOST_CORES ] || { shift $((MOST_CORES / 2)) && rm -f "$cores/$1" "$cores/$1.from"; }
+    done
+}
+
+held_cores() { ls -trL "$cores" 2>/dev/null | grep -x '[0-9]*'; }
+
+# systemd keeps cores packed, under its journal.
+ask_systemd() {
+    since=@$(stat -c %Y "$cores/since")
+    for pid in $(coredumpctl -q --no-pager --since="$since" -F COREDUMP_PID list | sort -n | tail -n $MOST_CORES); do
+        has_time || break
+        [ -e "$cores/$pid" ] || timeout "$left" coredumpctl -q --since="$since" -o "$cores/$pid" dump "$pid"
+        echo "coredumpctl dump $pid" >"$cores/$pid.from"
+    done
+} >/dev/null 2>&1
+
+# A process holds its environment, which names the working folder. Other batches may share this machine.
+is_ours() {
+    case $from in "$run"/*) return 0 ;; esac
+    timeout "$left" grep -q -a -F "$run/work" "$1" || return 1
+    case $from in /*) say "$from" >>"$cores/outside" ;; esac
+}
+
+# --- Reading cores ---------------------------------------------------------------------------
+
+# Sets $pid, and $program to the file that holds the entry point. The process's name may be anything.
+identify() {
+    said=$(debug "$left" -c "$1" -ex 'info inferiors' -ex 'info auxv' -ex 'info proc mappings')
+    pid=$(say "$said" | sed -n 's/^\* *1  *process \([0-9]*\).*/\1/p')
+    entry=$(say "$said" | sed -n 's/.* AT_ENTRY .* \(0x[0-9a-f]*\)$/\1/p')
+    program=$(say "$said" | grep '^ *0x[0-9a-f]\{1,15\}  *0x' | while read -r start end _ _ file; do
+        [ $((start)) -gt $((${entry:-0})) ] || [ $((end)) -le $((${entry:-0})) ] || { say "$file" && break; }
+    done)
+    [ -f "$program" ] || program=
+}
+
+backtrace() {
+    identify "$1"
+    say "testyard: process ${pid:-0} left a core: $from"
+    say "$1" "$program" >"$cores/process-${pid:-0}"
+    has_time && debug "$left" ${program:+-e "$program" -s "$program"} -c "$1" -ex 'bt 64' \
+        -ex 'echo testyard: all of its threads\n' -ex 'thread apply all bt 24' |
+        grep -v '^\[\|^Using host\|^warning: \|^[0-9]*	' | head -c $((MOST_BYTES / 5))
+    echo
+}
+
+# --- Sampling --------------------------------------------------------------------------------
+
+is_worth_sampling() {
+    case ${1##*/} in
+    '' | sh | dash | bash | busybox | sleep | timeout | tee | cat | tail | make | ssh | ctest | cargo) false ;;
+    perl* | tclsh* | ruby* | node | gdb) false ;; # gdb would show only the interpreter
+    esac
+}
+
+# A thread that waits for a mutex is in futex(address, FUTEX_WAIT, 2), and glibc keeps the owner 8 bytes on.
+lock_questions() {
+    for task in "/proc/$1/task"/*; do
+        { read -r _ address operation value _ <"$task/syscall"; } 2>/dev/null || continue
+        case $operation,$value in 0x80,0x2 | 0x0,0x2) ;; *) continue ;; esac
+        say "printf \"testyard: thread ${task##*/} waits for a lock held by %d\\n\", *(int *) ($address + 8)"
+    done
+}
+
+# One gdb takes all the samples, as it may need long to load the symbols.
+sample() {
+    {
+        say "attach $1" "thread apply all bt 100" "set language c"
+        lock_questions "$1"
+        say "set language auto" detach
+        for task in $(grep -l -s ') R ' "/proc/$1/task"/*/stat | cut -d / -f 5 | head -n 2); do
+            for _ in $(seq $SAMPLES); do
+                say "shell sleep 0.03" "attach $task" "echo \\nThread 1 (LWP $task):\\n" "bt 100" detach
+            done
+        done
+    } >"$cores/questions"
+    debug "$left" -x "$cores/questions" | grep '^#\|^Thread \|^testyard: \|^$\|^ptrace: '
+}
+
+sample_any() {
+    case ${2##*/} in
+    python*) ! command -v py-spy >/dev/null || timeout "$left" py-spy dump --pid "$1" 2>&1 | tail -n +2 ;;
+    java) [ ! -x "${2%/*}/jstack" ] || timeout "$left" "${2%/*}/jstack" "$1" 2>&1 ;;
+    *) if command -v gdb >/dev/null; then sample "$1"; else lacks "install gdb"; fi ;;
+    esac
+}
+
+# --- Verbs -----------------------------------------------------------------------------------
+
+# Prints the limit for a core, in blocks of 512 bytes: a quarter of the free space.
+do_prepare() {
+    mkdir -p "$cores" && : >>"$cores/folders" && { [ -e "$cores/since" ] || : >"$cores/since"; }
+    echo $(($(free_kilobytes) / 2))
+}
+
+# Looks five times a second, or less often if that would take more than 3% of one CPU from the tests.
+do_watch() {
+    looked=$cores/looked-$1 rest=20 rested=0 turn=0 # in hundredths of a second
+    : >"$looked"
+    while sleep "$((rest / 100)).$((rest / 10 % 10))" && : >"$looked.new"; do
+        [ $((turn % 8)) != 0 ] || note_folders
+        catch_cores "$looked"
+        mv "$looked.new" "$looked"
+        read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ <"/proc/$$/stat" # its children's CPU time
+        rested=$((rested + rest)) turn=$((turn + 1))
+        rest=$(((user + system - 50) * 33 - rested))
+        [ $rest -ge 20 ] || rest=20
+    done
+}
+
+do_catch() {
+    note_folders
+    catch_cores "$cores/since"
+}
+
+do_backtraces() {
+    deadline=$(($(date +%s) + $1))
+    [ -e "$cores/since" ] || return 0
+    catch_cores "$cores/since"
+    case $pattern in '|'*systemd-coredump*) ask_systemd ;; esac
+    for name in $(held_cores); do
+        read -r from <"$cores/$name.from"
+        has_time || { echo "testyard: there was no time to read the other cores" && break; }
+        is_core "$cores/$name" && is_ours "$cores/$name" || { rm -f "$cores/$name" && continue; }
+        command -v gdb >/dev/null || { lacks "install gdb. A core was left in $from" && break; }
+        backtrace "$cores/$name"
+    done
+}
+
+# The busy first, then the newest: an old process is more often a harness that waits for its child.
+do_stacks() {
+    deadline=$(($(date +%s) + $1)) count=0 busy= idle=
+    for pid in $(marked); do
+        is_worth_sampling "$(readlink "/proc/$pid/exe")" || continue
+        if grep -q -s ') R ' "/proc/$pid/task"/*/stat; then busy="$busy $pid"; else idle="$idle $pid"; fi
+    done
+    for pid in $busy $idle; do
+        program=$(readlink "/proc/$pid/exe") && [ $count -lt $MOST_PROCESSES ] && has_time || continue
+        said=$(sample_any "$pid" "$program" | head -c $MOST_BYTES) count=$((count + 1))
+        [ -z "$said" ] || printf 'testyard: stacks of process %s (%s)\n%s\n\n' "$pid" "$program" "$said"
+        case $said in *"ptrace: Operation not"*) lacks "set kernel.yama.ptrace_scope to 0, or allow ptrace" ;; esac
+    done
+}
+
+# What keeps this machine from giving backtraces.
+do_check() {
+    do_check_cores
+    command -v gdb >/dev/null || lacks "install gdb"
+    { read -r scope </proc/sys/kernel/yama/ptrace_scope; } 2>/dev/null || scope=0
+    [ "$scope" = 0 ] || { [ "$(id -u)" = 0 ] && [ "$scope" != 3 ]; } || lacks "set kernel.yama.ptrace_scope to 0"
+}
+
+do_check_cores() {
+    [ "$(ulimit -H -c)" != 0 ] || lacks "raise the hard limit on core files in /etc/security/limits.conf"
+    case $pattern in
+    '|'*systemd-coredump*) command -v coredumpctl >/dev/null || lacks "install coredumpctl" ;;
+    '|'*apport* | '|'*abrt*) ;;
+    '' | '|'* | @* | /dev/null) lacks "set kernel.core_pattern to core.%p. It is now '$pattern'" ;;
+    /*%*/*) ;;
+    /*) [ -w "${pattern%/*}/" ] || lacks "let $(id -un) write to ${pattern%/*}, which kernel.core_pattern names" ;;
+    esac
+}
+
+# Runs gdb's commands on the core of the process $1, or on that process itself if it is the batch's.
+do_ask() {
+    pid=$1
+    shift
+    set -- -iex 'set print elements unlimited' -iex 'set print repeats unlimited' "$@"
+    if { read -r core && read -r program; } 2>/dev/null <"$cores/process-$pid"; then
+        debug 22 ${program:+-e "$program" -s "$program"} -c "$core" "$@"
+    elif grep -q -s -F -f "$run/marks" "/proc/$pid/limits"; then
+        debug 22 -p "$pid" "$@"
+    else
+        echo "Process $pid left no core, and is not a living process of this batch."
+        return 1
+    fi
+}
+
+run=$1 pattern=$2 verb=$3
+cores=$run/private/cores
+glob=$(printf %s "${pattern:-core}" | sed 's/%./*/g')*
+shift 3
+"do_$verb" "$@" </dev/null
