@@ -8,7 +8,7 @@
 #   RUN/private/cores/folders    the working folders in which the reservation's processes have been seen
 #   RUN/private/cores/outside    its cores outside RUN, which cleaning removes
 
-MOST_CORES=24 MOST_PROCESSES=16 SAMPLES=24 MOST_BYTES=1000000
+MOST_CORES=24 MOST_PROCESSES=16 SAMPLES=30 MOST_BYTES=1000000
 
 say() { printf '%s\n' "$@"; }
 lacks() { say "testyard: for backtraces, $*"; }
@@ -128,19 +128,29 @@ lock_questions() {
     done
 }
 
-# One gdb takes all the samples, as it may need long to load the symbols.
+# gdb's numbers for the threads that are running, which it counts in the kernel's order.
+running_threads() {
+    number=0
+    for task in $(ls -U "/proc/$1/task"); do
+        number=$((number + 1))
+        ! grep -q -s ') R ' "/proc/$1/task/$task/stat" || echo $number
+    done | head -n 3
+}
+
+# One gdb takes all the samples, as it may need long to load the symbols. No process can block SIGSTOP.
 sample() {
+    running=$(running_threads "$1" | tr '\n' ' ')
     {
         say "attach $1" "thread apply all bt 100" "set language c"
         lock_questions "$1"
-        say "set language auto" detach
-        for task in $(grep -l -s ') R ' "/proc/$1/task"/*/stat | cut -d / -f 5 | head -n 2); do
-            for _ in $(seq $SAMPLES); do
-                say "shell sleep 0.03" "attach $task" "echo \\nThread 1 (LWP $task):\\n" "bt 100" detach
-            done
+        say "set language auto" "handle SIGSTOP nopass"
+        [ -z "$running" ] || for _ in $(seq $SAMPLES); do
+            say "shell (sleep 0.02; kill -STOP $1) &" continue "thread apply $running bt 100"
         done
     } >"$cores/questions"
-    debug "$left" -x "$cores/questions" | grep '^#\|^Thread \|^testyard: \|^$\|^ptrace: '
+    debug "$left" -x "$cores/questions" | grep '^#\|^Thread [0-9]* (\|^testyard: \|^$\|^ptrace: ' | cat -s
+    # If gdb ran out of time, its last signal was not caught.
+    ! grep -q -s ') T ' "/proc/$1/stat" || [ -z "$running" ] || kill -CONT "$1"
 }
 
 sample_any() {

@@ -1,9 +1,13 @@
 """A failure of the batch as a whole (its build, a timeout, a crash, no report), known by its log."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from failure_analysis.grouping.signatures import Signature, digest, steady
+from failure_analysis.crashes.crash import Crash
+from failure_analysis.stacks.threads import waits_outside
+from failure_analysis.grouping.signatures import Signature, crash_signature, digest, steady
 from failure_analysis.reports.cases import Case, Status
 from failure_analysis.stacks.tracebacks import Error
 from testyard.batches.states import Outcome
@@ -23,7 +27,51 @@ class BatchFailure:
     reason: str
 
 
-def batch_signature(yard: Yard, run: BatchRun, failure: BatchFailure, masker: Masker) -> Signature:
+def batch_crashes(yard: Yard, run: BatchRun) -> list[Crash]:
+    """Those that its logs and cores show, but for any that the last passing run provoked too."""
+    from failure_analysis.logs.crashes import crashes_in
+    from failure_analysis.logs.scoring import study
+
+    with yard.store.read() as conn:
+        logs = batch_logs(conn, run)
+    paths = local_paths(yard, {log.name: log.key for log in logs})
+    passing = local_paths(yard, {log.name: log.last_passing_key for log in logs})
+    studies, earlier = {}, {}
+    for name, path in paths.items():
+        with suppress(BadInput):  # An unreadable log must not keep the failure from being recorded.
+            studies[name] = study(path, passing.get(name))
+    crashes = crashes_in({name: found for name, found in studies.items() if found})
+    for name in {crash.log for crash in crashes} & passing.keys():
+        with suppress(BadInput):
+            earlier[name] = study(passing[name])
+    usual = {crash.identity for crash in crashes_in({name: one for name, one in earlier.items() if one})}
+    return [crash for crash in crashes if not (crash.identity and crash.identity in usual)]
+
+
+def batch_signatures(
+    yard: Yard,
+    run: BatchRun,
+    failure: BatchFailure | None,
+    masker: Masker,
+    loose: Sequence[Crash],
+    of_tests: Sequence[Signature],
+) -> list[Signature]:
+    """One for each crash that no test accounts for, and one for the batch's failure if none explains it."""
+    whole = Case(run.suite, "", Status.ERRORED, message=masker.mask(failure.reason) if failure else "")
+    timed_out = failure is not None and failure.outcome is Outcome.TIMED_OUT
+    # A process that only waits for another says nothing of why the batch is stuck.
+    loose = [crash for crash in loose if not (crash.is_hang and waits_outside(crash.stack))]
+    found = [crash_signature(whole, crash, of_batch=True) for crash in loose]
+    if failure is None:
+        return found
+    crashes = [each for each in (*found, *of_tests) if each.crash]
+    hangs = [each for each in crashes if each.crash and each.crash.is_hang]
+    if failure.outcome is Outcome.BUILD_FAILED or not (explaining := hangs if timed_out else crashes):
+        return [_signature(yard, run, failure, masker), *found]
+    return found or [replace(explaining[-1], case=whole, of_batch=True)]
+
+
+def _signature(yard: Yard, run: BatchRun, failure: BatchFailure, masker: Masker) -> Signature:
     reason = masker.mask(failure.reason)
     machine_fault = failure.outcome is Outcome.INFRASTRUCTURE_ERROR
     cause = "" if machine_fault else _cause(yard, run)

@@ -71,8 +71,9 @@ def _by_rule(rules: list[tuple[IssueRule, int]], failure: Signature) -> int | No
 
 def _place(conn: Connection, run: BatchRun, strangers: list[Signature]) -> dict[str, int]:
     """A cluster for each new signature."""
-    of_tests = [each for each in strangers if not each.of_batch]
-    groups = [Group([each]) for each in strangers if each.of_batch][:1]  # a batch ends in only one way
+    of_tests = [each for each in strangers if each.crash or not each.of_batch]
+    # A batch ends in only one way.
+    groups = [Group([each]) for each in strangers if each.of_batch and not each.crash][:1]
     groups += group(of_tests, _candidates(conn, run)) if of_tests else []
     founded = iter(_found(conn, run, [each for each in groups if not each.joins]))
     if joined := {each.joins for each in groups if each.joins}:

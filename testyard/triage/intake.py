@@ -8,13 +8,14 @@ from operator import attrgetter
 
 from sqlalchemy import Connection, func, select
 
+from failure_analysis.crashes.attribution import attribute
 from failure_analysis.grouping.signatures import Signature, signatures
 from failure_analysis.reports.cases import RED, Case, Counts, Status, masked
 from failure_analysis.reports.namesakes import may_be_one_file
 from testyard.batches.states import Outcome
 from testyard.core.store.bulk import CHUNK, chunks, insert_tuples
 from testyard.core.yard import Yard
-from testyard.triage.batch_failures import BatchFailure, batch_signature
+from testyard.triage.batch_failures import BatchFailure, batch_crashes, batch_signatures
 from testyard.triage.batch_run import BatchRun, load_batch_run
 from testyard.triage.catalogue import RunnerId, Transaction, register
 from testyard.triage.due_diagnoses import diagnose_due
@@ -61,10 +62,12 @@ def take_in(
         run = load_batch_run(conn, batch_id, sick=machine_fault or bool(machine_problems))
         published = _summary(conn, batch_id)
     if published is None:
-        whole = failure and batch_signature(yard, run, failure, masker)
-        passed, found = _store(transaction, run, masked(cases, masker), masked(reruns, masker), runner_id)
-        if whole:
-            found = [Failure(whole), *(_blame(whole, found) if machine_fault else found)]
+        cases, loose = masked(cases, masker), []
+        if not machine_fault and (failure or any(case.red for case in cases)):
+            cases, loose = attribute(cases, batch_crashes(yard, run))
+        passed, found = _store(transaction, run, cases, masked(reruns, masker), runner_id)
+        whole = batch_signatures(yard, run, failure, masker, loose, [each.signature for each in found])
+        found = [*map(Failure, whole), *(_blame(whole[0], found) if machine_fault else found)]
         with transaction() as conn:
             publish(yard, conn, run, Counts.of(cases), passed, found)
     problems = [*machine_problems, *([failure.reason] if failure and machine_fault else [])]
