@@ -3,7 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from failure_analysis.grouping.grouping import group
+from failure_analysis.crashes.attribution import attribute
+from failure_analysis.crashes.crash import CrashReport
+from failure_analysis.crashes.of_tests import is_victim, report_of
+from failure_analysis.grouping.grouping import Group, group
 from failure_analysis.grouping.signatures import signatures
 from failure_analysis.reports.cases import Counts, masked
 from failure_analysis.reports.reading import Problem, Reports
@@ -20,6 +23,7 @@ class Cause:
     title: str
     tests: list[str]
     why: str
+    crash: CrashReport | None
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Triage:
 def triage_reports(reports: Reports, changes: Changes | None = None) -> Triage:
     """With the changes since the tests last passed, each cause also has suspects."""
     masker = Masker()
-    red = masked([case for case in reports.cases if case.red], masker)
+    red, _ = attribute(masked([case for case in reports.cases if case.red], masker))
     groups = group(signatures(red))
     causes = [
         Cause(
@@ -47,6 +51,7 @@ def triage_reports(reports: Reports, changes: Changes | None = None) -> Triage:
             each.lead.title,
             list(dict.fromkeys(member.case.label for member in each.members)),
             each.why,
+            each.lead.crash and report_of(each.lead.crash, _victims(each)),
         )
         for each in groups
     ]
@@ -62,3 +67,7 @@ def triage_reports(reports: Reports, changes: Changes | None = None) -> Triage:
         ]
     problems = [replace(problem, reason=masker.mask(problem.reason)) for problem in reports.problems]
     return Triage(reports.counts, causes, problems)
+
+
+def _victims(cause: Group) -> list[str]:
+    return [member.case.label for member in cause.members if is_victim(member.case.text)]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 
-from failure_analysis.crashes.crash import HANG, Crash
+from failure_analysis.crashes.crash import DEATH, HANG, Crash
 from failure_analysis.crashes.of_tests import crash_of, with_crash
 from failure_analysis.crashes.reading import can_be_same, is_same, joined
 from failure_analysis.reports.cases import Case, Status
@@ -39,11 +39,16 @@ class _Failed:
         return bool(self.crash and not self.crash.site)
 
 
-def attribute(cases: Sequence[Case], found: Sequence[Crash] = ()) -> tuple[list[Case], list[Crash]]:
+def attribute(
+    cases: Sequence[Case], found: Sequence[Crash] = (), *, timed_out: bool = False
+) -> tuple[list[Case], list[Crash]]:
     """The cases with the crashes noted in their texts, and the crashes that belong to none of them."""
     failed = [_Failed(at, case, crash_of(case)) for at, case in enumerate(cases) if case.red]
     if not found and not any(each.own for each in failed):
         return list(cases), []
+    if timed_out or any(crash.is_hang and crash.site for crash in found):
+        for each in [each for each in failed if each.own and each.own.kind == DEATH][-1:]:
+            each.found = each.own and replace(each.own, kind=HANG)  # it did not die, but was stopped
     passed = {name for case in cases if not case.red for name in _names(case)} if found else set()
     passed.difference_update(*(_names(each.case) for each in failed))
     loose = [crash for crash in found if not _claim(failed[:_MOST], crash)]

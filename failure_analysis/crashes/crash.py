@@ -99,6 +99,7 @@ class CrashReport:
     backtrace: list[str]  # innermost first
     blamed: int | None  # the frame that the title names, counted from 0
     notes: list[str]
+    victims: list[str]  # the tests that only met the dead process
 
 
 def name_of(frame: Frame) -> str:

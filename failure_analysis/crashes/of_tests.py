@@ -4,6 +4,7 @@ The note is stored with the test's result, so whoever reads that result later fi
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -16,11 +17,12 @@ from failure_analysis.stacks.native import native_frame
 from failure_analysis.stacks.tracebacks import Frame, uncoloured
 
 _OWN = "testyard: this test ended in: "
-_VICTIM = "testyard: this test met a process that had died of: "
-_NOTE = re.compile(rf"^(?:{_OWN}|{_VICTIM})([^:\n]+)(?:: (.*))?((?:\n.+)*)\Z", re.MULTILINE)
+VICTIM = "testyard: this test met a process that had died of: "
+_NOTE = re.compile(rf"^(?:{_OWN}|{VICTIM})([^:\n]+)(?:: (.*))?((?:\n.+)*)\Z", re.MULTILINE)
 _RUNNING = "during: "
 _UNFINISHED = re.compile(r"\[ RUN +\] (\S+)(?:\n(?!\[ +(?:RUN|OK|FAILED|SKIPPED) +\]).*)*+\Z")
-_FRAMES = 30
+_NEVER_FINISHED = "The test started and never finished."
+_FRAMES, _VICTIMS = 30, 1000
 
 
 def crash_of(case: Case) -> Crash | None:
@@ -31,23 +33,23 @@ def crash_of(case: Case) -> Crash | None:
 def crash_in(text: str) -> Crash | None:
     if "testyard: this test " in text and (note := _NOTE.search(text)):
         return _noted(note)
-    if may_hold_notice(text) or may_hold_timeout(text) or "[ RUN " in text:
+    if may_hold_notice(text) or may_hold_timeout(text) or "[ RUN " in text or _NEVER_FINISHED in text:
         return _printed(text)
     return None
 
 
 def is_victim(text: str) -> bool:
     """Whether the test failed only because something else had crashed."""
-    return f"\n{_VICTIM}" in text
+    return f"\n{VICTIM}" in text
 
 
 def with_crash(case: Case, crash: Crash, *, victim: bool = False) -> Case:
-    heading = (_VICTIM if victim else _OWN) + ": ".join(filter(None, (crash.kind, crash.detail)))
+    heading = (VICTIM if victim else _OWN) + ": ".join(filter(None, (crash.kind, crash.detail)))
     running = [_RUNNING + crash.test] if crash.test else []
     return replace(case, text="\n".join([case.text, "", heading, *running, *crash.notes, *_backtrace(crash)]))
 
 
-def report_of(crash: Crash) -> CrashReport:
+def report_of(crash: Crash, victims: Iterable[str] = ()) -> CrashReport:
     site = crash.site or Frame("", 0)
     stack = enumerate(crash.stack[:_FRAMES])
     blamed = (at for at, frame in stack if (frame.function, frame.line) == (site.function, site.line))
@@ -60,6 +62,7 @@ def report_of(crash: Crash) -> CrashReport:
         backtrace=_backtrace(crash),
         blamed=next(blamed, None) if crash.site else None,
         notes=list(crash.notes),
+        victims=list(dict.fromkeys(victims))[:_VICTIMS],
     )
 
 
@@ -94,5 +97,7 @@ def _printed(text: str) -> Crash | None:
         for other in crashes[1:]:
             crash = joined(crash, other) if is_same(crash, other) else crash
         return crash
+    if _NEVER_FINISHED in text:
+        return Crash(DEATH)
     unfinished = _UNFINISHED.match(text, max(text.rfind("[ RUN "), 0))
     return Crash(DEATH, test=unfinished[1]) if unfinished else None

@@ -24,6 +24,7 @@ class Facts:
     tests: tuple[str, ...] = ()
     failure_text: str = ""  # the message and stack trace of a failed test
     signature: str = ""  # the key of the failure, which picks its crash from among several in the logs
+    victims: tuple[str, ...] = ()  # those of the tests that only met a process that had crashed
     outcome: str = ""  # the batch's, such as "failed", "build_failed" or "timed_out"
     passed_on_rerun: bool = False  # on the same commit and configuration
     failed_on_rerun: bool = False
@@ -217,7 +218,7 @@ def _report(ruling: _Ruling, reading: Reading, facts: Facts) -> Diagnosis:
         root_cause="" if verdict is _OPEN else reason or told,
         evidence=reading.citations,
         missing_evidence=[ruling.advice] * (verdict is _OPEN) + list(reading.lacking if unplaced else ()),
-        crash=report_of(_masked(crash)) if crash else None,
+        crash=report_of(_masked(crash), facts.victims) if crash else None,
         next_steps=steps,
         machine=_machine_advice(verdict, cause),
         needs_test_owner=verdict is not _INFRASTRUCTURE,

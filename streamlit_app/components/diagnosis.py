@@ -2,6 +2,7 @@
 
 from streamlit_app.components import logs
 from streamlit_app.components.clusters import SOURCES, VERDICTS
+from streamlit_app.components.crash import show_crash
 from streamlit_app.components.markup import h, show
 from streamlit_app.components.parts import aside, empty, muted, panel, prose
 from streamlit_app.components.words import count, sentence, when
@@ -38,6 +39,8 @@ def _source(diagnosis: StoredDiagnosis) -> object:
 
 
 def show_evidence(detail: ClusterDetail) -> None:
+    if (by_rules := detail.context.by_rules) and (crash := by_rules.report.crash):
+        show_crash(crash)
     if (diagnosis := detail.diagnosis) and diagnosis.report.evidence:
         errors = {test.error for test in detail.context.tests if test.error}
         first, *rest = (logs.cited(diagnosis.batch_id, each, errors) for each in diagnosis.report.evidence)

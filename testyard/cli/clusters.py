@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from testyard.cli import arguments, session
+from testyard.cli.crashes import say_crash
 from testyard.cli.output import AsJson, Cursor, print_json, print_table, say, say_next, when
 
 if TYPE_CHECKING:
@@ -168,6 +169,7 @@ def _say_detail(detail: ClusterDetail) -> None:
             say(f"  {cited.file}:{cited.first}-{cited.last}  {cited.note}")
         for missing in report.missing_evidence:
             say(f"  Missing: {missing}")
+    say_crash(context.by_rules.report.crash if context.by_rules else None, frames=30)
     if cluster.ticket:
         say(
             f"Ticket: {cluster.ticket}"

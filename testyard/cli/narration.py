@@ -11,6 +11,7 @@ from testyard.batches.batch import Batch
 from testyard.batches.queries import SubmissionResult, get_submission, list_batches
 from testyard.batches.queue import list_queue
 from testyard.batches.states import Outcome, State, Step
+from testyard.cli.crashes import say_crash
 from testyard.cli.output import note, print_json, say, when
 from testyard.core.paging import MAX_LIMIT
 from testyard.machines.overview import list_pools
@@ -120,6 +121,7 @@ def _show(cause: Cause) -> None:
         say(textwrap.indent(textwrap.fill(f"{report.verdict.label} ({source}). {report.summary}", 100), "  "))
         for citation in report.evidence[:2]:
             say(f"  see {citation.file}, lines {citation.first} to {citation.last}")
+        say_crash(report.crash)
     for test in cause.tests[:3]:
         say(f"    {test}")
     if len(cause.tests) > 3:

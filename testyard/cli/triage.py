@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from testyard.cli import clusters, known_issues, tests
+from testyard.cli.crashes import say_crash
 from testyard.cli.output import AsJson, busy, note, print_json, say
 from testyard_base.errors import BadInput
 
@@ -52,6 +53,7 @@ def triage(
     _say_counts(found.counts, len(found.clusters))
     for cluster in found.clusters:
         _say_cluster(f"{cluster.id}  {cluster.title}", cluster.why, cluster.tests)
+        say_crash(cluster.crash)
         if isinstance(cluster, TracedCause):
             _say_suspects(cluster)
     return None

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from diagnosis_agent.diagnose.case import Case, RunProbe, SearchVerdicts, report_of
 from diagnosis_agent.diagnose.logs import Logs
 from diagnosis_agent.protocol import Ending
+from machine_pool.debugging import QUESTIONS
 from testyard.agent_tasks.attempt import Attempt, answering_model, load_attempt
 from testyard.agent_tasks.kinds import Kind
 from testyard.agent_tasks.states import State
@@ -57,7 +58,9 @@ class DiagnosisKind(Kind):
 
     def finish(self, yard: Yard, conn: Connection, attempt: Attempt, ending: Ending) -> None:
         batch_id, cluster_id = _subject(attempt)
-        report = report_of(ending, Snapshot(**attempt.spec).rules, answering_model(conn, attempt.id))
+        rules = Snapshot(**attempt.spec).rules
+        report = report_of(ending, rules, answering_model(conn, attempt.id))
+        report.crash = rules.crash
         if report.model:
             record_diagnosis(yard, conn, cluster_id, report, batch_id=batch_id, attempt_id=attempt.id)
         elif attempt.started_by == SYSTEM.name:
@@ -80,6 +83,7 @@ class _Inquiry:
     def case(self) -> Case:
         snapshot, logs = self.snapshot, self.logs(probes=False)
         machines = sorted({log.machine for log in snapshot.logs})
+        has_stacks = any(log.name.endswith(("/crashes.log", "/stacks.log")) for log in snapshot.logs)
         answerable = {
             "compare_with_last_pass": logs.baselines,
             "search_verdicts": True,
@@ -99,7 +103,7 @@ class _Inquiry:
             hint=self.attempt.request,
             questions=[name for name, possible in answerable.items() if possible],
             machines=machines,
-            probes=list(probe_commands(self.yard)),
+            probes=[*QUESTIONS * has_stacks, *probe_commands(self.yard)],
             pace=snapshot.pace,
             workers=self.yard.settings.agent.diagnosis.workers if len(snapshot.logs) > 1 else 0,
         )

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from machine_pool.control import Job, JobState, MachineControl
+from machine_pool.debugging import QUESTIONS, debugger_command
 from machine_pool.errors import PoolError
 from machine_pool.states import ReservationState
 from testyard.batches.batch import load_batch, load_setup
@@ -55,8 +56,9 @@ def run_probe(
     yard: Yard, batch_id: int, machine: str, probe: str, wanted: Callable[[], bool]
 ) -> tuple[str, str]:
     """The archived file with the output, and where it came from. It is killed once no longer `wanted`."""
-    if probe not in probe_commands(yard):
-        raise BadInput(f"There is no such probe. The probes are: {', '.join(probe_commands(yard))}.")
+    if probe not in probe_commands(yard) and not debugger_command(probe, ""):
+        known = ", ".join([*probe_commands(yard), *QUESTIONS])
+        raise BadInput(f"There is no such probe. The probes are: {known}. Put numbers for the capitals.")
     machines, why = _Machines(yard, batch_id), "the batch no longer holds that machine"
     if machine in machines.controls:
         try:
@@ -64,7 +66,7 @@ def run_probe(
         except PoolError as error:
             why = str(error)
         else:
-            name = f"{machine}/probes/{probe}-{secrets.token_hex(3)}.txt"
+            name = f"{machine}/probes/{probe.replace(' ', '-')}-{secrets.token_hex(3)}.txt"
             machines.keep(machine, name, output)
             return name, "Live output."
     if not is_kept(yard, batch_id, name := _saved_name(machine, probe)):
@@ -94,7 +96,7 @@ class _Machines:
     def run(self, machine: str, probe: str, seconds: float, wanted: Callable[[], bool]) -> str:
         """As a job, since closing a connection would leave the command running."""
         control, job = self.controls[machine], f"probe-{secrets.token_hex(4)}"
-        command = probe_commands(self._yard)[probe]
+        command = debugger_command(probe, control.workdir) or probe_commands(self._yard)[probe]
         control.launch(Job(job, command, time_limit=seconds, sandboxed=not self._trusted))
         while (status := control.status(job, wait=0.5)).state is JobState.RUNNING:
             if not wanted():

@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from failure_analysis.crashes.crash import Crash
-from failure_analysis.stacks.threads import waits_outside
 from failure_analysis.grouping.signatures import Signature, crash_signature, digest, steady
 from failure_analysis.reports.cases import Case, Status
+from failure_analysis.stacks.threads import waits_outside
 from failure_analysis.stacks.tracebacks import Error
 from testyard.batches.states import Outcome
 from testyard.core.yard import Yard
@@ -77,15 +78,31 @@ def _signature(yard: Yard, run: BatchRun, failure: BatchFailure, masker: Masker)
     cause = "" if machine_fault else _cause(yard, run)
     # One broken build or machine stops many suites, but two suites seldom hang for one reason.
     shared = machine_fault or (cause and failure.outcome is not Outcome.TIMED_OUT)
-    key = digest(failure.outcome, steady(cause or reason), "" if shared else run.suite)
+    stuck = _last_words(yard, run) if failure.outcome is Outcome.TIMED_OUT and "stuck" not in cause else ""
+    key = digest(failure.outcome, steady(cause or reason) + steady(stuck), "" if shared else run.suite)
     heading = _HEADINGS.get(failure.outcome) or failure.outcome.replace("_", " ").capitalize()
     told = cause or reason
     if failure.outcome is Outcome.TIMED_OUT:
         heading = f"{run.suite} timed out"
         if marker := _OWN_MARKER.match(told):
-            heading, told = f"{heading} {told[marker.end() :]}", ""
+            heading, told = f"{heading} {told[marker.end() :]}", stuck and f"its last line was {stuck}"
     case = Case(run.suite, heading, Status.ERRORED, message=reason)
     return Signature(case, Error(heading, told[:400]), None, False, key, key, of_batch=True)
+
+
+def _last_words(yard: Yard, run: BatchRun) -> str:
+    """With no stacks, only what it printed last tells one hang from another. That often names the test."""
+    from failure_analysis.logs.lines import without_stamp
+    from failure_analysis.logs.reading import tail
+
+    with yard.store.read() as conn:
+        keys: dict[str, str | None] = {log.name: log.key for log in batch_logs(conn, run)[:1]}
+    with suppress(BadInput):
+        for path in local_paths(yard, keys).values():
+            lines = takewhile(lambda line: not _OWN_MARKER.match(line.text), tail(path, 2000))
+            worded = [line.text for line in lines if re.search(r"[^\W\d_]{3}", line.text)]
+            return without_stamp(worded[-1]).strip(" .")[:200] if worded else ""
+    return ""
 
 
 def _cause(yard: Yard, run: BatchRun) -> str:

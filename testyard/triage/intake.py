@@ -64,7 +64,8 @@ def take_in(
     if published is None:
         cases, loose = masked(cases, masker), []
         if not machine_fault and (failure or any(case.red for case in cases)):
-            cases, loose = attribute(cases, batch_crashes(yard, run))
+            timed_out = failure is not None and failure.outcome is Outcome.TIMED_OUT
+            cases, loose = attribute(cases, batch_crashes(yard, run), timed_out=timed_out)
         passed, found = _store(transaction, run, cases, masked(reruns, masker), runner_id)
         whole = batch_signatures(yard, run, failure, masker, loose, [each.signature for each in found])
         found = [*map(Failure, whole), *(_blame(whole[0], found) if machine_fault else found)]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Row, select
 
+from failure_analysis.crashes.of_tests import VICTIM
 from failure_analysis.diagnosis import Diagnosis
 from testyard.core.store.bulk import where_in
 from testyard.core.yard import Yard
@@ -19,6 +20,7 @@ from testyard.triage.diagnoses import record_by_rules
 from testyard.triage.flakes import Rerun, followed_machine
 from testyard.triage.logs import batch_logs, local_paths
 from testyard.triage.tables import (
+    RESULT_OF_FAILURE,
     cluster_branches,
     clusters,
     diagnoses,
@@ -101,8 +103,8 @@ def _facts(
     query = select(results.c.position, results.c.message, results.c.text).where(
         results.c.batch_id == run.batch_id
     )
-    wanted = {rows[0].position for rows in members.values() if rows[0].position}
-    texts = {row.position: row for row in where_in(conn, query, results.c.position, wanted)}
+    leads = {key: next((row.position for row in rows if row.position), 0) for key, rows in members.items()}
+    texts = {row.position: row for row in where_in(conn, query, results.c.position, set(leads.values()))}
     on_branch = select(cluster_branches).where(cluster_branches.c.branch == run.branch)
     ranges = {
         row.cluster_id: row for row in where_in(conn, on_branch, cluster_branches.c.cluster_id, members)
@@ -110,7 +112,7 @@ def _facts(
     wavering = {key for key, rows in members.items() if any(row.rerun for row in rows)}
     facts = {}
     for key, rows in sorted(members.items(), key=lambda item: (bool(item[1][0].name), -len(item[1]))):
-        first, span = texts.get(rows[0].position), ranges.get(key)
+        first, span = texts.get(leads[key]), ranges.get(key)
         facts[key] = Facts(
             tests=tuple(row.name for row in rows if row.name),
             failure_text=f"{first.message}\n{first.text}".strip()
@@ -118,6 +120,8 @@ def _facts(
             else failure.reason
             if failure
             else "",
+            signature="" if first else rows[0].signature,
+            victims=tuple(row.name for row in rows if row.is_victim),
             outcome=failure.outcome if failure and not first else "failed",
             passed_on_rerun=all(row.rerun == Rerun.PASSED for row in rows),
             failed_on_rerun=any(row.rerun == Rerun.FAILED for row in rows),
@@ -136,7 +140,9 @@ def _members(
         select(
             failures.c.cluster_id, failures.c.position, failures.c.rerun, tests.c.name, flaky_tests.c.flakes
         )
+        .add_columns(failures.c.signature, results.c.text.contains(f"\n{VICTIM}").label("is_victim"))
         .select_from(failures)
+        .outerjoin(results, RESULT_OF_FAILURE)
         .outerjoin(tests, tests.c.id == failures.c.test_id)
         .outerjoin(flaky_tests, flaky_tests.c.test_id == failures.c.test_id)
         .where(failures.c.batch_id == batch_id)

@@ -8,6 +8,7 @@ from testyard.batches.progress import Ending
 from testyard.batches.states import Outcome, State, Step
 from testyard.pipeline.archiving import keep_files
 from testyard.pipeline.ending import blame_machines
+from testyard.pipeline.examining import examine
 from testyard.pipeline.lease import Lease
 from testyard.pipeline.machines import AssignedMachine, BatchMachines
 from testyard.pipeline.results import keep_results
@@ -20,6 +21,7 @@ def collect(lease: Lease) -> bool:
         ending = lease.ending if lease.ending.is_clean else blame_machines(machines, lease.ending)
         if ending is None:
             return False
+        examine(machines, ending)
         with suppress(Unreachable):  # copying the files finds that out too, and knows what to do
             _capture_stacks(machines, ending)
             _keep_partial_reports(machines, ending)
