@@ -10,7 +10,7 @@ QUESTIONS = ("threads PID", "locals PID THREAD FRAME")
 
 
 def debugger_command(question: str, workdir: str) -> str | None:
-    """The shell command that answers it, or None if it is not one of the questions. Only numbers get through."""
+    """The shell command that answers it, or None if it is no such question. Only numbers get through."""
     if asked := re.fullmatch(r"threads ([0-9]{1,9})", question):
         steps = ["thread apply all bt 64"]
     elif asked := re.fullmatch(r"locals ([0-9]{1,9}) ([0-9]{1,5}) ([0-9]{1,5})", question):
