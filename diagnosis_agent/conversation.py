@@ -1,15 +1,13 @@
 """The conversation of one loop, and its compaction when it outgrows the model's context."""
 
-import json
-from collections.abc import Iterable
 from itertools import chain
 
 from pydantic import BaseModel
 
 from diagnosis_agent import messages as wire
-from diagnosis_agent.messages import Message
-from diagnosis_agent.model import ModelError
-from diagnosis_agent.protocol import BYTES_PER_TOKEN, Reason, estimate_tokens
+from diagnosis_agent.messages import Message, size
+from diagnosis_agent.model_errors import ModelError
+from diagnosis_agent.protocol import BYTES_PER_TOKEN, Reason
 from diagnosis_agent.run import AgentRun, Ended
 from diagnosis_agent.tools import Profile, clip
 
@@ -27,10 +25,6 @@ class Summary(BaseModel):
     branch: str = ""
     failures: list[str] = []
     open_steps: list[str] = []
-
-
-def size(messages: Iterable[Message]) -> int:
-    return estimate_tokens(json.dumps(list(messages), ensure_ascii=False))
 
 
 class History:
@@ -62,23 +56,21 @@ class History:
 
     def digest(self, limit: int = 6000) -> str:
         """What has happened, written without a model: for when none can or may be asked."""
-        steps = (clip(wire.spoken(message)["content"], 400) for turn in self._work() for message in turn)
+        steps = (clip(wire.spoken(message).text, 400) for turn in self._work() for message in turn)
         return clip("\n".join(filter(None, [self._summary, *steps])), limit)
 
-    def compact(self, run: AgentRun, room: int) -> str:
+    def compact(self, run: AgentRun, room: int, advice: str) -> str:
         """Shrinks the history to within `room` tokens or ends the run: it can never go round for ever."""
         before = size(self.messages())
         free = min(room, before) - size(chain(self._opening, *self._steering))
         if free < 200:
-            raise Ended(
-                Reason.CONTEXT_FULL, "The task does not fit the model's context (TESTYARD_MODEL_CONTEXT)."
-            )
+            raise Ended(Reason.CONTEXT_FULL, f"The task does not fit the model's context. {advice}.")
         work = self._work()
         recent = [turn for turn in work[-1:] if size(turn) <= free // 2]
         self._summary = self._summarise(run, work, room, free // 4 * BYTES_PER_TOKEN)
         self._turns = [*recent, *self._steering]
         if size(self.messages()) >= min(before, room):
-            raise Ended(Reason.CONTEXT_FULL, "The history could not be made to fit the model's context.")
+            raise Ended(Reason.CONTEXT_FULL, f"The history cannot be made to fit the context. {advice}.")
         return self._summary
 
     def _work(self) -> list[list[Message]]:
@@ -86,9 +78,9 @@ class History:
         return [turn for turn in self._turns if not any(turn is steering for steering in self._steering)]
 
     def _summarise(self, run: AgentRun, work: list[list[Message]], room: int, limit: int) -> str:
-        steps = [wire.spoken(message)["content"] for turn in work for message in turn]
+        steps = [wire.spoken(message).text for turn in work for message in turn]
         space = room * BYTES_PER_TOKEN // 2
-        goal = clip(self._opening[1]["content"], space // 4)
+        goal = clip(self._opening[1].text, space // 4)
         shortened = (clip(step, max(space // len(steps), 400)) for step in steps)
         prompt = f"Task:\n{goal}\n\nHistory:\n{self._summary}\n" + clip("\n\n".join(shortened), space)
         try:

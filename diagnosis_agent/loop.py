@@ -1,6 +1,5 @@
 """The one agent loop. Profiles differ only in their prompts, tools, hooks and limits."""
 
-import json
 import logging
 import time
 from collections.abc import Sequence
@@ -10,9 +9,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from diagnosis_agent import messages as wire
-from diagnosis_agent.conversation import History, size
-from diagnosis_agent.messages import Call, Reply
-from diagnosis_agent.model import ContextFull, ModelError
+from diagnosis_agent.conversation import History
+from diagnosis_agent.messages import Call, Reply, size
+from diagnosis_agent.model_errors import ContextFull, ModelError
 from diagnosis_agent.model_settings import explain
 from diagnosis_agent.protocol import BYTES_PER_TOKEN, Ending, Reason, TraceKind, estimate_tokens
 from diagnosis_agent.run import AgentRun, Ended
@@ -22,6 +21,8 @@ from testyard_base.errors import YardError
 log = logging.getLogger(__name__)
 
 MOST_CALLS_A_TURN = 16
+MOST_IDLE_TURNS = 3  # replies in a row with no call
+MOST_CUT_TURNS = 2  # each of these costs a whole reply's worth of tokens
 SHORT_OUTPUT_BYTES = 1024  # still shown once the run's output is spent, so that refusals can be read
 
 
@@ -42,8 +43,10 @@ class _Loop:
         self.hooks = [*profile.hooks, LoopDetector()]
         self.history = History(profile)
         self.progress = Progress()
-        declared = estimate_tokens(json.dumps(wire.declarations(profile.tools)))
+        declared = estimate_tokens(wire.listing(profile.tools)) + wire.FRAMING_TOKENS * len(profile.tools)
         self.room = run.model.settings.prompt_room - declared
+        self.about_room = "Raise TESTYARD_MODEL_CONTEXT, if the model has more"
+        self.idle_turns = 0
 
     def work(self) -> Finish:
         self.trace("prompt", "Task", self.profile.prompt)
@@ -72,30 +75,33 @@ class _Loop:
 
     def compact(self) -> None:
         self.run.report("compacting")
-        self.trace("summary", "History compacted", self.history.compact(self.run, self.room))
+        self.trace("summary", "History compacted", self.history.compact(self.run, self.room, self.about_room))
 
     def think(self, tools: Sequence[Tool[Any]]) -> Reply:
         while True:
             self.run.report("thinking")
             try:
                 reply = self.run.bounded(lambda: self.run.model.act(self.history.messages(), tools))
-            except ContextFull:  # the real context is smaller than the configured one
+            except ContextFull as error:  # the real context is smaller than the configured one
+                self.about_room = str(error)
+                self.trace("state", "The model's context is smaller than configured", self.about_room)
                 self.room = min(self.room, size(self.history.messages())) * 3 // 4
                 self.compact()
             else:
                 title = ", ".join(call.name for call in reply.calls) or "No tool call"
                 self.trace("reply", title, reply.text, model=self.run.model.name, usage=asdict(reply.usage))
-                return Reply(reply.text, reply.calls[:MOST_CALLS_A_TURN])
+                return reply
 
     def act(self, reply: Reply, tools: Sequence[Tool[Any]]) -> Finish | None:
         if not reply.calls:
-            names = ", ".join(tool.name for tool in tools)
-            self.history.add(reply.message(), wire.user(f"Reply with a call of one of these tools: {names}."))
+            self.remind(reply, tools)
             return None
+        self.idle_turns = 0
         observations = []
-        for call in reply.calls:
+        calls, surplus = reply.calls[:MOST_CALLS_A_TURN], reply.calls[MOST_CALLS_A_TURN:]
+        for call in calls:
             started = time.monotonic()
-            outcome, failed = self.outcome(call, tools, len(reply.calls))
+            outcome, failed = self.outcome(call, tools, len(calls))
             self.progress.calls += 1
             text = outcome.summary if isinstance(outcome, Finish) else outcome
             seconds = time.monotonic() - started
@@ -103,8 +109,24 @@ class _Loop:
             if isinstance(outcome, Finish):
                 return outcome
             observations.append(wire.observation(call, outcome))
+        if surplus:
+            notice = f"Not run: a turn has at most {MOST_CALLS_A_TURN} calls. Ask again if you still need it."
+            observations += [wire.observation(call, notice) for call in surplus]
+            self.trace("state", f"{len(surplus)} more calls were not run", notice)
         self.history.add(reply.message(), *observations)
         return None
+
+    def remind(self, reply: Reply, tools: Sequence[Tool[Any]]) -> None:
+        """Answers a reply that has no call, or ends a run that would only go on spending."""
+        self.idle_turns += 1
+        model = self.run.model
+        if self.idle_turns >= (MOST_CUT_TURNS if reply.cut else MOST_IDLE_TURNS):
+            raise ModelError(model.out_of_room() if reply.cut else model.without_calls())
+        reminder = f"Reply with a call of one of these tools: {', '.join(tool.name for tool in tools)}."
+        if reply.cut:
+            cut = f"Your reply was cut at {model.settings.reply_room:,} tokens, and nothing of it was run."
+            reminder = f"{cut} Think less, and take a smaller step. {reminder}"
+        self.history.add(reply.message(), wire.user(reminder))
 
     def outcome(self, call: Call, tools: Sequence[Tool[Any]], siblings: int) -> tuple[str | Finish, bool]:
         """What a call gave, and whether it failed. No mistake of the model's ends the run."""

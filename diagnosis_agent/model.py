@@ -1,55 +1,38 @@
-"""The client for any OpenAI-compatible endpoint: tool calls, typed replies, fallbacks and accounting."""
+"""The model as the agent uses it: tool calls, typed replies, retries, a fallback and accounting."""
 
 import json
-import re
 import threading
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
-import openai
-from openai.types.chat import ChatCompletion
 from pydantic import BaseModel, ValidationError
+from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
 from diagnosis_agent import messages as wire
-from diagnosis_agent.messages import Call, Message, Reply
+from diagnosis_agent.messages import Message, Reply, Shape
+from diagnosis_agent.model_errors import ModelError, Throttled, Unavailable
 from diagnosis_agent.model_settings import ModelSettings, explain
-from diagnosis_agent.protocol import Usage, estimate_tokens
+from diagnosis_agent.protocol import Usage
+from diagnosis_agent.providers.endpoint import Endpoint
 from diagnosis_agent.tools import Tool
-from testyard_base.errors import AgentError
 
-# OpenAI and vLLM say "context length", llama.cpp "context size", Anthropic "prompt is too long".
-TOO_LONG = re.compile(r"context[ _](length|size|window)|prompt is too long", re.IGNORECASE)
-
-
-class ModelError(AgentError):
-    """No model gave a usable answer."""
-
-
-class ContextFull(ModelError):
-    """The server refused the prompt for its length."""
-
-
-class Rejected(ModelError):
-    """The server is up, but does not take this form of request."""
+FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30
 
 
 class Model:
-    """One endpoint with a main and a fallback model. `usage` totals every call; threads may share it."""
+    """A main and a fallback model at one address. `usage` totals every call; threads may share it."""
 
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
         self.usage = Usage()
+        self.budgeted_usd = 0.0  # the cost, with an assumed price for each request that has none
         self.name = settings.name  # the model that answered last
-        self._calls_tools: dict[str, bool] = {}
+        self.deadline: float | None = None  # by the monotonic clock, for waiting out a rate limit
+        names = filter(None, [settings.name, settings.fallback])
+        self.endpoints = {name: Endpoint(settings, name, self._count) for name in names}
         self._lock = threading.Lock()
-        self._client = openai.OpenAI(
-            base_url=settings.base_url,
-            api_key=settings.api_key,
-            timeout=settings.timeout,
-            max_retries=settings.retries,
-        )
 
     @classmethod
     def from_env(cls) -> Self | None:
@@ -65,127 +48,91 @@ class Model:
         system += f"\n\nReply with one JSON object of this schema:\n{json.dumps(schema)}"
         messages = [wire.system(system), wire.user(prompt)]
         for _ in range(2):
-            text = self._complete(messages, response_format=wire.response_format(shape.__name__, schema)).text
+            reply = self._complete(messages, (), Shape(shape.__name__, schema))
             if replies is not None:
-                replies.append(text)
+                replies.append(reply.text)
             try:
-                return shape.model_validate_json(wire.unfenced(text))
+                return shape.model_validate_json(wire.unfenced(reply.text))
             except ValidationError as error:
                 problem = explain(error)
-            messages += [Reply(text).message(), wire.user(f"That does not fit ({problem}). Reply again.")]
-        raise ModelError(f"{self.name} twice gave a reply that is no valid {shape.__name__}: {problem}")
+            if reply.cut:
+                raise ModelError(self.out_of_room())
+            messages += [reply.message(), wire.user(f"That does not fit ({problem}). Reply again.")]
+        raise ModelError(
+            f"{self.name} twice gave a reply that is no valid {shape.__name__}. "
+            f"Set TESTYARD_MODEL to a more capable model ({problem})"
+        )
 
     def act(self, messages: Sequence[Message], tools: Sequence[Tool[Any]]) -> Reply:
-        """The model's next tool calls, as JSON-schema replies where the server has no tool calling."""
-        spent = Usage()
-        if self._calls_tools.get(self.name, True):
-            try:
-                reply = self._complete(messages, tools=wire.declarations(tools), tool_choice="required")
-            except Rejected:
-                if self.name in self._calls_tools:
-                    raise
-            else:
-                if reply.calls or self._calls_tools.get(self.name):
-                    self._calls_tools[self.name] = True
-                    return reply
-                spent = reply.usage
-            self._calls_tools[self.name] = False
-        reply = self._complete(
-            wire.without_tool_roles(messages, tools),
-            response_format=wire.response_format("call", wire.call_schema(tools)),
-        )
-        return replace(wire.read_call(reply), usage=spent + reply.usage)
+        """The model's next tool calls."""
+        return self._complete(messages, tools, None)
 
-    def _complete(self, messages: Sequence[Message], **options: Any) -> Reply:
+    def out_of_room(self) -> str:
+        """What to tell a person whose model's replies are cut short."""
+        settings = self.settings
+        also = "" if settings.reply_tokens * 4 < settings.context_tokens else " and TESTYARD_MODEL_CONTEXT"
+        return (
+            f"{self.name} used up its {settings.reply_room:,} tokens for a reply before it had answered. "
+            f"Raise TESTYARD_MODEL_REPLY_TOKENS{also}, or use a model that thinks less"
+        )
+
+    def without_calls(self) -> str:
+        """What to tell a person whose model only talks."""
+        return (
+            f"{self.name} answers in prose, and calls no tool. "
+            "Set TESTYARD_MODEL to a model that can call tools, and turn that on in its server"
+        )
+
+    def _complete(
+        self, messages: Sequence[Message], tools: Sequence[Tool[Any]], shape: Shape | None
+    ) -> Reply:
         """Tries the model that answered last first, so that a dead one is waited for only once."""
-        failures: list[ModelError] = []
-        for name in dict.fromkeys(filter(None, [self.name, self.settings.name, self.settings.fallback])):
+        failures: dict[str, ModelError] = {}
+        names = list(dict.fromkeys([self.name, *self.endpoints]))
+        for name in names:
+            # With a fallback, a rate limit is waited out only after both models have had their turn.
+            patient = len(self.endpoints) == 1 or name in failures
             try:
-                reply = self._request(name, messages, options)
+                request = partial(self.endpoints[name].complete, messages, tools, shape)
+                reply = self._with_retries(request, patient)
             except ModelError as error:
-                failures.append(error)
+                failures[name] = error
+                if isinstance(error, Throttled) and not patient:
+                    names.append(name)
             else:
                 self.name = name
                 return reply
-        raise type(failures[0])("; ".join(map(str, failures)))
+        first = next(iter(failures.values()))
+        raise type(first)("; ".join(map(str, failures.values())))
 
-    def _request(self, name: str, messages: Sequence[Any], options: dict[str, Any]) -> Reply:
-        started = time.monotonic()
-        try:
-            completion = self._client.chat.completions.create(
-                model=name, messages=messages, max_completion_tokens=self.settings.reply_room, **options
-            )
-            reply = _read(completion)
-        except (openai.OpenAIError, ValueError) as error:
-            self._count(Usage(requests=1, seconds=time.monotonic() - started))
-            # Some servers quote the key that they refuse.
-            raise _kind_of(error)(f"{name}: {self._hide_key(str(error))[:500]}") from error
-        usage = self._priced(name, _tokens(completion, messages, reply))
-        usage = replace(usage, requests=1, seconds=time.monotonic() - started)
-        self._count(usage)
-        return replace(reply, usage=usage)
+    def _with_retries(self, request: Callable[[], Reply], patient: bool) -> Reply:
+        deadline = self.deadline or time.monotonic() + self.settings.timeout
 
-    def _hide_key(self, text: str) -> str:
-        return text.replace(self.settings.api_key, "***") if len(self.settings.api_key) >= 8 else text
+        def stop(state: RetryCallState) -> bool:
+            failure = _failure(state)
+            throttled = isinstance(failure, Throttled)
+            # A second is left for the run to end with this cause, and not with its time limit.
+            if (throttled or failure.retry_after) and time.monotonic() + state.upcoming_sleep + 1 > deadline:
+                return True
+            return not (throttled and patient) and state.attempt_number > self.settings.retries
+
+        return Retrying(retry=retry_if_exception_type(Unavailable), wait=_pause, stop=stop, reraise=True)(
+            request
+        )
 
     def _count(self, usage: Usage) -> None:
         with self._lock:
             self.usage += usage
-
-    def _priced(self, name: str, usage: Usage) -> Usage:
-        if self.settings.input_price is not None:
-            cost = usage.input_tokens * self.settings.input_price
-            cost += usage.output_tokens * self.settings.output_price
-            return replace(usage, cost_usd=cost / 1e6)
-        import genai_prices  # a large table, needed only here
-
-        tokens = genai_prices.Usage(
-            input_tokens=usage.input_tokens,
-            cache_read_tokens=usage.cached_tokens,
-            output_tokens=usage.output_tokens,
-        )
-        try:
-            return replace(usage, cost_usd=float(genai_prices.calc_price(tokens, name).total_price))
-        except LookupError, ValueError:
-            return usage
+            self.budgeted_usd += usage.budgeted_usd
 
 
-def _kind_of(error: Exception) -> type[ModelError]:
-    if not isinstance(error, openai.APIStatusError):
-        return ModelError
-    if error.status_code == 413 or TOO_LONG.search(error.message):
-        return ContextFull
-    # llama.cpp without --jinja refuses tools with a 500.
-    refuses_tools = error.status_code == 500 and "tools" in error.message
-    return Rejected if error.status_code in (400, 422) or refuses_tools else ModelError
+def _failure(state: RetryCallState) -> Unavailable:
+    error = state.outcome and state.outcome.exception()
+    assert isinstance(error, Unavailable)
+    return error
 
 
-def _read(completion: ChatCompletion) -> Reply:
-    """The client does not validate responses, so a proxy's page or an empty object arrives here as is."""
-    try:
-        message = completion.choices[0].message
-        calls = tuple(
-            Call(_text(call.function.name), _text(wire.as_json_text(call.function.arguments)))
-            for call in message.tool_calls or ()
-            if call.type != "custom"
-        )
-        return Reply(_text(message.content), calls)
-    except AttributeError, IndexError, TypeError:
-        raise ValueError("the server's response is not a chat completion") from None
-
-
-def _text(value: object) -> str:
-    """A reply cut in the middle of an emoji holds half a surrogate pair, which no file or request can."""
-    return str(value or "").encode(errors="replace").decode()
-
-
-def _tokens(completion: ChatCompletion, messages: Sequence[Message], reply: Reply) -> Usage:
-    if (reported := completion.usage) is None:  # budgets must hold even so
-        sent, received = json.dumps(list(messages)), json.dumps(reply.message())
-        return Usage(input_tokens=estimate_tokens(sent), output_tokens=estimate_tokens(received))
-    details = reported.prompt_tokens_details
-    return Usage(
-        input_tokens=reported.prompt_tokens or 0,
-        cached_tokens=(details and details.cached_tokens) or 0,
-        output_tokens=reported.completion_tokens or 0,
-    )
+def _pause(state: RetryCallState) -> float:
+    """What the server asks for, doubled each time that it proves too short."""
+    first = _failure(state).retry_after or FIRST_PAUSE
+    return max(first, min(first * 2.0 ** min(state.attempt_number - 1, 20), LONGEST_PAUSE))

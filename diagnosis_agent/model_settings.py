@@ -1,17 +1,20 @@
 """Which model to use. Reading this costs nothing: the client is imported only when one is named."""
 
 import os
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
 from testyard_base.errors import AgentError
 
+Api = Literal["chat", "responses", "anthropic", "gemini", "openrouter"]
+
 
 class ModelSettings(BaseModel, frozen=True, populate_by_name=True):
     name: str = Field(alias="TESTYARD_MODEL")
     fallback: str | None = Field(None, alias="TESTYARD_MODEL_FALLBACK")
-    base_url: str | None = Field(None, alias="OPENAI_BASE_URL")
+    base_url: str | None = Field(None, pattern=r"(?i)^https?://", alias="OPENAI_BASE_URL")
+    api: Api | None = Field(None, alias="TESTYARD_MODEL_API")  # by default, the one that suits the address
     # The client insists on a key, though self-hosted servers often want none.
     api_key: str = Field("none", alias="OPENAI_API_KEY", repr=False)
     timeout: float = Field(120, gt=0, alias="TESTYARD_MODEL_TIMEOUT")

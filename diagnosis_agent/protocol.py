@@ -10,6 +10,9 @@ from pydantic import BaseModel, Field
 
 TraceKind = Literal["prompt", "reply", "tool", "test", "state", "steering", "summary"]
 
+# US dollars for a million tokens. A model with no known price spends its budget as a dear one would.
+ASSUMED_INPUT_PRICE, ASSUMED_CACHED_PRICE, ASSUMED_OUTPUT_PRICE = 5, 0.5, 25
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -23,6 +26,14 @@ class Usage:
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    @property
+    def budgeted_usd(self) -> float:
+        if self.cost_usd is not None:
+            return self.cost_usd
+        read: float = (self.input_tokens - self.cached_tokens) * ASSUMED_INPUT_PRICE
+        read += self.cached_tokens * ASSUMED_CACHED_PRICE
+        return (read + self.output_tokens * ASSUMED_OUTPUT_PRICE) / 1e6
 
     def __add__(self, other: Usage) -> Usage:
         costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]

@@ -17,6 +17,7 @@ from diagnosis_agent.tools import clip
 from testyard_base.errors import AgentError
 
 POLL_SECONDS = 0.05
+STATE_THE_PRICE = "Set TESTYARD_MODEL_INPUT_PRICE and TESTYARD_MODEL_OUTPUT_PRICE to the real ones"
 
 
 class Ended(Exception):
@@ -37,7 +38,7 @@ class AgentRun:
         self.model, self.limits, self.folder = model, limits, folder
         self.turns = 0
         self.output_bytes = 0
-        self._deadline = time.monotonic() + limits.seconds
+        self._deadline = model.deadline = time.monotonic() + limits.seconds
         self._context = Context()
         self._counting = threading.Lock()
         self._calling = threading.Lock()
@@ -79,8 +80,9 @@ class AgentRun:
     def begin_turn(self) -> None:
         self.check()
         usage, limits = self.model.usage, self.limits
-        if (usage.cost_usd or 0) >= limits.cost_usd:
-            raise Ended(Reason.COST_LIMIT, f"Reached the limit of ${limits.cost_usd:g}.")
+        if self.model.budgeted_usd >= limits.cost_usd:
+            assumed = f", at an assumed price. {STATE_THE_PRICE}" if usage.cost_usd is None else ""
+            raise Ended(Reason.COST_LIMIT, f"Reached the limit of ${limits.cost_usd:g}{assumed}.")
         if usage.tokens >= limits.tokens:
             raise Ended(Reason.TOKEN_LIMIT, f"Reached the limit of {limits.tokens:,} tokens.")
         with self._counting:

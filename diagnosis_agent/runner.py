@@ -9,7 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from diagnosis_agent import run_folder as files
-from diagnosis_agent.model import Model, ModelError
+from diagnosis_agent.model import Model
+from diagnosis_agent.model_errors import ModelError
 from diagnosis_agent.protocol import Ending, Job, Reason
 from diagnosis_agent.run import AgentRun, Ended
 from diagnosis_agent.run_folder import RunFolder

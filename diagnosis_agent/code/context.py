@@ -8,7 +8,7 @@ from diagnosis_agent.code.contract import Briefing
 from diagnosis_agent.code.reading import likely_regions
 from diagnosis_agent.knowledge.documents import split_front_matter
 from diagnosis_agent.knowledge.retrieval import model_picker
-from diagnosis_agent.model import ModelError
+from diagnosis_agent.model_errors import ModelError
 from diagnosis_agent.run import AgentRun
 from diagnosis_agent.tools import clip
 from testyard_base.errors import BadInput

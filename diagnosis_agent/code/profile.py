@@ -17,7 +17,7 @@ from diagnosis_agent.code.reading import reading_tools
 from diagnosis_agent.code.sandbox import CodeSandbox
 from diagnosis_agent.code.workspace import Workspace, unpack
 from diagnosis_agent.loop import run_loop
-from diagnosis_agent.model import ModelError
+from diagnosis_agent.model_errors import ModelError
 from diagnosis_agent.protocol import Ending, Job, Reason
 from diagnosis_agent.run import AgentRun, Ended
 from diagnosis_agent.tools import NoArguments, Profile, Tool, clip

@@ -99,7 +99,7 @@ def test_endless_broken_json_is_inconclusive(play):
     assert report.verdict is Verdict.INCONCLUSIVE and len(requests) == 17
 
 
-@pytest.mark.parametrize("fault", [status(429), status(500), HANG])
+@pytest.mark.parametrize("fault", [status(500), HANG])
 def test_where_no_model_answers_the_rules_stand_and_say_so(play, log, fault):
     report, requests = play(fault, timeout=1, retries=1)
     assert len(requests) == 2

@@ -112,7 +112,7 @@ def test_hooks_refuse_before_and_rewrite_after(play):
 
 
 def test_output_is_capped_for_a_call_and_for_the_run_and_says_so(play):
-    _, requests = play(call("read", size=10**6), model={"context_tokens": 10**7}, turns=12)
+    _, requests = play(call("read", size=10**6), model={"context_tokens": 10**7, "input_price": 0}, turns=12)
     outputs = [last(request) for request in requests[1:]]
     assert all("truncated" in output for output in outputs)
     assert 127 * 1024 < len(outputs[0]) <= 128 * 1024

@@ -2,7 +2,8 @@ import pytest
 from pydantic import BaseModel
 
 from diagnosis_agent import messages
-from diagnosis_agent.model import Model, ModelError
+from diagnosis_agent.model import Model
+from diagnosis_agent.model_errors import ModelError
 from diagnosis_agent.tools import NoArguments, Tool
 from tests.support.model_server import HANG, ModelServer, call, raw, said, status
 from testyard_base.errors import AgentError
@@ -74,5 +75,5 @@ def test_a_server_without_tools_is_asked_for_json_from_then_on(reaction):
         first = model.act(OPENING, TOOLS)
         second = model.act([*OPENING, first.message(), messages.observation(first.calls[0], "seen")], TOOLS)
     assert second.calls[0].name == "look"
-    assert ["tools" in request for request in server.requests] == [True, False, False]
-    assert [m["role"] for m in server.requests[2]["messages"]] == ["system", "user", "assistant", "user"]
+    assert ["tools" in request for request in server.requests][-3:] == [True, False, False]
+    assert [m["role"] for m in server.requests[-1]["messages"]] == ["system", "user", "assistant", "user"]

@@ -1,10 +1,11 @@
-"""A scripted OpenAI-compatible server. It proves plumbing, never quality.
+"""A scripted model server. It proves plumbing, never quality.
 
     with ModelServer(call("search_logs", pattern="x"), status(429), {"typed": "reply"}, "text") as server:
         server.use(monkeypatch)      # or server.env for a child process, or server.model() for a client
 
 Each request takes the next step, and the last step repeats. A step is a `call`, a list of calls, text, a
-dict (sent as JSON text), a `status`, `raw` bytes, `HANG`, or a function from the request's body to a step.
+dict (sent as JSON text), a `status`, `raw` bytes, a `Cut`, `HANG`, or a function from the request's
+body to a step. With a `provider` from providers.py, it speaks and refuses as that one does.
 """
 
 import json
@@ -13,6 +14,8 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.providers import Chat, Refused
 
 HANG = object()
 
@@ -27,14 +30,22 @@ class ToolCall:
 class Response:
     code: int
     body: bytes
+    retry_after: float = 0.01
+
+
+@dataclass
+class Cut:
+    """A reply that reached the limit of its length."""
+
+    step: object = ""
 
 
 def call(name, /, **arguments):
     return ToolCall(name, json.dumps(arguments))
 
 
-def status(code, message="scripted failure"):
-    return Response(code, json.dumps({"error": {"message": message}}).encode())
+def status(number, message="scripted failure", retry_after=0.01, **more):
+    return Response(number, json.dumps({"error": {"message": message, **more}}).encode(), retry_after)
 
 
 def raw(body):
@@ -51,7 +62,8 @@ def said(request):
 
 
 class ModelServer:
-    def __init__(self, *script, host="127.0.0.1", ignores_tools=False):
+    def __init__(self, *script, host="127.0.0.1", ignores_tools=False, provider=None):
+        self.provider = provider or Chat()
         self.script = list(script)
         self.ignores_tools = ignores_tools
         self.requests = []
@@ -87,9 +99,13 @@ class ModelServer:
 
         return Model(ModelSettings(**{"name": "scripted", "base_url": self.url, **settings}))
 
-    def next_step(self, request):
+    def next_step(self, path, request):
         with self._lock:
             self.requests.append(request)
+            try:
+                self.provider.admit(path, request)
+            except Refused as refusal:
+                return Response(refusal.code, json.dumps(refusal.body).encode())
             if self.ignores_tools and "tools" in request:
                 return "I would look at the log."
             step = self.script.pop(0) if len(self.script) > 1 else self.script[0]
@@ -105,17 +121,19 @@ class ModelServer:
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        step = self.server.owner.next_step(request)
+        step = self.server.owner.next_step(self.path, request)
         if step is HANG:
             self.server.owner.hang(self.connection)
             return
-        response = (
-            step if isinstance(step, Response) else raw(json.dumps(_completion(step, request)).encode())
-        )
+        response = step
+        if not isinstance(step, Response):
+            response = raw(
+                json.dumps(self.server.owner.provider.reply(request, *_content(step, request))).encode()
+            )
         self.send_response(response.code)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(response.body)))
-        self.send_header("Retry-After-Ms", "10")
+        self.send_header("Retry-After-Ms", str(response.retry_after * 1000))
         with suppress(ConnectionError):  # the agent was killed meanwhile
             self.end_headers()
             self.wfile.write(response.body)
@@ -124,37 +142,13 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _message(step, request):
+def _content(step, request):
+    """A step's text and calls, and whether it was cut short."""
+    if isinstance(step, Cut):
+        return *_content(step.step, request)[:2], True
     if isinstance(step, str | dict):
-        return {"content": step if isinstance(step, str) else json.dumps(step)}
+        return step if isinstance(step, str) else json.dumps(step), [], False
     calls = step if isinstance(step, list) else [step]
     if "tools" not in request:
-        return {"content": f'{{"call": {{"tool": "{calls[0].name}", "arguments": {calls[0].arguments}}}}}'}
-    tool_calls = [
-        {"id": f"call_{n}", "type": "function", "function": vars(one)} for n, one in enumerate(calls)
-    ]
-    return {"content": None, "tool_calls": tool_calls}
-
-
-def _completion(step, request):
-    message = {"role": "assistant", **_message(step, request)}
-    sent, received = len(json.dumps(request["messages"])) // 4, len(json.dumps(message)) // 4
-    return {
-        "id": "scripted",
-        "object": "chat.completion",
-        "created": 0,
-        "model": request["model"],
-        "choices": [
-            {
-                "index": 0,
-                "message": message,
-                "finish_reason": "tool_calls" if "tool_calls" in message else "stop",
-            }
-        ],
-        "usage": {
-            "prompt_tokens": sent,
-            "completion_tokens": received,
-            "total_tokens": sent + received,
-            "prompt_tokens_details": {"cached_tokens": len(json.dumps(request["messages"][0])) // 4},
-        },
-    }
+        return f'{{"call": {{"tool": "{calls[0].name}", "arguments": {calls[0].arguments}}}}}', [], False
+    return None, calls, False

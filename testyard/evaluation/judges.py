@@ -37,7 +37,7 @@ def judge_settings(settings: Settings, judge: Judge) -> ModelSettings:
         raise BadInput(f"judge {judge.model}: no model is used unless TESTYARD_MODEL names one")
     changes: dict[str, object] = {"name": judge.model, "fallback": None}
     if judge.base_url:
-        changes |= {"base_url": judge.base_url, "api_key": "none"}
+        changes |= {"base_url": judge.base_url, "api_key": "none", "api": None}
     if judge.api_key:
         changes["api_key"] = reveal(settings, judge.api_key)
     if judge.input_price is not None or judge.model != agent.name:

@@ -63,7 +63,7 @@ def named_suite(yard: Yard, name: str | None, actor: Actor, role: Role) -> Suite
 def choose(
     yard: Yard, suite: Suite, diff: Diff, settings: SelectionSettings, branch: str | None = None
 ) -> Selection:
-    # Imported here so that the API and the worker start without numpy and openai.
+    # Imported here so that the API and the worker start without numpy and the model layer.
     from testyard.selection.funnel import Funnel
     from testyard.selection.rules import parse_rules
     from testyard.selection.suite_history import load_known

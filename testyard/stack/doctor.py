@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from diagnosis_agent.model_settings import ModelSettings
 from machine_pool import addresses, machines, tables
 from machine_pool.machines import Machine
 from machine_pool.pools import LOCAL, Pool
@@ -60,7 +61,7 @@ def examine() -> Iterator[Finding]:
     for plan in plans.items.values():
         yield _check(f"plan {plan.name}", partial(_plan, plan, suites))
     yield _check("Airflow", partial(_airflow, yard))
-    yield _check("model", partial(_model, yard))
+    yield from _models()
 
 
 def _check(subject: str, look: Callable[[], str], failing: Level = "problem") -> Finding:
@@ -149,20 +150,17 @@ def _airflow(yard: Yard) -> str:
     return f"{yard.settings.airflow.url} has the DAGs"
 
 
-def _model(yard: Yard) -> str:
-    if not yard.settings.model:
-        return "none, so rules diagnose failures; set TESTYARD_MODEL to add the agent"
-    from pydantic import BaseModel
-
-    from diagnosis_agent.model import Model
-
-    class Sum(BaseModel):
-        total: int
-
-    model = Model.from_env()
-    assert model
+def _models() -> Iterator[Finding]:
     try:
-        model.ask("Answer in JSON.", "What is 2 + 3?", Sum)
+        settings = ModelSettings.from_env()
     except YardError as error:
-        raise BadInput(f"{error}; check OPENAI_BASE_URL and OPENAI_API_KEY") from None
-    return f"{yard.settings.model} answers"
+        yield Finding("problem", "model", str(error))
+        return
+    if settings is None:
+        yield Finding("ok", "model", "none, so rules diagnose failures; set TESTYARD_MODEL to add the agent")
+        return
+    from diagnosis_agent.checkup import check_up
+
+    yield _check("model", partial(check_up, settings, settings.name))
+    if settings.fallback:
+        yield _check("fallback model", partial(check_up, settings, settings.fallback))

@@ -184,7 +184,10 @@ def fill_archive(saboteur, dice):
 
 def break_model(saboteur, dice):
     model = saboteur.lab.model
-    model.script, asked = [dice.choice([status(500), status(429), raw(b"<html>"), HANG])], len(model.requests)
+    model.script, asked = (
+        [dice.choice([status(500), status(429, retry_after=1), raw(b"<html>"), HANG])],
+        len(model.requests),
+    )
     while len(model.requests) < asked + 1 and not saboteur.calm.wait(0.5):
         pass
     saboteur.calm.wait(3)

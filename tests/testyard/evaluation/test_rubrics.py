@@ -45,7 +45,7 @@ def test_judges_are_averaged_without_those_that_failed():
         ([ruling(7)], None, 2, 2),
         ([{"score": 1}], None, 2, 2),
         ([status(500)], None, 0, 1),
-        ([status(429)], None, 0, 1),
+        ([status(429, retry_after=3600)], None, 0, 1),
         ([status(401)], None, 0, 1),
         ([raw(b"<html>Gateway</html>")], None, 0, 1),
         ([HANG], None, 0, 1),

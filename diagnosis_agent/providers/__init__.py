@@ -1,0 +1,1 @@
+"""Everything that differs between model providers. pydantic-ai speaks their protocols."""
