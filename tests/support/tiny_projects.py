@@ -128,16 +128,48 @@ VITEST = javascript("vitest --globals", "")
 def java(files, command):
     bodies = {
         "AFirst": "first() {}",
-        "BWrong": "wrong() { org.junit.Assert.assertEquals(2, 3); }",
+        "BWrong": "wrong() { org.junit.jupiter.api.Assertions.assertEquals(2, 3); }",
         "CDies": "dies() { Runtime.getRuntime().halt(134); }",
         "DLast": "last() {}",
     }
     for name, body in bodies.items():
-        source = f"package store;\npublic class {name}Test {{ @org.junit.Test public void {body} }}\n"
+        source = f"package store;\npublic class {name}Test {{ @org.junit.jupiter.api.Test void {body} }}\n"
         files[f"src/test/java/store/{name}Test.java"] = source
     files["src/test/java/store/TestData.java"] = "package store;\nclass TestData {}\n"
-    return Project(files, command, USUAL, "store.DLastTest")
+    results = {"first": "passed", "wrong": "failed", "last": "passed", "CDiesTest" if "mvn" in command else "dies": "errored"}
+    return Project(files, command, results, "store.DLastTest")
 
+
+MAVEN = java(
+    {
+        "pom.xml": """<project><modelVersion>4.0.0</modelVersion>
+<groupId>example</groupId><artifactId>store</artifactId><version>1</version>
+<properties><maven.compiler.release>17</maven.compiler.release></properties>
+<dependencies><dependency><groupId>org.junit.jupiter</groupId><artifactId>junit-jupiter</artifactId>
+<version>5.11.4</version><scope>test</scope></dependency></dependencies>
+<build><plugins>
+<plugin><artifactId>maven-resources-plugin</artifactId><version>3.3.1</version></plugin>
+<plugin><artifactId>maven-compiler-plugin</artifactId><version>3.13.0</version></plugin>
+<plugin><artifactId>maven-surefire-plugin</artifactId><version>3.5.4</version></plugin>
+</plugins></build></project>"""
+    },
+    "mvn test",
+)
+
+GRADLE = java(
+    {
+        "settings.gradle": "",
+        "build.gradle": """plugins { id 'java' }
+repositories { mavenLocal(); mavenCentral() }
+dependencies {
+    testImplementation 'org.junit.jupiter:junit-jupiter:5.11.4'
+    testRuntimeOnly 'org.junit.platform:junit-platform-launcher:1.11.4'
+}
+test { useJUnitPlatform() }
+""",
+    },
+    "gradle test",
+)
 
 PG_REGRESS = Project(
     {

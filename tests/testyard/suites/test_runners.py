@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 import subprocess
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def check(yard, folder, runner, project, **keys):
         expected = {name: status for name, status in project.results.items() if name != "test_setup"}
         assert len(found) == len(expected), [batch.reason for batch in submission.batches]
         for result in found:
-            (status,) = (status for name, status in expected.items() if result.name.endswith(name))
+            (status,) = (status for name, status in expected.items() if result.name.removesuffix("()").endswith(name))
             assert result.status in (("failed", "errored") if status == "red" else (status,)), result
         assert not [batch.reason for batch in submission.batches if ";" in batch.reason]
     assert {result.rerun for result in results(yard, whole) if result.cluster_id} == {"failed"}
@@ -81,3 +82,26 @@ def test_pytest_even_if_the_command_replaces_pythonpath(yard, tmp_path):
 def test_node(yard, tmp_path):
     need("node")
     assert "first.test.js::store > first" in check(yard, tmp_path, "node", tiny.NODE)
+
+
+@pytest.fixture
+def postgres():
+    """The variables that lead to a server of our own, and to pg_regress."""
+    found = Path("/usr/lib/postgresql").glob("*/lib/pgxs/src/test/regress/pg_regress")
+    regress = max(found, default=None) or pytest.skip("PostgreSQL is not installed")
+    programs = regress.parents[5] / "bin"
+    as_owner = {"user": "nobody", "cwd": "/"} if os.getuid() == 0 else {}
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        Path(folder).chmod(0o777)
+        subprocess.run([programs / "initdb", "-NU", "tester", f"{folder}/data"], check=True, **as_owner)
+        control = [programs / "pg_ctl", "-D", f"{folder}/data"]
+        subprocess.run([*control, "-o", f"-F -h '' -k {folder}", "start"], check=True, **as_owner)
+        yield {"PGHOST": folder, "PGUSER": "tester", "PATH": f"{regress.parent}:{programs}:{os.defpath}"}
+        subprocess.run([*control, "-m", "immediate", "stop"], check=True, **as_owner)
+
+
+def test_pg_regress(yard, tmp_path, postgres):
+    command = f"{tiny.PG_REGRESS.command} --dbname batch$TESTYARD_BATCH"
+    wrong = check(yard, tmp_path, "pg_regress", tiny.PG_REGRESS, command=command, env=postgres)["::wrong"]
+    assert wrong.message == 'ERROR: table "gone" does not exist'
+    assert "-ERROR:  permission denied" in wrong.text
