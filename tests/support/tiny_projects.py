@@ -136,7 +136,12 @@ def java(files, command):
         source = f"package store;\npublic class {name}Test {{ @org.junit.jupiter.api.Test void {body} }}\n"
         files[f"src/test/java/store/{name}Test.java"] = source
     files["src/test/java/store/TestData.java"] = "package store;\nclass TestData {}\n"
-    results = {"first": "passed", "wrong": "failed", "last": "passed", "CDiesTest" if "mvn" in command else "dies": "errored"}
+    results = {
+        "first": "passed",
+        "wrong": "failed",
+        "last": "passed",
+        "CDiesTest" if "mvn" in command else "dies": "errored",
+    }
     return Project(files, command, results, "store.DLastTest")
 
 

@@ -20,13 +20,14 @@ from testyard.notifications.notices import Notice, alert
 from testyard.outbox.events import Key
 from testyard.suites.suite import Suite
 from testyard.triage.clusters import load_cluster
-from testyard.triage.onsets import clusters_met
+from testyard.triage.onsets import clusters_met, shows_absence
 from testyard_base.errors import BadInput
 from testyard_base.git import GitError, git
 from testyard_base.masking import Masker
 
 MAX_SUSPECTS = 50
 FETCH_PATIENCE = 3600
+LONE_TRIES = 4  # runs of the bad commit in which the chosen tests may fail to fail
 
 
 def carry_on(yard: Yard, bisection: Bisection) -> None:
@@ -56,8 +57,10 @@ def _result(conn: Connection, bisection: Bisection, batch: Batch) -> Result:
         return Result.FAILED
     if batch.outcome is Outcome.BUILD_FAILED:
         return Result.UNBUILDABLE
-    ran_out = batch.outcome in (Outcome.PASSED, Outcome.FAILED)
-    return Result.PASSED if ran_out and (batch.counts or {}).get("passed") else Result.UNCLEAR
+    if batch.outcome not in (Outcome.PASSED, Outcome.FAILED):
+        return Result.UNCLEAR
+    passed = shows_absence(conn, bisection.cluster_id, bisection.batch_id, batch.id, bisection.tests)
+    return Result.PASSED if passed else Result.UNCLEAR
 
 
 def _step(yard: Yard, bisection: Bisection, first_bad: Batch, setup: Setup, runs: list[CommitRun]) -> None:
@@ -70,6 +73,13 @@ def _step(yard: Yard, bisection: Bisection, first_bad: Batch, setup: Setup, runs
     suite = suite.model_copy(update={"shards": 1, "reruns": 0, "preserve": "never"})
     places = {commit: at for at, commit in enumerate(commits)}
     decision = decide(len(commits), [(places[run.commit], run.result) for run in runs], _width(yard, suite))
+    results = [run.result for run in runs]
+    in_vain = isinstance(decision, Finding) or sum(run.commit == commits[-1] for run in runs) >= LONE_TRIES
+    if bisection.tests and in_vain and Result.PASSED in results and Result.FAILED not in results:
+        # The failure needs what earlier tests leave behind, so the search starts again with all of them.
+        with yard.store.write() as conn:
+            change(conn, bisection, tests=[], runs=[], submission_id=None)
+        return
     recorded = list(map(asdict, runs))
     if isinstance(decision, Finding):
         suspects = [_suspect(mirror, commits[at]) for at in decision.suspects[:MAX_SUSPECTS]]

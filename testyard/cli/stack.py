@@ -48,12 +48,17 @@ def demo(
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(help="Your project.")] = Path()) -> None:
     """Write a commented configuration, suite and plan."""
-    from testyard.stack.scaffold import guess_runner, write_starter
+    from testyard.stack.guessing import guess_runner
+    from testyard.stack.scaffold import write_starter
 
     for path in write_starter(folder):
         say(f"Wrote {path}")
-    say(f"\nThe suite's command is a guess:\n  {guess_runner(folder)[0]}")
-    say("\nCorrect it in suites/tests.yaml if need be, then:")
+    if guess := guess_runner(folder):
+        say(f"\nThe suite's command is a guess:\n  {guess['command']}")
+        say("\nCorrect it in suites/tests.yaml if need be, then:")
+    else:
+        say("\nTestyard cannot tell which runner this project uses.")
+        say("Write the command that runs its tests in suites/tests.yaml, then:")
     say("  testyard doctor                  # checks the set-up")
     say("  testyard run suites/tests.yaml   # runs the suite once, with no servers")
     say("  testyard up                      # starts Airflow and the workbench")

@@ -4,9 +4,18 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Subquery, exists, select
 
+from failure_analysis.reports.cases import Status
 from testyard.batches.batch import batch_view
 from testyard.triage.clusters import OPEN
-from testyard.triage.tables import cluster_branches, clusters, failures, flaky_tests, intakes, tests
+from testyard.triage.tables import (
+    cluster_branches,
+    clusters,
+    failures,
+    flaky_tests,
+    intakes,
+    results,
+    tests,
+)
 from testyard_base.errors import BadInput
 
 
@@ -65,3 +74,20 @@ def steadiest_tests(conn: Connection, cluster_id: int, batch_id: int, limit: int
 
 def clusters_met(conn: Connection, batch_id: int) -> set[int]:
     return set(conn.scalars(select(failures.c.cluster_id).filter_by(batch_id=batch_id).distinct()))
+
+
+def shows_absence(
+    conn: Connection, cluster_id: int, bad_batch_id: int, batch_id: int, asked: list[str]
+) -> bool:
+    """Whether a batch without the cluster's failure got far enough to have met it."""
+    theirs = select(failures.c.test_id).filter_by(batch_id=bad_batch_id, cluster_id=cluster_id)
+    if asked:
+        theirs = theirs.join(tests, tests.c.id == failures.c.test_id).where(tests.c.runner_id.in_(asked))
+    ran = conn.execute(select(intakes).filter_by(batch_id=batch_id)).first()
+    if ran is None or not any(conn.scalars(theirs).all()):
+        return bool(ran and ran.whole and ran.passed and not ran.errored)
+    statuses = select(results.c.status).filter_by(batch_id=batch_id).where(results.c.test_id.in_(theirs))
+    found = conn.scalars(statuses).all()
+    # A test that is too new for this commit has no result either, but then nothing else is amiss.
+    cut_short = len(found) < len(conn.scalars(theirs).all()) and not ran.whole
+    return Status.PASSED in found and Status.ERRORED not in found and not cut_short

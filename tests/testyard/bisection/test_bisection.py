@@ -96,3 +96,34 @@ def test_one_bisection_runs_at_a_time_and_stopping_it_cancels_its_batches(make_y
     }
     start_asked_for(yard)
     assert len(list_bisections(yard, SYSTEM).items) == 1
+
+
+# From the bug on, `read` crashes if `write` ran before it. One commit dies earlier, in another way.
+CRASHING = """
+[ -s "$TESTYARD_TESTS" ] || { echo run write; echo ok write; wrote=yes; }
+[ ! -e early ] || { echo run open; echo "FATAL: no such file"; exit 1; }
+echo run read
+[ ! -e bug ] || [ -z "$wrote" ] || { echo "Segmentation fault"; exit 139; }
+echo ok read
+"""
+
+
+def test_a_crash_is_never_taken_for_a_pass_and_may_need_the_whole_suite(make_yard, tmp_path):
+    yard = make_yard(**QUICK)
+    project = GitProject(tmp_path / "store", {"run.sh": CRASHING})
+    keys = {"printed": {"start": "^run (.+)", "pass": "^ok (.+)", "fail": "^no (.+)"}, "reports": None}
+    suite = write_suite(tmp_path, repository="store", command="sh run.sh", preserve="never", **keys)
+    run_suite(yard, suite)
+    commits = [project.commit(files) for files in ({"bug": "", "early": ""}, {"early": None})]
+    (batch,) = run_suite(yard, suite).batches
+    with yard.store.read() as conn:
+        (cluster,) = batch_clusters(conn, batch.id)
+
+    start_bisection(yard, SYSTEM, cluster.id)
+    with working(yard):
+        (found,) = wait_for(
+            lambda: [each for each in list_bisections(yard, SYSTEM).items if each.ended_at], 500, 0.3
+        )
+
+    assert [each.commit for each in found.suspects] == commits
+    assert {run.result for run in found.runs if run.commit == commits[0]} == {"unclear"}

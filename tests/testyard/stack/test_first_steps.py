@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.git_project import GitProject
 from tests.support.suites import write_suite
-from testyard.stack.scaffold import guess_runner
+from testyard.stack.guessing import guess_runner
 
 TESTS = {"test_sum.py": "def test_sum(): assert 1 + 1 == 2\n"}
 
@@ -43,13 +43,23 @@ def test_init_tests_the_commit_and_not_an_installed_copy(tmp_path, cli):
         ({"package.json": '{"devDependencies": {"mocha": "^10"}}'}, "npx mocha"),
         ({"package.json": '{"name": "jester"}'}, "node --test"),
         ({"CMakeLists.txt": ""}, "ctest"),
+        ({"Cargo.toml": ""}, "cargo test"),
+        ({"Makefile": "REGRESS = base\ninclude $(PGXS)"}, "installcheck"),
         ({"CMakeLists.txt": "", "package.json": "{}", "setup.py": ""}, "pytest"),
     ],
 )
 def test_init_guesses_the_runner(tmp_path, files, runner):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert runner in guess_runner(tmp_path)[0]
+    assert runner in guess_runner(tmp_path)["command"]
+
+
+def test_init_says_so_when_it_cannot_tell_the_runner(tmp_path, cli):
+    project = GitProject(tmp_path / "server", {"Makefile": "", "runtest": "", "utils/plot.py": ""}).folder
+
+    assert "cannot tell" in cli("init", cwd=project).stdout
+    ran = cli("run", "suites/tests.yaml", cwd=project)
+    assert ran.returncode == 1 and "Write the command" in ran.stdout
 
 
 def test_init_overwrites_nothing(tmp_path, cli):

@@ -2,8 +2,8 @@
 
 import os
 import shutil
-import tempfile
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -35,7 +35,9 @@ def check(yard, folder, runner, project, **keys):
         expected = {name: status for name, status in project.results.items() if name != "test_setup"}
         assert len(found) == len(expected), [batch.reason for batch in submission.batches]
         for result in found:
-            (status,) = (status for name, status in expected.items() if result.name.removesuffix("()").endswith(name))
+            (status,) = (
+                status for name, status in expected.items() if result.name.removesuffix("()").endswith(name)
+            )
             assert result.status in (("failed", "errored") if status == "red" else (status,)), result
         assert not [batch.reason for batch in submission.batches if ";" in batch.reason]
     assert {result.rerun for result in results(yard, whole) if result.cluster_id} == {"failed"}

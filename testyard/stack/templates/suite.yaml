@@ -4,7 +4,7 @@ name: @{name}
 
 @{source}
 command: @{command}
-reports: [@{reports}]     # JUnit XML, TAP or `go test -json`; without a fresh one, nothing passes
+@{results}
 timeout: 30m
 
 pool: local
