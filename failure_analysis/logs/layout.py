@@ -14,6 +14,7 @@ from failure_analysis.logs.signatures import GRAVE, Sign, scanner, signs
 WIDTH = 240
 _RED = re.compile(rb"\[(?:\d+;)*(?:31|91|41)(?:;\d+)*m")
 _TAG = re.compile(r"\[\w+\] ?|#1 1\.[01] ")
+_EXPECTED_FILE = re.compile(r"--- \S*(?:expected/\S+|\.(?:result|expected|golden))(?:\s|$)")
 _FAMILIES = {"grave": GRAVE, "checked": {Sign.COMPILER, Sign.ASSERTION, Sign.LINT}}
 
 
@@ -69,7 +70,18 @@ class Page:
     @cached_property
     def excused(self) -> Column:
         """Lines whose words of trouble name no cause."""
-        return self.any_of("stop step step_passed service wrapper tick none_failed") | self.usual
+        return (
+            self.any_of("stop step step_passed service wrapper tick none_failed") | self.usual | self.expected
+        )
+
+    @cached_property
+    def expected(self) -> Column:
+        """In a diff from a test's expected output, the lines that the test was meant to print."""
+        expected, inside = np.zeros(self.size, bool), False
+        for at, text in enumerate(self.texts):
+            inside = bool(_EXPECTED_FILE.match(text)) or (inside and text[:1] in "-+ @\\")
+            expected[at] = inside and not text.startswith("+")
+        return expected
 
     @cached_property
     def alarm(self) -> Column:

@@ -54,7 +54,7 @@ def settle(
     """The study, given the ranker's scores for some rows of the page."""
     scores = np.zeros(page.size)
     scores[rows] = np.maximum(ranked, 1e-30)
-    scores[page.usual] *= 0.03
+    scores[page.usual | page.expected] *= 0.03
     scores *= np.where(page.cue["blank"], 1, np.minimum(_DRONE / page.repeats, 1) ** 3)
     scores *= _LATER ** np.minimum(_passages(scores / scores.max()), 3)
     scores = _with_grave_lines(page, scores / scores.max(), leads)

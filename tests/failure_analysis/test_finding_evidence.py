@@ -157,3 +157,9 @@ def test_commands_mask_what_they_show_and_name_a_missing_log(cli, write, command
     assert "hunter2" not in output
     done = cli(command, "gone.log")
     assert (done.returncode, done.stderr) == (2, "testyard: gone.log: No such file or directory\n")
+
+
+def test_the_cause_in_a_diff_is_on_the_actual_side(tmp_path):
+    hunk = " ERROR:  division by zero\n-ERROR:  value is out of range\n+ERROR:  no table keys\n SELECT 1;\n"
+    (log := tmp_path / "all.diffs").write_text(f"--- expected/a.out\n+++ results/a.out\n@@ -1 +1 @@\n{hunk}")
+    assert cause_line(log).text == "+ERROR:  no table keys"

@@ -43,7 +43,7 @@ def keep_results(machines: BatchMachines, job: str) -> None:
     keep_reports(machines, job)
     if job in lease.progress.deaths:
         return
-    if suite.reports and not (suite.runner or suite.printed or suite.diffs):
+    if suite.reports and not (suite.runner or suite.harness.printed or suite.diffs):
         # Its death is known without a look at the machine, which most suites would pay for.
         death = _killed(lease.progress.exit if job == "test" else machines.primary.control.status(job).code)
         lease.progress.deaths = {**lease.progress.deaths, job: death}
@@ -52,7 +52,10 @@ def keep_results(machines: BatchMachines, job: str) -> None:
         run = _Run(machines, job, shelf)
         death = run.keep()
         lease.progress.deaths = {**lease.progress.deaths, job: death}
-        lease.progress.reports = {**lease.progress.reports, job: lease.progress.reports[job] + run.problems}
+        problems = lease.progress.reports[job] + run.problems
+        if death == "":  # the errored test explains it
+            problems = [problem for problem in problems if not problem.startswith("no report matches")]
+        lease.progress.reports = {**lease.progress.reports, job: problems}
         _record(lease, list(shelf.rows.values()))
 
 
@@ -147,7 +150,11 @@ class _Run:
             case.text = str(Output(_lines(log)))
         if code := self.status.code:
             case.status = Status.ERRORED if code in _FATAL else Status.FAILED
-            case.message = case.message or _killed(code) or f"the command exited with status {code}"
+            how, last = (
+                _killed(code) or f"the command exited with status {code}",
+                case.text.rpartition("\n")[2],
+            )
+            case.message = case.message or (f"{how} after: {last[:200]}" if last else how)
         return [case]
 
     def _exit_name(self) -> str:

@@ -162,7 +162,13 @@ class Suite(Housekeeping):
     @property
     def harness(self) -> Runner:
         """What reads the command's results."""
-        return RUNNERS[self.id_pattern] if self.runner else OwnHarness(self.printed)
+        if self.runner:
+            return RUNNERS[self.id_pattern]
+        # A googletest program that crashes writes no report, and a loop over several would hide that.
+        driver = self.cast()[self.driver]
+        if not self.printed and "gtest_output" in f"{driver.command} {list(driver.env)}".lower():
+            return RUNNERS["googletest"]
+        return OwnHarness(self.printed)
 
     @property
     def chooser(self) -> Runner | None:

@@ -64,6 +64,11 @@ def test_googletest(yard, tmp_path):
 
     assert "keys > 0" in found["Store::dies"].text
 
+    each = f"{tmp_path}/store_test --gtest_output=xml:out/ --gtest_filter=$part"
+    loop = f"ulimit -c 0; for part in Store.dies Tail.last; do {each}; done"
+    plain = run_suite(yard, write_suite(tmp_path, command=loop, reports=["out"]))
+    assert (plain.outcome, plain.counts["errored"]) == ("failed", 1)
+
 
 def test_ctest_finds_the_tests_libraries_and_data_of_a_build_made_elsewhere(yard, tmp_path):
     build = {"command": f"{need('cmake')} -B build && cmake --build build", "outputs": ["build"]}

@@ -53,6 +53,8 @@ def triage(lease: Lease) -> bool:
         reason += f" ({intake.flaky} of them flaky)"
     if ignored := requested_tests.ignored_request(lease, reports.cases, reruns[0].cases if reruns else []):
         reason = f"{reason}; {ignored}" if reason else ignored
+    if lease.progress.deaths.get("test") == "" and lease.progress.unrun is None and not ending.outcome:
+        reason += "; a program died, and without `runner` or `list_tests` any tests after it are not run"
     following = Step.SETTLE if outcome is Outcome.PASSED else Step.DIAGNOSE
     lease.go(following, outcome=outcome, reason=reason, counts=asdict(intake.counts))
     return True
