@@ -102,7 +102,7 @@ def _cases(file: Path) -> Iterator[Case]:
         stream = record_bytes(raw)
         start = stream.read(_HEAD)
         encoding = json.detect_encoding(start)
-        head = start.decode(encoding, "replace")
+        head = start.decode(encoding, "replace").replace("\r", "\n")
         name = Path(file.name.removesuffix(".gz"))
         expected = name.suffix.lower() in (".xml", ".tap")
 

@@ -121,6 +121,7 @@ def test_go_tests_cut_short_and_packages_that_do_not_build(read):
 SAVED_AS = {
     "gzip": lambda text: gzip.compress(text.encode()),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "blank first line": lambda text: b"\n" + text.encode(),
