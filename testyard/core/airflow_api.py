@@ -1,6 +1,7 @@
 """Airflow's REST API, as far as the worker needs it."""
 
 import re
+import time
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -12,6 +13,9 @@ from testyard.core.yard import Yard
 from testyard_base.errors import YardError
 
 RUN_ENDED = ("success", "failed")
+# The FAB auth manager shuts out a whole address after five refused sign-ins in 40 s, and LDAP locks accounts.
+REST_AFTER_REFUSAL = 30
+_REFUSED = "sign-in was refused; check airflow.username and airflow.password, and that passwords are allowed"
 _STOPS = ("patch_dag_run", "patch_task_instance", "bulk_task_instances")
 
 
@@ -25,6 +29,7 @@ class Airflow:
 
         self._client = httpx.Client(base_url=url.rstrip("/"), timeout=60)
         self._login = {"username": username, "password": password}
+        self._rest_until = 0.0
 
     def trigger(self, dag_id: str, run_id: str, conf: dict[str, Any]) -> bool:
         """Starts the run, or returns False if one with this id exists, so a repeat is harmless."""
@@ -67,9 +72,12 @@ class Airflow:
             raise self._trouble(error) from None
 
     def _sign_in(self) -> None:
+        if time.monotonic() < self._rest_until:
+            raise self._trouble(_REFUSED)
         reply = self._client.post("/auth/token", json=self._login)
         if reply.status_code in (400, 401):
-            raise self._trouble("sign-in was refused; check airflow.username and airflow.password")
+            self._rest_until = time.monotonic() + REST_AFTER_REFUSAL
+            raise self._trouble(_REFUSED)
         self._client.headers["Authorization"] = f"Bearer {reply.raise_for_status().json()['access_token']}"
 
     def _trouble(self, cause: object) -> AirflowUnavailable:

@@ -83,11 +83,13 @@ def test_a_stop_kills_the_probe_in_flight(server, make_yard, home, tmp_path):
         wait_for(lambda: not is_alive(pid), seconds=20)  # less than the probe's own limit
 
 
-def test_with_no_model_a_rule_that_says_preserve_holds_the_machine(make_yard, home):
-    yard = failing_yard(make_yard, home, command="echo 'Segmentation fault (core dumped)'; exit 139")
+@pytest.mark.parametrize(("preserve", "state"), [(None, "preserved"), ("never", "free")])
+def test_with_no_model_a_rule_holds_the_machine_unless_the_suite_forbids(preserve, state, make_yard, home):
+    crash = "echo 'Segmentation fault (core dumped)'; exit 139"
+    yard = failing_yard(make_yard, home, command=crash, preserve=preserve)
     with working(yard):
         wait_for(lambda: get_batch(yard, SYSTEM, 1).step == "finished")
-    assert machine_states(yard) == ["preserved"] and list_tasks(yard, SYSTEM).items == []
+    assert machine_states(yard) == [state] and list_tasks(yard, SYSTEM).items == []
 
 
 def test_the_run_command_waits_for_the_diagnosis_and_holds_nothing(server, cli, yard, tmp_path):

@@ -3,10 +3,15 @@ import pytest
 from tests.support.suites import GREEN, RED, junit, reporting, write_suite
 from tests.support.waiting import wait_for
 from tests.support.yards import archived, machine_states, run_suite
+from testyard.batches.cancel import cancel_batch
 from testyard.batches.queries import list_batches
+from testyard.batches.states import Step
+from testyard.batches.submit import Submission, submit
 from testyard.core.actor import SYSTEM
 from testyard.machines.cleaning import clean
 from testyard.machines.duties import probe_machines
+from testyard.machines.reserving import admit
+from testyard.pipeline.advance import advance
 from testyard.pipeline.rescue import rescue_evidence, return_machine
 from testyard_base.errors import Conflict
 
@@ -117,3 +122,15 @@ def test_a_batchs_own_fault_keeps_its_output_and_costs_no_machine(mischief, outc
     (batch,) = list_batches(yard, SYSTEM).items
     assert (batch.outcome, machine_states(yard)) == (outcome, ["free"] * 4)
     assert archived(yard, batch.id, "local-1/test.log") == "said\n"
+
+
+def test_a_cancelled_batchs_files_are_not_cleaned_away_uncopied(yard, home):
+    write_suite(home / "suites", command="sleep 600")
+    (batch_id,) = submit(yard, SYSTEM, Submission("suite")).batch_ids
+    advance(yard, batch_id, Step.ADMIT)
+    admit(yard)
+    assert advance(yard, batch_id, Step.WATCH).step is Step.WATCH
+    (home / "archive").write_text("a file where a folder should be")
+    cancel_batch(yard, SYSTEM, batch_id)
+    assert advance(yard, batch_id).state == "cancelled"
+    assert machine_states(yard).count("quarantined") == 1
