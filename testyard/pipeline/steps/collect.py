@@ -51,6 +51,8 @@ def stop(lease: Lease) -> None:
     machines.each(kill)
     try:
         keep_files(machines, Ending(machine=machines.primary.name, job=machines.main_job))
+    except Fenced:
+        pass  # the machine has moved on, and has no files to protect
     except PoolError, OSError, BadInput:
         if lease.progress.delivered:
             leave_files(machines)
