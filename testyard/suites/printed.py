@@ -41,11 +41,16 @@ class Printed(Section, validate_by_name=True, serialize_by_alias=True):
             raise ValueError("pass and fail: have the same pattern")
         return self
 
+    @property
+    def has_classes(self) -> bool:
+        return bool(self.group) or any("(?P<classname>" in pattern for pattern in self.passed)
+
 
 class OwnHarness(Runner):
     """A harness that Testyard knows only by what the suite says of it."""
 
-    def __init__(self, printed: Printed | None) -> None:
+    def __init__(self, printed: Printed | None, suite: str = "") -> None:
+        self.suite = suite
         # A line that fits two kinds is the graver one: `ok (.+)` also fits `not ok 2`.
         order = ("error", "fail", "skip", "pass", "start", "group")
         self.printed = {kind: printed.model_dump()[kind] for kind in order} if printed else {}
@@ -55,7 +60,8 @@ class OwnHarness(Runner):
         seen = Counter[str]()
         for case in super().read(lines):
             seen[case.id] += 1
-            yield case if seen[case.id] == 1 else replace(case, name=f"{case.name} ({seen[case.id]})")
+            name = case.name if seen[case.id] == 1 else f"{case.name} ({seen[case.id]})"
+            yield replace(case, classname=case.classname or self.suite, name=name)
 
     def died_in(self, case: Case) -> bool:
         return bool(self.printed) and case.status == "errored"

@@ -157,6 +157,8 @@ class Suite(Housekeeping):
         command = self.cast()[self.driver].command or ""
         if self.runner:
             return "nextest" if self.runner == "cargo" and re.search(r"\bnextest r", command) else self.runner
+        if self.printed and not self.printed.has_classes:
+            return self.test_id or "{name}"
         return self.test_id or ("pytest" if re.search(r"\bpy\.?test\b", command) else "{classname}::{name}")
 
     @property
@@ -168,7 +170,7 @@ class Suite(Housekeeping):
         driver = self.cast()[self.driver]
         if not self.printed and "gtest_output" in f"{driver.command} {list(driver.env)}".lower():
             return RUNNERS["googletest"]
-        return OwnHarness(self.printed)
+        return OwnHarness(self.printed, self.name)
 
     @property
     def chooser(self) -> Runner | None:

@@ -94,8 +94,11 @@ def test_after_too_many_crashes_the_rest_are_counted_and_named(yard, tmp_path, m
 
     batch, results = run(yard, tmp_path, command, printed=STARTS_TOO, list_tests="seq 7")
 
-    assert {name: result.status for name, result in results.items()} == {"::1": "errored", "::2": "errored"}
-    assert "torn page" in results["::2"].text
+    assert {name: result.status for name, result in results.items()} == {
+        "suite::1": "errored",
+        "suite::2": "errored",
+    }
+    assert "torn page" in results["suite::2"].text
     assert "5 listed tests have no result: 3, 4, 5 and the others in not-run.txt" in batch.reason
     (names,) = (file.name for file in list_files(yard, SYSTEM, batch.id).items if "not-run" in file.name)
     assert archived(yard, batch.id, names).split() == list("34567")
@@ -104,7 +107,11 @@ def test_after_too_many_crashes_the_rest_are_counted_and_named(yard, tmp_path, m
 def test_the_test_that_a_timeout_cuts_short_has_errored(yard, tmp_path):
     command = "echo run a; echo ok a; echo run b; sleep 600"
     batch, results = run(yard, tmp_path, command, printed=STARTS_TOO, timeout="2s")
-    assert (batch.outcome, results["::a"].status, results["::b"].status) == ("timed_out", "passed", "errored")
+    assert (batch.outcome, results["suite::a"].status, results["suite::b"].status) == (
+        "timed_out",
+        "passed",
+        "errored",
+    )
 
 
 def test_a_crash_after_a_failure_is_a_failure_of_its_own(yard, tmp_path):

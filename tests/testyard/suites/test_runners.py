@@ -109,6 +109,8 @@ def postgres():
 
 def test_pg_regress(yard, tmp_path, postgres):
     command = f"{tiny.PG_REGRESS.command} --dbname batch$TESTYARD_BATCH"
-    wrong = check(yard, tmp_path, "pg_regress", tiny.PG_REGRESS, command=command, env=postgres)["::wrong"]
+    wrong = check(yard, tmp_path, "pg_regress", tiny.PG_REGRESS, command=command, env=postgres)[
+        "regress::wrong"
+    ]
     assert wrong.message == 'ERROR: table "gone" does not exist'
     assert "-ERROR:  permission denied" in wrong.text

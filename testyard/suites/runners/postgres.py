@@ -1,9 +1,15 @@
 """pg_regress, called by itself or by an extension's `make installcheck`."""
 
 import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from testyard.suites.runners.runner import Additions, Ask, Named, Runner, named, words
+
+if TYPE_CHECKING:
+    from failure_analysis.reports.cases import Case
 
 # Up to PostgreSQL 15 it prints `test NAME ... ok`, and from 16 on, TAP.
 _OLD = r"^(?:test |     )(?P<name>\S+) +\.\.\. "
@@ -25,6 +31,11 @@ class PgRegress(Runner):
 
     def test_id(self, case: Named) -> str:
         return case.name
+
+    def read(self, lines: Iterable[str]) -> Iterator[Case]:
+        # What it prints between results is no test's output: the diffs are.
+        for case in super().read(lines):
+            yield replace(case, classname="regress", text="")
 
     def additions(self, ask: Ask) -> Additions:
         return Additions(
