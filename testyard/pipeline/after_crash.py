@@ -2,7 +2,7 @@
 
 from machine_pool.control import JobState
 from testyard.pipeline import commands, requested_tests
-from testyard.pipeline.archiving import _record, _shelf
+from testyard.pipeline.archiving import record_files, shelf_for
 from testyard.pipeline.machines import BatchMachines
 from testyard.pipeline.results import batch_results, keep_results
 from testyard.suites.runner_ids import runner_id, unreported
@@ -59,11 +59,11 @@ def _time_left(machines: BatchMachines) -> float:
 def _give_account(machines: BatchMachines, missing: list[str], was_listed: bool) -> None:
     lease = machines.lease
     lease.progress.unrun = "" if was_listed else "the tests could not be listed, so some may not have run"
-    with _shelf(lease, machines.primary) as shelf:
+    with shelf_for(lease, machines.primary) as shelf:
         if missing:
             (names := shelf.scratch / UNRUN).write_text("\n".join([*missing, ""]), encoding="utf-8")
             shelf.keep("artifact", UNRUN, names)
             some = ", ".join(missing[:3]) + (f" and the others in {UNRUN}" if len(missing) > 3 else "")
             count = "1 listed test has" if len(missing) == 1 else f"{len(missing)} listed tests have"
             lease.progress.unrun = lease.masker.mask(f"{count} no result: {some}")
-        _record(lease, list(shelf.rows.values()))
+        record_files(lease, list(shelf.rows.values()))

@@ -31,7 +31,7 @@ ARTIFACTS_PER_MACHINE = 10
 SCRATCH = "collecting"
 
 
-class _Shelf:
+class Shelf:
     """One machine's files on their way to the archive."""
 
     def __init__(self, lease: Lease, machine: AssignedMachine, scratch: Path) -> None:
@@ -96,11 +96,11 @@ class _Shelf:
 
 
 @contextmanager
-def _shelf(lease: Lease, machine: AssignedMachine) -> Iterator[_Shelf]:
+def shelf_for(lease: Lease, machine: AssignedMachine) -> Iterator[Shelf]:
     # Under the home, because a core file can be larger than a /tmp that lives in memory.
     (folder := lease.yard.settings.home / SCRATCH).mkdir(exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=f"{lease.batch.id}-") as scratch:
-        yield _Shelf(lease, machine, Path(scratch))
+        yield Shelf(lease, machine, Path(scratch))
 
 
 def remove_scratch(yard: Yard) -> None:
@@ -124,7 +124,7 @@ def keep_reports(machines: BatchMachines, job: str) -> None:
     for machine in [machines.primary, *(machines.servers if job == "test" else ())]:
         is_primary = machine is machines.primary
         started = machine.control.status(job if is_primary else "server").started or math.inf
-        with _shelf(lease, machine) as shelf:
+        with shelf_for(lease, machine) as shelf:
             for pattern in lease.suite.reports:
                 if pattern.startswith("/") and not is_primary:
                     continue  # machines may share that path, and its results would count twice
@@ -144,7 +144,7 @@ def keep_reports(machines: BatchMachines, job: str) -> None:
             rows += shelf.rows.values()
     problems = [*(f"no report matches {pattern}" for pattern in unmatched), *problems][:20]
     lease.progress.reports = {**lease.progress.reports, job: list(map(lease.masker.mask, problems))}
-    _record(lease, rows)
+    record_files(lease, rows)
 
 
 def reports_of(lease: Lease, job: str) -> Reports:
@@ -165,7 +165,7 @@ def keep_files(machines: BatchMachines, ending: Ending) -> None:
     rows: dict[str, list[dict[str, Any]]] = {}
 
     def collect(machine: AssignedMachine) -> None:
-        with _shelf(lease, machine) as shelf:
+        with shelf_for(lease, machine) as shelf:
             try:
                 _collect(shelf, ending)
             except Fenced:  # the machine has moved on, as after a restore, so it has no files to protect
@@ -177,7 +177,7 @@ def keep_files(machines: BatchMachines, ending: Ending) -> None:
         machines.each(collect, [machine for machine in machines.all if machine.name not in done])
     finally:
         lease.progress.collected += tuple(rows)
-        _record(lease, [row for each in rows.values() for row in each])
+        record_files(lease, [row for each in rows.values() for row in each])
 
 
 def keep_late(machines: BatchMachines, name: str) -> None:
@@ -186,16 +186,16 @@ def keep_late(machines: BatchMachines, name: str) -> None:
     if name in lease.progress.collected:
         return
     (machine,) = (machine for machine in machines.all if machine.name == name)
-    with _shelf(lease, machine) as shelf:
+    with shelf_for(lease, machine) as shelf:
         _collect(shelf, lease.progress.ending or Ending())
         if "test" not in lease.progress.reports:
             reports = machine.control.fetch(lease.suite.reports, shelf.scratch / "reports", MAX_REPORT_BYTES)
             shelf.keep_fetched("report", reports)
     lease.progress.collected += (name,)
-    _record(lease, list(shelf.rows.values()), expired=False)
+    record_files(lease, list(shelf.rows.values()), expired=False)
 
 
-def _collect(shelf: _Shelf, ending: Ending) -> None:
+def _collect(shelf: Shelf, ending: Ending) -> None:
     control, role, limit = shelf.machine.control, shelf.machine.role, shelf.lease.suite.max_artifact_size
     logs = control.fetch_logs(shelf.scratch / "logs", MAX_LOG_BYTES)
     shelf.lease.confirm()  # a successor may have archived more of them
@@ -212,7 +212,7 @@ def _collect(shelf: _Shelf, ending: Ending) -> None:
     shelf.keep_fetched("artifact", fetched)
 
 
-def _record(lease: Lease, rows: list[dict[str, Any]], **changes: Any) -> None:
+def record_files(lease: Lease, rows: list[dict[str, Any]], **changes: Any) -> None:
     with lease.yard.store.write() as conn:
         lease.change(conn, **changes)
         if rows:

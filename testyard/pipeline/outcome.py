@@ -21,6 +21,8 @@ def judge(
     result, or None if the whole suite was asked for. `excused` counts the failures of quarantined tests.
     `died` says that one of the problems is a program's crash.
     """
+    if ending.outcome is Outcome.TIMED_OUT and unanswered and counts.total:
+        return ending.outcome, f"{ending.reason}; {_no_result(unanswered)}"
     if ending.outcome:
         return ending.outcome, ending.reason
     doubts = doubts_about(ending, counts, problems, unanswered)
@@ -39,13 +41,16 @@ def doubts_about(
     """Why the results may not be all that there should be."""
     doubts = list(problems[:5])
     if unanswered:
-        more = f" and {len(unanswered) - 3} more" if len(unanswered) > 3 else ""
-        doubts.append(f"no result for {', '.join(unanswered[:3])}{more}")
+        doubts.append(_no_result(unanswered))
     elif not problems and not counts.total:
         doubts.append("the reports hold no tests")
     elif not problems and unanswered is None and counts.skipped == counts.total:
         doubts.append("every test was skipped")
     return [*doubts, _exit(ending.code)] if doubts and ending.code else doubts
+
+
+def _no_result(tests: Sequence[str]) -> str:
+    return f"no result for {', '.join(tests[:3])}" + (f" and {len(tests) - 3} more" if len(tests) > 3 else "")
 
 
 def _exit(code: int) -> str:

@@ -17,11 +17,11 @@ from testyard.batches.tables import artifacts
 from testyard.pipeline.archiving import (
     MAX_LOG_BYTES,
     MAX_REPORT_BYTES,
-    _record,
-    _Shelf,
-    _shelf,
+    Shelf,
     keep_reports,
+    record_files,
     reports_of,
+    shelf_for,
 )
 from testyard.pipeline.commands import folder_of
 from testyard.pipeline.lease import Lease
@@ -48,7 +48,7 @@ def keep_results(machines: BatchMachines, job: str) -> None:
         death = _killed(lease.progress.exit if job == "test" else machines.primary.control.status(job).code)
         lease.progress.deaths = {**lease.progress.deaths, job: death}
         return
-    with _shelf(lease, machines.primary) as shelf:
+    with shelf_for(lease, machines.primary) as shelf:
         run = _Run(machines, job, shelf)
         death = run.keep()
         lease.progress.deaths = {**lease.progress.deaths, job: death}
@@ -56,11 +56,11 @@ def keep_results(machines: BatchMachines, job: str) -> None:
         if death == "":  # the errored test explains it
             problems = [problem for problem in problems if not problem.startswith("no report matches")]
         lease.progress.reports = {**lease.progress.reports, job: problems}
-        _record(lease, list(shelf.rows.values()))
+        record_files(lease, list(shelf.rows.values()))
 
 
 class _Run:
-    def __init__(self, machines: BatchMachines, job: str, shelf: _Shelf) -> None:
+    def __init__(self, machines: BatchMachines, job: str, shelf: Shelf) -> None:
         self.lease, self.job, self.shelf = machines.lease, job, shelf
         self.control, self.folder = machines.primary.control, folder_of(machines, job)
         self.runner, self.status = self.lease.suite.harness, self.control.status(job)

@@ -33,7 +33,7 @@ def load_known(conn: Connection, suite: Suite, branch: str | None = None) -> Kno
         history=[Breakage(tuple(row.files), tuple(row.failed)) for row in reversed(latest)],
         weights=_weights(conn, suite),
         new_after=len(nights) - 1,
-        runs_files=suite.id_pattern == "pytest" or suite.id_pattern.startswith("{file}"),
+        runs_files=suite.chooser.runs_files if suite.chooser else suite.id_pattern.startswith("{file}"),
     )
 
 

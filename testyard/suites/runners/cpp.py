@@ -10,11 +10,8 @@ _MAX_CMAKE_PATTERN = 30_000  # compiled, it must fit in 64 KiB
 
 
 class Googletest(Runner):
-    # A path with "test" in its last part, or a loop's variable, after any variables and common wrappers.
-    program = (
-        r"^(?:\w+=\S*\s+|(?:exec|env|nice|valgrind|timeout \S+|-\S+)\s+)*"
-        r"""(?:\S*/[^\s/]*(?i:test)[^\s/.]*|"?(?:\S*/)?\$\{?\w+\}?"?)(?=\s|$)"""
-    )
+    # A path with "test" in its last part, or a loop's variable.
+    program = r"""(?:(?<=/)[^\s/]*(?i:test)[^\s/.]*|"?\$\{?[a-z]\w*\}?"?)(?=\s|$)"""
     printed = {
         "start": [rf"\[ RUN      \] {_GTEST}$"],
         "pass": [rf"\[       OK \] {_GTEST}(?: \((?P<ms>\d+) ms\))?$"],

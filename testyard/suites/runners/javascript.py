@@ -7,6 +7,7 @@ from testyard.suites.runners.runner import Additions, Ask, Named, Runner, beside
 
 
 class _Files(Runner):
+    runs_files = True
     lists_in_output = False
 
     def test_id(self, case: Named) -> str:
@@ -29,7 +30,7 @@ class _Files(Runner):
 
 
 class Jest(_Files):
-    program = named("jest")
+    program = named("jest|npm test")
 
     def additions(self, ask: Ask) -> Additions:
         added = self.scripts(ask, "jest.cjs", "jest_filter.cjs")
@@ -40,7 +41,7 @@ class Jest(_Files):
 
 
 class Vitest(_Files):
-    program = named("vitest")
+    program = named("vitest|npm test")
 
     def additions(self, ask: Ask) -> Additions:
         added = self.scripts(ask, "vitest.mjs")

@@ -17,6 +17,7 @@ _TEST = r"\t(?P<classname>.*?)\t(?P<name>.+)"
 
 
 class Pytest(Runner):
+    runs_files = True
     lists_in_output = False
     journal = "journal"
     printed = {

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Protocol
 if TYPE_CHECKING:
     from failure_analysis.reports.cases import Case
 
-_WORD = r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|\$\([^()]*\)|`[^`]*`|[<>]&|[^\s;&|()'"\\`])+"""
+_WORD = r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|\$\([^()]*\)|`[^`]*`|[<>]&|[^\s;&|()'"\\`])++"""
 _GAP = r"(?:[ \t]|\\\n)+"
 _KEYWORDS = rf"(?:(?:do|then|else|if|while|until|\{{|!){_GAP})*"
 _CALL = re.compile(rf"#[^\n]*|{_KEYWORDS}(?P<call>{_WORD}(?:{_GAP}(?!#){_WORD})*)", re.DOTALL)
+_WRAPPERS = r"exec|env|nice|time|timeout \S+|valgrind|xvfb-run|npx|yarn|pnpm|cargo|-\S+"
+_BEFORE_PROGRAM = rf"(?:(?:\w+=(?:{_WORD})?|{_WRAPPERS}){_GAP})*(?:\S*/)?"
 _NO_CALL = re.compile(r"(done|fi|esac|\}|for|case|exit|cd|export)(\s|$)")
 
 
@@ -56,7 +58,7 @@ class Additions:
 
 class Runner:
     program = ""
-    """Matches the parts of a shell command that call the runner. If none does, the last part is taken."""
+    """Matches the start of a call to the runner. In a command with no such call, the last one is taken."""
     reports: tuple[str, ...] = ()
     """Where it leaves reports, if not in the run's own folder."""
     printed: Mapping[str, Sequence[str]] = {}
@@ -65,6 +67,8 @@ class Runner:
     diffs: tuple[str, ...] = ()
     always_runs: str | None = None
     """A test that prepares for the others, and so runs unasked."""
+    runs_files = False
+    """It takes a file's path as an id."""
     lists_in_output = True
     """Otherwise a script of ours writes the ids to $TESTYARD_LISTING."""
     lists_exactly = True
@@ -107,7 +111,8 @@ class Runner:
         calls = [
             each for each in _CALL.finditer(written) if each["call"] and not _NO_CALL.match(each["call"])
         ]
-        for each in reversed([c for c in calls if re.search(self.program, c["call"])] or calls[-1:]):
+        own = [each for each in calls if re.match(f"{_BEFORE_PROGRAM}(?:{self.program})", each["call"])]
+        for each in reversed(own or calls[-1:]):
             start, end = each.span("call")
             written = written[:start] + self.call(each["call"], ask) + written[end:]
         return written
