@@ -21,9 +21,9 @@ class SshOptions:
     port: int | None = None
     key_file: Path | None = None
     known_hosts: Path | None = None
-    config: Path = Path("~/.ssh/config")
+    config: Path | None = None
     jump_host: str | None = None
-    verify_host_keys: bool = True
+    verify_host_keys: bool | None = None
     connect_timeout: float = 15
     root: str = "/var/tmp/testyard"
 

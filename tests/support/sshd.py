@@ -31,7 +31,7 @@ def make_key(path):
 
 
 class SshMachine:
-    def __init__(self, lab, number):
+    def __init__(self, lab, number, **more):
         self.name, self.ip, self.port = f"lab-{number}", lab.ip or f"127.0.0.{number + 1}", free_port()
         self.address = f"{self.ip}:{self.port}"
         self.folder = lab.folder / self.name
@@ -49,6 +49,7 @@ class SshMachine:
             "PasswordAuthentication": "no",
             "MaxStartups": 100,
             "SetEnv": f"HOME={self.home} PATH={self.home / 'bin'}:{os.environ['PATH']}",
+            **more,
         }
         (self.folder / "config").write_text("".join(f"{key} {value}\n" for key, value in options.items()))
         with lab.known_hosts.open("a") as known:
@@ -84,8 +85,12 @@ class SshMachine:
 
     def processes(self):
         """All that was started through this machine's sshd and is still alive."""
-        everything = psutil.process_iter(["environ"])
-        return [each for each in everything if (each.info["environ"] or {}).get("HOME") == str(self.home)]
+        found, mounted = [], "/".join([*self.folder.parts[-4:], "boot_id"])
+        for process in psutil.process_iter():
+            with suppress(OSError, psutil.Error):  # only they have this machine's boot id mounted
+                ours = mounted in Path(f"/proc/{process.pid}/mountinfo").read_text()
+                found += [process] if ours and not process.name().startswith(("sshd", "bwrap")) else []
+        return found
 
     def power_off(self):
         self.stop()
@@ -128,9 +133,9 @@ class SshLab:
         self.config = folder / "ssh_config"
         self.config.touch()
 
-    def add(self, count=1):
+    def add(self, count=1, **sshd_options):
         for _ in range(count):
-            self.machines.append(SshMachine(self, len(self.machines) + 1))
+            self.machines.append(SshMachine(self, len(self.machines) + 1, **sshd_options))
         return self.machines[-count:]
 
     def ssh(self):

@@ -128,7 +128,7 @@ def test_a_revoked_host_key_is_refused(ssh_lab, make_desk):
     ssh_lab.add()
     line = ssh_lab.known_hosts.read_text()
     ssh_lab.known_hosts.write_text(f"{line}@revoked {line}")
-    assert "is not known" in refusal(make_desk(lab=ssh_lab.pool()))
+    assert "is revoked" in refusal(make_desk(lab=ssh_lab.pool()))
 
 
 def test_ssh_config_supplies_the_alias_the_key_and_the_jump_host(ssh_lab, make_desk):
