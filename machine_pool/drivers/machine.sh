@@ -111,6 +111,18 @@ kill_marked() {
     done
 }
 
+# With KillUserProcesses, systemd-logind kills all that a login started once its connection closes.
+logout_kills() {
+    [ -n "$XDG_SESSION_ID" ] && [ "$(logind KillUserProcesses)" = "b true" ] || return 1
+    me=\"$(id -un)\"
+    case $(logind KillExcludeUsers) in *"$me"*) return 1 ;; "as 0") [ "$me" != '"root"' ] || return 1 ;; esac
+    case $(logind KillOnlyUsers) in "as 0" | *"$me"*) ;; *) return 1 ;; esac
+}
+
+logind() {
+    busctl get-property org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager "$1" 2>/dev/null
+}
+
 # --- Verbs -----------------------------------------------------------------------------------
 
 do_claim() {
@@ -129,6 +141,8 @@ do_probe() {
     for tool in flock setsid timeout tar find xargs; do
         command -v $tool >/dev/null || fail "$tool is not installed"
     done
+    ! logout_kills || [ "$(loginctl show-user "$(id -un)" -p Linger)" = Linger=yes ] ||
+        fail "systemd would kill the tests at logout (KillUserProcesses); run: loginctl enable-linger $(id -un)"
     echo probe >"$root/probe" || fail "cannot write to $root"
     [ -z "$health" ] || bounded "$1" "$health" >&2 || fail "(the health command ended with status $?)"
 }
@@ -183,8 +197,10 @@ do_launch() {
     exec 8>"$job/alive" && flock 8 && : >"$job/started" || fail "cannot write to $run"
     read -r mark <"$run/marks"
     wear_mark "$mark"
+    outlive=
+    ! logout_kills || outlive="systemd-run --user --scope --quiet --collect"
     # The second setsid forks. `&` would too, but would leave the tests deaf to SIGINT.
-    setsid setsid sh "$0" "$root" "$token" supervise "$@" </dev/null >>"$run/logs/$1.log" 2>&1 9>&-
+    $outlive setsid setsid sh "$0" "$root" "$token" supervise "$@" </dev/null >>"$run/logs/$1.log" 2>&1 9>&-
     echo launched
 }
 

@@ -31,7 +31,7 @@ def make_key(path):
 
 
 class SshMachine:
-    def __init__(self, lab, number, **more):
+    def __init__(self, lab, number, environment="", **more):
         self.name, self.ip, self.port = f"lab-{number}", lab.ip or f"127.0.0.{number + 1}", free_port()
         self.address = f"{self.ip}:{self.port}"
         self.folder = lab.folder / self.name
@@ -48,7 +48,7 @@ class SshMachine:
             "UsePAM": "no",
             "PasswordAuthentication": "no",
             "MaxStartups": 100,
-            "SetEnv": f"HOME={self.home} PATH={self.home / 'bin'}:{os.environ['PATH']}",
+            "SetEnv": f"HOME={self.home} PATH={self.home / 'bin'}:{os.environ['PATH']} {environment}",
             **more,
         }
         (self.folder / "config").write_text("".join(f"{key} {value}\n" for key, value in options.items()))

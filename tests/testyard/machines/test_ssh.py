@@ -195,3 +195,21 @@ def test_a_paused_worker_wakes_and_cannot_touch_the_next_batch(ssh_lab, make_des
             worker.send_signal(signal.SIGCONT)
         assert worker.stdout.read() == "fenced\n" * 3
     assert (control.status("test").state, desk.states("lab")) == ("running", ["busy"])
+
+
+def test_a_job_leaves_a_login_that_systemd_would_kill(ssh_lab, make_desk):
+    """systemd's programs are played by scripts, after logind.conf(5) and the example in systemd-run(1)."""
+    (machine,) = ssh_lab.add(environment="XDG_SESSION_ID=1")
+    machine.install(
+        "busctl", "case $5 in *Processes) echo b true ;; *Only*) echo as 0 ;; *) echo as 1 '\"x\"' ;; esac"
+    )
+    machine.install("loginctl", "cat ~/linger")
+    machine.install("systemd-run", 'shift 4; SCOPE=own exec "$@"')
+    (machine.home / "linger").write_text("Linger=yes")
+    desk = make_desk(lab=ssh_lab.pool())
+    (control,) = desk.controls(desk.start(pool="lab"))
+    control.launch(Job("test", 'test "$SCOPE" = own'))
+    assert control.status("test", wait=60).code == 0
+
+    (machine.home / "linger").write_text("Linger=no")
+    assert "enable-linger" in control.probe().reason
