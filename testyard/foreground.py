@@ -12,6 +12,7 @@ from testyard.batches.queries import steps_due
 from testyard.batches.states import AdvancedBy, Step
 from testyard.batches.submit import Submission, check_secrets, place, prepare
 from testyard.core.actor import Actor
+from testyard.core.outages import store_is_full
 from testyard.core.yard import Yard
 from testyard.git.repositories import uncommitted_files
 from testyard.machines import reserving
@@ -20,6 +21,7 @@ from testyard.suites.files import load_suite
 
 # A quick run is over before the worker's duties, which are slow to import, would have had anything to do.
 WORKER_AFTER_SECONDS = 3
+FULL_STORE_SECONDS = 5  # how long a run waits for room
 REPORT_EVERY_SECONDS = 5  # even with no change, so that a long wait can be explained
 
 
@@ -38,6 +40,8 @@ class Foreground:
         self._reported_at = time.monotonic()
         self._moved = threading.Event()
         self._deliveries: list[threading.Thread] = []
+        self._full_since: float | None = None
+        self._stopped_by: Exception | None = None
         self.interrupted = False  # a signal handler may set this
 
     def run(self, on_change: Callable[[], object]) -> None:
@@ -71,10 +75,21 @@ class Foreground:
         return working(self.yard, [replace(d, run=deliver) if d.run is dispatch else d for d in DUTIES])
 
     def _advance(self, batch_id: int) -> None:
-        if advance(self.yard, batch_id, patience=1).step != self._steps.get(batch_id):
+        try:
+            step = advance(self.yard, batch_id, patience=1).step
+        except Exception as error:
+            if store_is_full(error):
+                self._full_since = self._full_since or time.monotonic()
+                if time.monotonic() > self._full_since + FULL_STORE_SECONDS:
+                    self._stopped_by = error
+            raise
+        if step != self._steps.get(batch_id):
+            self._full_since = None
             self._moved.set()
 
     def _look(self, on_change: Callable[[], object]) -> bool:
+        if self._stopped_by:
+            raise self._stopped_by
         with self.yard.store.read() as conn:
             steps = steps_due(conn, self.submission_id)
         if steps != self._steps or time.monotonic() > self._reported_at + REPORT_EVERY_SECONDS:

@@ -6,12 +6,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from sqlalchemy.exc import OperationalError
-
 from testyard.access.idempotency import forget_old_keys
 from testyard.agent_tasks import duties as agent_tasks
 from testyard.bisection import duties as bisection
 from testyard.code_tasks import duties as code_tasks
+from testyard.core.outages import RETELL_SECONDS, outage_in
 from testyard.core.scratch import sweep_scratch
 from testyard.core.yard import Duty, Yard
 from testyard.deliveries import dispatch
@@ -27,7 +26,6 @@ from testyard_base.errors import YardError
 log = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 5
-RETELL_SECONDS = 60
 # Above the longest time limit of anything that a duty waits for, which is git's.
 STUCK_SECONDS = 3600
 
@@ -66,8 +64,9 @@ def working(yard: Yard, duties: Sequence[Duty] = DUTIES) -> Iterator[Callable[[]
         yield lambda: [name for name, at in began.copy().items() if time.monotonic() > at + STUCK_SECONDS]
     finally:
         stop.set()
+        deadline = time.monotonic() + SHUTDOWN_SECONDS
         for thread in threads:
-            thread.join(SHUTDOWN_SECONDS)
+            thread.join(deadline - time.monotonic())
 
 
 def _repeat(yard: Yard, duty: Duty, stop: threading.Event, began: dict[str, float]) -> None:
@@ -79,9 +78,8 @@ def _repeat(yard: Yard, duty: Duty, stop: threading.Event, began: dict[str, floa
         except Exception as error:
             if repr(error) != told or now > told_at + RETELL_SECONDS:  # or an outage would fill the disk
                 told, told_at = repr(error), now
-                is_outage = isinstance(error, YardError | OperationalError)
-                log.error(
-                    "duty %r failed, and will be tried again: %s", duty.name, error, exc_info=not is_outage
-                )
+                cause = outage_in(error) or error
+                is_bug = cause is error and not isinstance(error, YardError)
+                log.error("duty %r failed, and will be tried again: %s", duty.name, cause, exc_info=is_bug)
         del began[duty.name]
         stop.wait(duty.every_seconds)

@@ -35,3 +35,12 @@ class Outage(YardError):
 
 class ProviderUnavailable(Outage):
     """The OIDC provider's keys cannot be had, which says nothing about the caller."""
+
+
+def in_brief(message: str) -> str:
+    """Without the middle of what is too long to read, such as a huge value that the message quotes."""
+
+    def cut(text: str, longest: int) -> str:
+        return text if len(text) <= longest else f"{text[: longest // 2]} [...] {text[-longest // 2 :]}"
+
+    return "\n".join(cut(line, 800) for line in cut(message, 8000).split("\n"))

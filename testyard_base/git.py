@@ -96,6 +96,8 @@ def commit_of(folder: Path, revision: str, env: Mapping[str, str] | None = None)
 def find_commit(folder: Path, revision: str = "HEAD", *, git_folder: str | None = None) -> str | None:
     """With a `git_folder`, git never takes a parent's, and reads a checkout that another user owns."""
     try:
-        return commit_of(folder, revision, {"GIT_DIR": git_folder} if git_folder else None)
+        # That user's settings could name any command as the way to fetch a missing commit.
+        foreign = {"GIT_DIR": git_folder, "GIT_ALLOW_PROTOCOL": "none"} if git_folder else None
+        return commit_of(folder, revision, foreign)
     except GitError:
         return None

@@ -16,6 +16,7 @@ from testyard_base.errors import BadInput
 YARD_LABEL = "testyard/yard"
 ATTEMPT_LABEL = "testyard/attempt"
 USER = 10001
+WORKSPACE = "/workspace"
 MODEL_KEY = "OPENAI_API_KEY"
 
 
@@ -31,9 +32,9 @@ def pod_name(yard: Yard, cluster: ClusterSettings, attempt_id: int) -> str:
 def manifest(yard: Yard, cluster: ClusterSettings, attempt: Attempt, claim: Claim) -> dict[str, Any]:
     profile = _profile(cluster, attempt)
     resources = {"cpu": profile.cpu, "memory": profile.memory, "ephemeral-storage": profile.disk}
-    container = {
+    container: dict[str, Any] = {
         "name": "base",  # the container that KubernetesPodOperator follows
-        "image": attempt.spec.get("image") or profile.image,  # only an evaluation's case names one
+        "image": profile.image,
         "env": _environment(yard, cluster, claim),
         "resources": {"requests": resources, "limits": resources},
         "volumeMounts": [{"name": "scratch", "mountPath": "/tmp"}],
@@ -45,7 +46,7 @@ def manifest(yard: Yard, cluster: ClusterSettings, attempt: Attempt, claim: Clai
     }
     identity = {"runAsNonRoot": True, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER}
     seconds = cluster.start_within + attempt.limits.seconds + GRACE_SECONDS + OUTAGE_SECONDS
-    spec = {
+    spec: dict[str, Any] = {
         "containers": [container],
         "activeDeadlineSeconds": math.ceil(seconds),
         "terminationGracePeriodSeconds": 5,
@@ -57,8 +58,25 @@ def manifest(yard: Yard, cluster: ClusterSettings, attempt: Attempt, claim: Clai
         "tolerations": [toleration.model_dump(exclude_none=True) for toleration in profile.tolerations],
         "imagePullSecrets": [{"name": profile.pull_secret}] if profile.pull_secret else [],
     }
+    if image := attempt.spec.get("image"):  # only an evaluation's case names one
+        spec["initContainers"] = [_handing_over(image, container)]
+        spec["volumes"].append({"name": "workspace", "emptyDir": {"sizeLimit": profile.disk}})
+        container["volumeMounts"].append({"name": "workspace", "mountPath": WORKSPACE, "readOnly": True})
     labels = {YARD_LABEL: yard_label(yard, cluster), ATTEMPT_LABEL: str(attempt.id)}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"labels": labels}, "spec": spec}
+
+
+def _handing_over(image: str, agent: dict[str, Any]) -> dict[str, Any]:
+    """A case's image only hands over its checkout. It has no credential, and ends before the agent starts."""
+    return {
+        "name": "workspace",
+        "image": image,
+        "command": ["cp", "-RP", f"{WORKSPACE}/.", "/handed-over"],
+        "resources": agent["resources"],
+        "volumeMounts": [{"name": "workspace", "mountPath": "/handed-over"}],
+        "securityContext": agent["securityContext"],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
 
 
 def _profile(cluster: ClusterSettings, attempt: Attempt) -> PodProfile:

@@ -86,6 +86,10 @@ def why_it_ended(pod: Any | None) -> Ending:
     for condition in pod.status.conditions or ():
         if condition.type == "PodScheduled" and condition.status == "False":
             return Ending(reason=Reason.UNSCHEDULABLE, summary=f"No node takes its pod: {condition.message}")
+    for status in pod.status.init_container_statuses or ():
+        state = status.state.terminated or status.state.waiting
+        if state and state.reason != "Completed":
+            return _container_ending(pod.spec.init_containers[0], state, bool(status.state.terminated))
     for status in pod.status.container_statuses or ():
         if state := status.state.terminated or status.state.waiting:
             return _container_ending(pod.spec.containers[0], state, bool(status.state.terminated))

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 
 from testyard.access.idempotency import caller_key, once
 from testyard.api.binding import PREFIX, Binding
+from testyard.api.bodies import ScreenedRoute
 from testyard.api.dependencies import CurrentActor, CurrentYard
 from testyard.api.table import all_bindings
 from testyard.core.actor import Actor
@@ -27,7 +28,7 @@ IdempotencyKey = Annotated[
 
 
 def bound_routes() -> APIRouter:
-    router, actions = APIRouter(prefix=PREFIX), CapacityLimiter(ACTIONS_AT_A_TIME)
+    router, actions = APIRouter(prefix=PREFIX, route_class=ScreenedRoute), CapacityLimiter(ACTIONS_AT_A_TIME)
     for binding in all_bindings():
         router.add_api_route(
             binding.path,

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException
+from fastapi import APIRouter, Depends, HTTPException, Request
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
@@ -16,11 +16,20 @@ from diagnosis_agent.run_folder import RunFolder
 from testyard.agent_tasks.leases import Claim, exchange, held_attempt
 from testyard.agent_tasks.local import scratch
 from testyard.agent_tasks.supervision import stage
+from testyard.api.bodies import ScreenedRoute
 from testyard.api.dependencies import CurrentYard
 from testyard.core.concurrency import LeaseLost
 from testyard.core.yard import Yard
 
-router = APIRouter(prefix="/api/v1/runner/attempts/{attempt_id}", tags=["runner"])
+
+class _PodRoute(ScreenedRoute):
+    def check_caller(self, request: Request, token: str) -> None:
+        number = request.path_params["attempt_id"][:18]
+        with _lease_required():
+            held_attempt(request.app.state.yard, Claim(int(number) if number.isdecimal() else 0, token))
+
+
+router = APIRouter(prefix="/api/v1/runner/attempts/{attempt_id}", tags=["runner"], route_class=_PodRoute)
 
 
 def _claim(attempt_id: int, bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]) -> Claim:

@@ -1,6 +1,7 @@
 """Which HTTP status stands for which error, for the server and for the client."""
 
 from machine_pool.errors import PoolError, Unknown
+from testyard.core.archive import ArchiveUnwritable
 from testyard_base.errors import (
     BadInput,
     Conflict,
@@ -22,6 +23,7 @@ ERRORS: dict[int, type[YardError]] = {
 STATUSES: dict[type[Exception], int] = {
     **{error: status for status, error in ERRORS.items()},
     YardError: 400,
+    ArchiveUnwritable: 503,
     Unknown: 404,
     PoolError: 409,
     Outage: 503,

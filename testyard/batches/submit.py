@@ -1,5 +1,6 @@
 """Submission: pins the commit, checks the pool, and writes a suite's batches in one transaction."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -147,7 +148,7 @@ def prepare(
         request = replace(request, secrets=request.trusted)
     with _blamed(source):
         if request.tests is not None and not (request.tests and all(_is_id(test) for test in request.tests)):
-            raise BadInput("tests: give one id or more, each on one line and with no leading dash")
+            raise BadInput("tests: give one id or more, each on one line, in UTF-8 and with no leading dash")
         cells = [cell for cell in suite.cells() if request.cell.items() <= cell.items()]
         if not cells:
             raise BadInput(f"matrix: no cell has {request.cell}; the values are {suite.matrix}")
@@ -254,7 +255,7 @@ def _submitted(conn: Connection, submission_id: int) -> Submitted:
 
 def _is_id(test: str) -> bool:
     """A leading dash would be an option to a command that passes the ids on as arguments."""
-    return test.strip()[:1] not in ("", "-") and not {"\n", "\r", "\0"} & set(test)
+    return test.strip()[:1] not in ("", "-") and not re.search(r"[\n\r\0\ud800-\udfff]", test)
 
 
 @contextmanager

@@ -39,6 +39,8 @@ def run(
 
     from testyard.batches.submit import Submission
     from testyard.cli.narration import Narrator
+    from testyard.core.outages import outage_in
+    from testyard.core.yard import STORE_DOWN
     from testyard.foreground import Foreground
     from testyard.suites.files import configured_suites
 
@@ -59,7 +61,11 @@ def run(
         if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # unless under nohup
             signal.signal(number, interrupt)
     narrator = Narrator(lambda use_case, *args, **kwargs: use_case(running.yard, actor, *args, **kwargs))
-    running.run(lambda: narrator.tell(running.submission_id))
+    try:
+        running.run(lambda: narrator.tell(running.submission_id))
+    except STORE_DOWN as error:
+        note(f"testyard: {outage_in(error)}. The next worker finishes submission {running.submission_id}.")
+        raise typer.Exit(3) from None
     raise typer.Exit(narrator.conclude(running.submission_id, as_json))
 
 

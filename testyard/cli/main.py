@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import re
 import sys
 from typing import Annotated, NoReturn
 
@@ -21,7 +22,7 @@ from testyard.cli import (
     transfer,
     triage,
 )
-from testyard_base.errors import YardError
+from testyard_base.errors import YardError, in_brief
 
 app = typer.Typer(
     help="Run regression suites on scarce machines, and find out why they failed.",
@@ -64,8 +65,20 @@ def main() -> None:
         _refuse(f"a number is too large ({error})")
     except OSError as error:  # a full disk, say, or a folder that this user may not enter
         _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error))
+    except Exception as error:
+        from testyard.core.outages import outage_in
+
+        if outage := outage_in(error):
+            _refuse(outage)
+        if any(re.search(r"[\ud800-\udfff]", word) for word in sys.argv) and _is_about_encoding(error):
+            _refuse("an argument is not valid UTF-8")
+        raise
+
+
+def _is_about_encoding(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, UnicodeError) or _is_about_encoding(error.__cause__))
 
 
 def _refuse(cause: str) -> NoReturn:
-    print(f"testyard: {cause}", file=sys.stderr)
+    print(f"testyard: {in_brief(cause)}", file=sys.stderr)
     sys.exit(2)

@@ -45,8 +45,13 @@ def server() -> Client:
 @cache
 def local_yard() -> Yard:
     """This host's installation, whatever TESTYARD_SERVER says."""
+    import logging
+
+    from testyard.core.outages import OutagesInBrief
     from testyard.installation import open_yard
 
+    for handler in filter(None, (*logging.root.handlers, logging.lastResort)):
+        handler.addFilter(OutagesInBrief())
     yard = open_yard()
     atexit.register(yard.store.close)  # which folds SQLite's log into its file
     return yard

@@ -108,12 +108,16 @@ def worker(
     for chatty in ("httpx", "paramiko"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
     with _until_stopped(), working(session.local_yard()) as stuck:
-        while True:
-            if names := stuck():
-                logging.error("stuck duties: %s", ", ".join(names))
-            elif heartbeat:
-                heartbeat.touch()
-            time.sleep(5)
+        try:
+            while True:
+                if names := stuck():
+                    logging.error("stuck duties: %s", ", ".join(names))
+                elif heartbeat:
+                    heartbeat.touch()
+                time.sleep(5)
+        except KeyboardInterrupt:
+            logging.info("stopping; work that is cut short goes on in the next worker")
+            logging.disable()  # the signal may have ended git or ssh too, which is no news
 
 
 @app.command()

@@ -16,6 +16,10 @@ from testyard_base.errors import BadInput, NotFound
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "abfs", "az", "oss", "oci"}
 
 
+class ArchiveUnwritable(BadInput):
+    """The fault is in the settings or the disk, so the API does not blame its caller."""
+
+
 class Archive:
     """Files by key (a relative POSIX path), in a folder or at any fsspec location."""
 
@@ -75,7 +79,7 @@ class Archive:
             self.remove(folder)
         except (OSError, ImportError, ValueError) as error:  # the last two: fsspec lacks the URL's driver
             mend = "check archive.url and its permissions"
-            raise BadInput(f"the archive cannot be written ({error}); {mend}") from None
+            raise ArchiveUnwritable(f"the archive cannot be written ({error}); {mend}") from None
 
     def is_full(self) -> bool:
         """A folder that cannot be written has no room either."""

@@ -64,7 +64,7 @@ class CodeCase(_Case):
     rubrics: list[Rubric] = []
     language: str = ""
     source_pull_request: str = Field("", coerce_numbers_to_str=True)
-    image: str | None = Field(None, description="A runner image with the commit checked out in /workspace")
+    image: str | None = Field(None, description="An image with the commit checked out in /workspace")
 
     @model_validator(mode="after")
     def _categories_differ(self) -> Self:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from diagnosis_agent.codemap.codemap import Codemap
 from testyard.agent_tasks.creation import NewTask
+from testyard.agent_tasks.manifest import WORKSPACE
 from testyard.code_tasks.validation import Budget, limits_for
 from testyard.core.actor import SYSTEM
 from testyard.evaluation.agents import Agents, Layer
@@ -20,7 +21,6 @@ from testyard_base.errors import BadInput
 from testyard_base.tree_search import count_lines
 
 LOCATED = 10  # as many places as a codemap made with no model has
-WORKSPACE_IN_AN_IMAGE = "/workspace"
 
 
 class CodeLayer(Layer[CodeCase]):
@@ -74,7 +74,7 @@ class CodeLayer(Layer[CodeCase]):
             self.yard.settings,
             self.config.project,
         )
-        in_a_pod = WORKSPACE_IN_AN_IMAGE if case.image else None
+        in_a_pod = WORKSPACE if case.image else None
         workspace = in_a_pod if self.config.pods else str(tree)
         spec = Exploration(
             repository=case.repository, commit=tree.name, workspace=workspace, image=case.image

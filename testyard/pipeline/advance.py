@@ -15,6 +15,7 @@ from testyard.batches.batch import Batch, load_batch
 from testyard.batches.states import LIVE, State, Step
 from testyard.batches.tables import batches
 from testyard.core.concurrency import LeaseLost
+from testyard.core.outages import is_exiting
 from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.pipeline import step_errors
@@ -102,6 +103,8 @@ def _step(lease: Lease) -> bool:
     except LeaseLost, OperationalError, InterfaceError, NoConnectionFree:
         raise  # without the store, nothing can be decided
     except Exception as error:
+        if is_exiting():
+            raise
         return step_errors.endure(lease, error)
     step_errors.forget(lease)
     return moved

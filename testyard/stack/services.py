@@ -78,6 +78,16 @@ class Supervisor:
             self.start(service)
         return [service.name for service in ended]
 
+    def listens(self, name: str, port: int) -> bool:
+        """Whether this service, and not some other program, has the port."""
+        leader = self.services[name].process
+        assert leader
+        with suppress(psutil.Error):
+            family = (leader, *leader.children(recursive=True))
+            sockets = (each for process in family for each in process.net_connections("tcp"))
+            return any(each.status == psutil.CONN_LISTEN and each.laddr[1:] == (port,) for each in sockets)
+        return False
+
     def stop(self) -> None:
         _end([service.process for service in self.services.values() if service.process])
         self.services.clear()

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -22,6 +23,7 @@ from testyard.stack.services import Service, ServiceFailed, Supervisor
 from testyard_base.errors import Conflict
 
 START_SECONDS = 600
+PORT_RETRIES = 3
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,23 @@ def running(settings: Settings, *, with_airflow: bool = True) -> Iterator[Stack]
         open_yard(settings).store.close()  # made once, before the services race to make it
         supervisor = Supervisor(folder)
         try:
-            yield _start(supervisor, settings, with_airflow and not settings.airflow.url)
+            yield _on_free_ports(supervisor, settings, with_airflow and not settings.airflow.url)
         finally:
             supervisor.stop()
+
+
+def _on_free_ports(supervisor: Supervisor, settings: Settings, own_airflow: bool) -> Stack:
+    """Another program may take a port between the check and its use."""
+    ports = free_ports(settings.ports.model_dump())
+    for _ in range(PORT_RETRIES):
+        try:
+            return _start(supervisor, settings, ports, own_airflow)
+        except ServiceFailed:
+            supervisor.stop()
+            tried, ports = ports, free_ports(ports)
+            if ports == tried:
+                raise
+    return _start(supervisor, settings, ports, own_airflow)
 
 
 def free_ports(wanted: dict[str, int]) -> dict[str, int]:
@@ -89,8 +105,7 @@ def free_ports(wanted: dict[str, int]) -> dict[str, int]:
     return ports
 
 
-def _start(supervisor: Supervisor, settings: Settings, own_airflow: bool) -> Stack:
-    ports = free_ports(settings.ports.model_dump())
+def _start(supervisor: Supervisor, settings: Settings, ports: dict[str, int], own_airflow: bool) -> Stack:
     urls = {name: f"http://127.0.0.1:{port}" for name, port in ports.items()}
     # Where no public address is configured, links lead to the ports that were free.
     found = {f"{name}_url": urls[name] for name in ("workbench", "api")}
@@ -112,8 +127,11 @@ def _start(supervisor: Supervisor, settings: Settings, own_airflow: bool) -> Sta
         supervisor.start(Service(name, [*testyard, name, "--port", str(ports[name])], env))
     if airflow:
         embedded_airflow.start(supervisor, settings.home, ports["airflow"], env)
+        stack.wait_until("Airflow", partial(supervisor.listens, "airflow-api-server", ports["airflow"]))
         stack.wait_until("Airflow", lambda: airflow.has_dag(DAG_ID))
     supervisor.start(Service("worker", [*testyard, "worker"], env))
+    for name in ("api", "workbench"):
+        stack.wait_until(f"the {name} to listen", partial(supervisor.listens, name, ports[name]))
     stack.wait_until("the API", lambda: _answers(f"{urls['api']}/healthz"))
     stack.wait_until("the workbench", lambda: _answers(f"{urls['workbench']}/_stcore/health"))
     return stack

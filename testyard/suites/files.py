@@ -25,6 +25,7 @@ class Shelf[Kind: (Suite, Plan)]:
         """`may_see` keeps other projects' names out of the advice when there is no such item."""
         if name in self.items:
             return self.items[name]
+        name = name[:200]
         if broken := [text for path, text in self.problems.items() if path.stem == name]:
             raise BadInput("\n".join(broken))
         names = sorted(other for other, item in self.items.items() if may_see(item))

@@ -68,6 +68,7 @@ def upload_results(
         problems = list(map(Masker().mask, problems))
         if problems and not read.cases:
             raise BadInput("\n".join(problems[:10]))
+        yard.archive.check_writable()
         batch_id = _add_batch(yard, actor, upload, key)
         with leased(yard, batch_id) as lease:
             if lease is None:

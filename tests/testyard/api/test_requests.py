@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -93,6 +94,37 @@ def test_bad_input_is_refused_with_its_cause(api):
     ):
         assert (reply.status_code, cause in reply.json()["detail"]) == (400, True), reply.text
     assert api.post("/submissions", json={"suite": "x" * 9_000_000}).status_code == 413
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ({"tests": ["a"] * 1000 + [1] * 300_000}, "body.tests.1000: Input should be a valid string"),
+        ({"cell": dict.fromkeys(range(9000), 1)}, "body.cell.0: Input should be a valid string"),
+        (dict.fromkeys(range(50_000), 1), "at most 10,000 keys"),
+        ({"suite": "x" * 2_000_000}, "no suite is named"),
+        ({"branch": "x " * 1_000_000}, "branch"),
+        ({"tests": ["test_\ud800"]}, "body.tests: holds half of a surrogate pair"),
+    ],
+)
+def test_a_bad_body_is_refused_briefly_and_in_little_memory(yard, api, body, cause):
+    api.post("/submissions", json={})
+    content = json.dumps(UNIT | body).encode()
+    tracemalloc.start()
+    reply = api.post("/submissions", content=content, headers={"Content-Type": "application/json"})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (reply.status_code, cause in reply.text, len(reply.text) < 1000) == (400, True, True), reply.text
+    assert (peak < 40_000_000, list_batches(yard, SYSTEM).items) == (True, [])
+
+
+def test_an_upload_to_an_archive_that_cannot_be_written_leaves_no_batch(make_yard, tmp_path):
+    (tmp_path / "file").touch()
+    yard = make_yard(archive={"url": str(tmp_path / "file/archive")})
+    with serving(yard) as url:
+        reply = http_client(url, new_token(yard)).post("/uploads?suite=s", files={"reports": b"1..1\nok 1"})
+    assert (reply.status_code, "the archive cannot be written" in reply.text) == (503, True)
+    assert list_batches(yard, SYSTEM).items == []
 
 
 def test_an_identity_past_its_rate_waits_and_others_do_not(make_yard):
