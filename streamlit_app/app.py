@@ -17,6 +17,8 @@ PAGES = {
     "Triage": [
         st.Page("views/inbox.py", title="Inbox", icon=":material/inbox:", default=True),
         st.Page("views/cluster.py", title="Cluster", visibility="hidden"),
+        st.Page("views/branches.py", title="Branches", icon=":material/account_tree:"),
+        st.Page("views/compare.py", title="Compare", icon=":material/compare_arrows:"),
         st.Page("views/known_issues.py", title="Known issues", icon=":material/bookmark:"),
         st.Page("views/tests.py", title="Tests", icon=":material/checklist:"),
     ],

@@ -23,7 +23,13 @@ class GitError(BadInput):
     pass
 
 
-def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None, stdin: str | None = None) -> str:
+def git(
+    folder: Path,
+    *arguments: str,
+    env: Mapping[str, str] | None = None,
+    stdin: str | None = None,
+    seconds: float = GIT_SECONDS,
+) -> str:
     """Runs git without prompts or hooks, and returns its output less the last newline."""
     command = ["git", "-C", str(folder), "-c", f"core.hooksPath={os.devnull}", *arguments]
     environment = {**os.environ, "GIT_TERMINAL_PROMPT": "0", **(env or {})}
@@ -34,7 +40,7 @@ def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None, std
             with subprocess.Popen(
                 command, stdin=given, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment
             ) as process:
-                output, errors = _output(process)
+                output, errors = _output(process, seconds)
     except OSError as error:
         raise GitError(f"git {arguments[0]}: {error}") from None
     if process.returncode:
@@ -42,7 +48,7 @@ def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None, std
     return output.decode(errors="surrogateescape").removesuffix("\n")
 
 
-def _output(process: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
+def _output(process: subprocess.Popen[bytes], seconds: float) -> tuple[bytes, bytes]:
     """Waits for as long as git works. It has no limit of its own that covers ssh, git and http alike."""
     began = busy_at = time.monotonic()
     work = None
@@ -54,8 +60,8 @@ def _output(process: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
             busy_at = now if work != before else busy_at
             if now > busy_at + SILENT_SECONDS:
                 raise TimeoutError(f"no answer in {SILENT_SECONDS:g} s")
-            if now > began + GIT_SECONDS:
-                raise TimeoutError(f"not done after {GIT_SECONDS} s")
+            if now > began + seconds:
+                raise TimeoutError(f"not done after {seconds} s")
     except BaseException:
         import psutil
 

@@ -31,7 +31,7 @@ def choice[Option](name: str, options: Mapping[Option, str]) -> Option:
     return chosen
 
 
-def dropdown(name: str, options: Sequence[str], placeholder: str) -> str | None:
+def dropdown(name: str, options: Sequence[str], placeholder: str, width: int = 240) -> str | None:
     """One of many, or none. The address may also name what is not listed."""
     chosen = st.query_params.get(name) or None
     st.selectbox(
@@ -41,7 +41,7 @@ def dropdown(name: str, options: Sequence[str], placeholder: str) -> str | None:
         placeholder=placeholder,
         accept_new_options=True,
         label_visibility="collapsed",
-        width=240,
+        width=width,
         **_bound("dropdown", name, chosen),
     )
     return chosen

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from streamlit_app.components import actions
 from streamlit_app.components.markup import h, link
-from streamlit_app.components.parts import aside, badge, bar, folded, muted, revision, section, table
+from streamlit_app.components.parts import aside, badge, bar, commit, folded, muted, section, table
 from streamlit_app.components.words import count, duration, spoken, when
 from streamlit_app.session import call
 from testyard.batches.batch import Batch
@@ -21,7 +21,7 @@ def show_batches(batches: Sequence[Batch], of_one_run: bool = False) -> None:
         "Batch": lambda batch: (link("batch", batch.id, batch.title, style="name"), muted(f" #{batch.id}")),
         "Status": lambda batch: (badge(batch.status), batch.retried_by and muted(" retried")),
         "Tests": lambda batch: tally(batch.counts) or h("div.muted.wraps", batch.reason[:120]),
-        "Revision": lambda batch: revision(batch.branch, batch.commit),
+        "Branch": lambda batch: (batch.branch, aside(commit(batch.commit))),
         "Took": took,
     }
     if not of_one_run:

@@ -8,7 +8,8 @@ from streamlit_app.components import actions
 from streamlit_app.components.address_bar import choice, dropdown, paged
 from streamlit_app.components.batch import show_batch
 from streamlit_app.components.batches import cancel_button, show_batches, show_run, submitted
-from streamlit_app.components.markup import h
+from streamlit_app.components.branches import branch_filter
+from streamlit_app.components.markup import h, inside
 from streamlit_app.components.parts import aside, badge, callout, empty, heading, refusals_shown, side_by_side
 from streamlit_app.components.words import count, spoken, when
 from streamlit_app.session import call, linked, may
@@ -41,20 +42,25 @@ def _all() -> None:
             state = choice("state", STATES)
             names = [suite.name for suite in configured.suites]
             suite = dropdown("suite", names, "Any suite")
-    _list(suite, None if state == "all" else State(state), bool(names))
+            branch = branch_filter()
+    _list(suite, branch, None if state == "all" else State(state), bool(names))
 
 
 @st.fragment(run_every=10)
-def _list(suite: str | None, state: State | None, has_suites: bool) -> None:
+def _list(suite: str | None, branch: str | None, state: State | None, has_suites: bool) -> None:
     with (
         refusals_shown(),
         paged(
-            "batches", lambda cursor: call(list_batches, None, suite, state, None, cursor, 30), suite, state
+            "batches",
+            lambda cursor: call(list_batches, None, suite, state, None, cursor, 30, branch),
+            suite,
+            state,
+            branch,
         ) as batches,
     ):
         if batches:
             show_batches(batches)
-        elif suite or state:
+        elif suite or state or branch:
             empty("No batch matches")
         elif has_suites:
             empty("Nothing has run yet", "Submit a suite, or wait for a plan's schedule.")
@@ -90,6 +96,7 @@ def _submission(id: int) -> None:
         about = aside(
             count(len(run.batches), "batch", "batches"),
             (f"submitted by {run.submitted_by} ", when(run.submitted_at)),
+            inside(f"compare?b=run:{id}", "Compare"),
         )
         status = (run.outcome or "cancelled") if run.ended else "running"
         heading(

@@ -19,6 +19,7 @@ from streamlit_app.components.parts import (
     folded,
     heading,
     muted,
+    prose,
     revision,
     section,
     table,
@@ -33,10 +34,13 @@ from testyard.batches.queries import get_batch
 from testyard.bisection.actions import get_bisection, list_bisections
 from testyard.bisection.record import Bisection
 from testyard.diagnoses.requesting import list_diagnosis_links
+from testyard.triage.clusters import OPEN
 from testyard.triage.context import FailedTest
 from testyard.triage.details import ClusterDetail, list_cluster_tests, list_sightings, show_cluster
+from testyard.triage.diagnoses import StoredDiagnosis
 from testyard.triage.inbox import Filter, View, list_clusters
 from testyard.triage.past_verdicts import PastVerdict
+from testyard.triage.standings import SuiteStanding
 
 
 def main() -> None:
@@ -163,6 +167,8 @@ def _history(detail: ClusterDetail) -> None:
         }
         known = aside(*((f"{name} ", commit(sha)) for name, sha in commits.items() if sha))
         show(h("div.row", badge(standing.mark), h("b", standing.branch or "No branch"), known))
+        if len(standing.suites) > 1:
+            show(map(_in_suite, standing.suites))
     with paged("sightings", lambda cursor: call(list_sightings, id, cursor), id) as sightings:
         table(
             sightings,
@@ -177,10 +183,33 @@ def _history(detail: ClusterDetail) -> None:
             },
             wide="Seen in",
         )
+    _earlier(detail.diagnoses)
     _similar([past for past in detail.context.similar if past.cluster_id != id])
     if detail.trail:
         section("Who did what")
         show_trail(detail.trail[::-1])
+
+
+def _in_suite(suite: SuiteStanding) -> Markup:
+    tests = suite.mark in OPEN and suite.tests and count(suite.tests, "test")
+    owner = suite.owner and f"owned by {suite.owner}"
+    return aside(f"{suite.suite}: {suite.mark}", tests, suite.excused and "quarantined", owner)
+
+
+def _earlier(diagnoses: list[StoredDiagnosis]) -> None:
+    """What a later verdict or note has replaced."""
+    distinct = {(each.author, each.report.verdict, each.report.summary): each for each in diagnoses}
+    if len(distinct) > 1:
+        section("Diagnoses and notes")
+        table(
+            distinct.values(),
+            {
+                "Said": lambda each: prose(each.report.summary),
+                "Verdict": lambda each: VERDICTS[each.report.verdict],
+                "By": lambda each: (each.author, ", ", when(each.at)),
+            },
+            wide="Said",
+        )
 
 
 def _similar(verdicts: list[PastVerdict]) -> None:

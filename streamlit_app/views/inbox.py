@@ -5,6 +5,7 @@ from markupsafe import Markup
 
 from streamlit_app.components import actions
 from streamlit_app.components.address_bar import choice, paged, search_box
+from streamlit_app.components.branches import branch_filter
 from streamlit_app.components.cluster_actions import claim_button, confirm_button
 from streamlit_app.components.clusters import VERDICTS, claim_of, verdict_of
 from streamlit_app.components.markup import h, inside, joined, link, show
@@ -23,7 +24,8 @@ from streamlit_app.components.words import clock, count, percent, spoken, when
 from streamlit_app.session import actor, call, may
 from testyard.machines.overview import list_pools
 from testyard.triage.clusters import Cluster, Mark, Seen
-from testyard.triage.inbox import Filter, Glance, View, list_clusters, night_at_a_glance
+from testyard.triage.inbox import Filter, ListedCluster, View, list_clusters
+from testyard.triage.night import Glance, night_at_a_glance
 from testyard.triage.verdicts import give_verdicts
 
 VIEWS = {
@@ -36,7 +38,8 @@ VIEWS = {
 
 
 def main() -> None:
-    night = call(night_at_a_glance, st.query_params.get("project", "").strip() or None)
+    project, branch = (st.query_params.get(name, "").strip() or None for name in ("project", "branch"))
+    night = call(night_at_a_glance, project, branch=branch)
     if night.until is None:
         heading("Inbox", "A night's failures, grouped by cause")
     else:
@@ -75,6 +78,7 @@ def _glance(night: Glance) -> None:
             "red" if night.needs_person else "green",
         ),
         figure("Open causes", night.needs_person + night.handled, marks),
+        figure("Fixed causes", night.fixed, "in the night", "green" if night.fixed else ""),
         figure("Failed tests", f"{night.counts.red:,}", f"the night had {count(night.clusters, 'cause')}"),
         figure("Pass rate", percent(night.counts.passed, ran), f"of {count(ran, 'test')}"),
         figure(
@@ -90,13 +94,14 @@ def _filter() -> Filter:
     with side_by_side():
         view = choice("view", VIEWS)
         text = search_box("Search titles", "text")
-        names = ("project", "suite", "branch", "owner")
+        branch = branch_filter()
+        names = ("project", "suite", "owner")
         active = sum(name in st.query_params for name in (*names, "mark", "verdict", "mine"))
         with st.popover(
             f"Filters ({active})" if active else "Filters", icon=":material/filter_list:", key="filters"
         ):
             with st.grid(2, width=400):
-                project, suite, branch, owner = (
+                project, suite, owner = (
                     st.text_input(spoken(name), key=name, bind="query-params").strip() or None
                     for name in names
                 )
@@ -110,7 +115,7 @@ def _filter() -> Filter:
     return Filter(view, project, suite, branch, mark, verdict, owner, actor().name if mine else None, text)
 
 
-def _clusters(clusters: list[Cluster]) -> None:
+def _clusters(clusters: list[ListedCluster]) -> None:
     ticked = []
     for cluster in rows("clusters", clusters, lambda cluster: cluster.id):
         allowed = may(cluster.project)
@@ -132,10 +137,10 @@ def _tick(cluster: Cluster) -> str:
     return f"tick-{cluster.id}-{cluster.version}"
 
 
-def _described(cluster: Cluster) -> Markup:
+def _described(cluster: ListedCluster) -> Markup:
     about = aside(
         count(cluster.tests, "test") if cluster.tests else "the whole batch",
-        cluster.suite,
+        _few(cluster.suites),
         cluster.project != "default" and cluster.project,
         ("first seen ", when(cluster.first_seen)),
         claim_of(cluster),
@@ -143,13 +148,18 @@ def _described(cluster: Cluster) -> Markup:
     title = h("div.clip", link("cluster", cluster.id, cluster.title, style="name"), title=cluster.title)
     summary = h("div.clip.muted", cluster.summary, title=cluster.summary)
     return h(
-        "div.cause",
+        "div.cause.placed",
         h("div", title, summary, h("div.row", badge(cluster.mark or "off branch"), about)),
+        h("div.muted.wraps", _few(cluster.branches), title=", ".join(cluster.branches)),
         verdict_of(cluster),
     )
 
 
-def _bulk(ticked: list[Seen], listed: list[Cluster]) -> None:
+def _few(names: list[str]) -> str:
+    return ", ".join(names) if len(names) < 4 else f"{', '.join(names[:2])} and {len(names) - 2} more"
+
+
+def _bulk(ticked: list[Seen], listed: list[ListedCluster]) -> None:
     done = f"Gave a verdict on {count(len(ticked), 'cluster')}."
     with st.bottom, side_by_side():
         actions.button(

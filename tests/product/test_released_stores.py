@@ -11,8 +11,10 @@ from tests.support.api import http_client, new_token, serving
 from tests.support.released import FORMATS, Released
 from tests.support.waiting import wait_for
 from tests.support.yards import archived
+from testyard.core.actor import SYSTEM
 from testyard.core.store.versions import REVISION
 from testyard.installation import open_yard
+from testyard.triage.inbox import Filter, View, list_clusters
 from testyard.worker import working
 
 # A migration that renames a table or a column, or rewrites a column's values, says so here.
@@ -87,3 +89,10 @@ def test_a_batch_at_any_step_goes_on_to_its_end(released, upgraded):
             assert (batch["outcome"], batch["counts"]["passed"]) == ("passed", 1), (step, batch["reason"])
             [log] = re.findall(r'"name":"([\w-]+/test\.log)"', http.get(f"{path}/files").text)
             assert archived(upgraded, batch_id, log) == "naïve 磁盘 🔥\n"
+
+
+def test_clusters_stand_in_their_suites_as_they_stood(upgraded):
+    whole = list_clusters(upgraded, SYSTEM, Filter(View.ALL)).items
+    assert {cluster.excused for cluster in whole} == {True, False}
+    for cluster in whole:
+        assert cluster in list_clusters(upgraded, SYSTEM, Filter(View.ALL, suite=cluster.suite)).items

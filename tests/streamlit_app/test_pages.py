@@ -22,6 +22,8 @@ EMPTY = {
     "": "No results yet",
     "cluster": "No cluster is chosen",
     "known_issues": "No open known issues",
+    "branches": "No branch has been tested",
+    "compare": "Choose two things",
     "tests": "No tests yet",
     "batches": "No suite is configured",
     "machines": "Waiting batches 0",
@@ -41,6 +43,7 @@ FULL = [
     *("batches", "batches?batch=4", "batches?submission=2", "machines", "machines?hold=4"),
     *("known_issues", "tests", "tests?test=1", "merge_requests", "notifications", "audit"),
     *("known_issues?known_issue=1", "merge_requests?merge_request=1", "notifications?event=1"),
+    *("branches?project=db&branch=main", "compare?a=1&b=2"),
     *("tasks", "tasks?task=1", "tasks?task=2"),
 ]
 

@@ -34,9 +34,9 @@ def batches() -> Iterator[Binding]:
 
 
 def triage() -> Iterator[Binding]:
-    from testyard.triage import details, inbox, past_verdicts, quarantine, results
+    from testyard.triage import details, inbox, night, past_verdicts, quarantine, results
 
-    yield get("/night", inbox.night_at_a_glance)
+    yield get("/night", night.night_at_a_glance)
     yield get("/batches/{batch_id}/results", results.list_results)
     yield get("/batches/{batch_id}/clusters", details.list_batch_clusters)
     yield get("/clusters", inbox.list_clusters)
@@ -162,6 +162,12 @@ def knowledge() -> Iterator[Binding]:
 
 
 def insights() -> Iterator[Binding]:
+    from testyard.insights import branches, comparison
+
+    yield get("/comparison", comparison.compare)
+    yield get("/branches", branches.list_branches)
+    yield get("/branches/report", branches.show_branch)
+
     from testyard.insights import agents, runs
 
     yield get("/insights/reviews", runs.review_figures)
@@ -169,6 +175,7 @@ def insights() -> Iterator[Binding]:
     yield get("/insights/spend", agents.model_spend)
     yield get("/insights/code-tasks", agents.code_task_figures)
     yield get("/insights/pass-rates", runs.pass_rates)
+    yield get("/insights/pass-rates/by-branch", runs.pass_rates_by_branch)
     yield get("/insights/waits", runs.queue_waits)
     yield get("/insights/utilisation", runs.utilisation)
 

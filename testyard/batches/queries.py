@@ -17,7 +17,7 @@ from testyard.suites.files import configured_plans, configured_suites
 from testyard_base.errors import NotFound
 
 # Of several batches' outcomes, the first of these speaks for all.
-_WORST_FIRST = (
+WORST_FIRST = (
     Outcome.BUILD_FAILED, Outcome.FAILED, Outcome.TIMED_OUT, Outcome.INFRASTRUCTURE_ERROR, Outcome.NO_RESULTS,
 )  # fmt: skip
 
@@ -88,9 +88,16 @@ def list_batches(
     submission_id: int | None = None,
     cursor: int | None = None,
     limit: int = 50,
+    branch: str | None = None,
 ) -> Page[Batch]:
     """Batches, newest first."""
-    wanted = {"project": project, "suite": suite, "state": state, "submission_id": submission_id}
+    wanted = {
+        "project": project,
+        "suite": suite,
+        "state": state,
+        "submission_id": submission_id,
+        "branch": branch,
+    }
     filters = [batches.c[name] == value for name, value in wanted.items() if value is not None]
     query = select_batches.where(actor.sees(batches.c.project), *filters)
     with yard.store.read() as conn:
@@ -164,7 +171,7 @@ def _sum_up(row: RowMapping, members: list[Batch]) -> SubmissionResult:
     ended = all(batch.ended for batch in members)
     outcomes = {batch.outcome if batch.state is State.DONE else None for batch in members}
     all_passed = Outcome.PASSED if outcomes == {Outcome.PASSED} else None
-    outcome = next((each for each in _WORST_FIRST if each in outcomes), all_passed) if ended else None
+    outcome = next((each for each in WORST_FIRST if each in outcomes), all_passed) if ended else None
     counts = {
         status: sum((batch.counts or {}).get(status, 0) for batch in members)
         for status in ("passed", "failed", "errored", "skipped")

@@ -74,6 +74,8 @@ batches = table(
     Index(None, "state", "id"),
     Index(None, "project", "id"),
     Index(None, "suite", "id"),
+    Index(None, "branch", "id"),
+    Index(None, "commit"),
     Index(None, "finished_at"),
     Index(None, "expired", "finished_at"),
 )

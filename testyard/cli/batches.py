@@ -123,18 +123,21 @@ def list_(
     project: str | None = None,
     limit: int = 30,
     cursor: Annotated[int | None, typer.Option(help="Only batches with a lower id.")] = None,
+    branch: str | None = None,
     as_json: AsJson = False,
 ) -> None:
     """List batches, newest first."""
     from testyard.batches.queries import list_batches
 
-    found = session.call(list_batches, project=project, suite=suite, cursor=cursor, limit=limit)
+    found = session.call(
+        list_batches, project=project, suite=suite, cursor=cursor, limit=limit, branch=branch
+    )
     if as_json:
         return print_json(found)
     return print_table(
-        ("ID", "SUBMITTED", "BATCH", "COMMIT", "STATUS", "REASON"),
+        ("ID", "SUBMITTED", "BATCH", "BRANCH", "COMMIT", "STATUS", "REASON"),
         [
-            (b.id, when(b.submitted_at), b.title, (b.commit or "")[:10], b.status, b.reason[:80])
+            (b.id, when(b.submitted_at), b.title, b.branch, (b.commit or "")[:10], b.status, b.reason[:80])
             for b in found.items
         ],
         "No batches yet.",

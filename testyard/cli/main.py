@@ -15,6 +15,7 @@ from testyard.cli import (
     batches,
     changes,
     code,
+    comparing,
     evaluation,
     evidence,
     pool,
@@ -31,7 +32,20 @@ app = typer.Typer(
     rich_markup_mode=None,  # rich would double the time that --help takes
     pretty_exceptions_enable=False,
 )
-for module in (stack, batches, triage, evidence, pool, agents, changes, code, evaluation, access, transfer):
+for module in (
+    stack,
+    batches,
+    triage,
+    comparing,
+    evidence,
+    pool,
+    agents,
+    changes,
+    code,
+    evaluation,
+    access,
+    transfer,
+):
     app.add_typer(module.app)
 
 

@@ -7,7 +7,7 @@ from testyard.core.settings import Settings
 
 Kind = Literal[
     "batch", "submission", "suite", "cluster", "bisection", "known_issue", "test",
-    "pool", "machine", "hold", "merge_request", "task", "evaluation", "event",
+    "pool", "machine", "hold", "merge_request", "task", "evaluation", "event", "branch",
 ]  # fmt: skip
 
 PAGES: dict[Kind, str] = {
@@ -25,6 +25,7 @@ PAGES: dict[Kind, str] = {
     "task": "tasks",
     "evaluation": "evaluation",
     "event": "notifications",
+    "branch": "branches",
 }
 
 

@@ -4,8 +4,9 @@ from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, Select, select, true
 
 from machine_pool import timeline
 from machine_pool.states import MachineState
@@ -18,7 +19,7 @@ from testyard.machines.overview import chosen_pools
 from testyard.selection.checks import SelectionCheck, list_selection_checks
 from testyard.triage.arguments import visible
 from testyard.triage.clusters import DECIDED, Source
-from testyard.triage.tables import diagnoses, intakes
+from testyard.triage.tables import cluster_branches, diagnoses, intakes
 
 USES = {
     MachineState.RESERVED: "working",
@@ -56,28 +57,55 @@ class MachineHours:
 
 
 def pass_rates(
-    yard: Yard, actor: Actor, project: str | None = None, period: Period | None = None
+    yard: Yard,
+    actor: Actor,
+    project: str | None = None,
+    period: Period | None = None,
+    branch: str | None = None,
 ) -> Daily[PassRate]:
     """The results that speak for a branch, so not those of merge requests, reruns or retried batches."""
-
-    def summarise(rows: Rows) -> PassRate:
-        return PassRate(
-            len(rows), sum(row.passed for row in rows), sum(row.failed + row.errored for row in rows)
-        )
-
-    query = select(*intakes.c["at", "passed", "failed", "errored"]).join(
-        batches, batches.c.id == intakes.c.batch_id
-    )
-    query = query.where(
-        visible(actor, intakes.c.project, project), intakes.c.mainline, batches.c.retried_by.is_(None)
-    )
     with yard.store.read() as conn:
         calendar = Calendar(conn, period)
-        return calendar.daily(conn.execute(query.where(intakes.c.at >= calendar.start)).all(), summarise)
+        query = _mainline_since(calendar.start, actor, project).where(_on(intakes.c.branch, branch))
+        return calendar.daily(conn.execute(query).all(), _pass_rate)
+
+
+def pass_rates_by_branch(
+    yard: Yard, actor: Actor, project: str | None = None, period: Period | None = None
+) -> dict[str, PassRate]:
+    """The same for the whole period, the busiest branch first."""
+    by_branch = defaultdict(list)
+    with yard.store.read() as conn:
+        for row in conn.execute(_mainline_since(Calendar(conn, period).start, actor, project)):
+            by_branch[row.branch].append(row)
+    return {
+        name: _pass_rate(rows) for name, rows in sorted(by_branch.items(), key=lambda item: -len(item[1]))
+    }
+
+
+def _mainline_since(start: float, actor: Actor, project: str | None) -> Select[*tuple[Any, ...]]:
+    return (
+        select(*intakes.c["at", "branch", "passed", "failed", "errored"])
+        .join(batches, batches.c.id == intakes.c.batch_id)
+        .where(visible(actor, intakes.c.project, project), intakes.c.at >= start)
+        .where(intakes.c.mainline, batches.c.retried_by.is_(None))
+    )
+
+
+def _pass_rate(rows: Rows) -> PassRate:
+    return PassRate(len(rows), sum(row.passed for row in rows), sum(row.failed + row.errored for row in rows))
+
+
+def _on(column: ColumnElement[str], branch: str | None) -> ColumnElement[bool]:
+    return column == branch if branch else true()
 
 
 def queue_waits(
-    yard: Yard, actor: Actor, project: str | None = None, period: Period | None = None
+    yard: Yard,
+    actor: Actor,
+    project: str | None = None,
+    period: Period | None = None,
+    branch: str | None = None,
 ) -> Daily[Waits]:
     """How long batches waited for machines, by the day on which they ended."""
 
@@ -86,7 +114,9 @@ def queue_waits(
         return Waits(len(waits), middle(waits), max(waits, default=None))
 
     query = select(batches.c.finished_at.label("at"), batches.c.started_at, batches.c.first_wait).where(
-        visible(actor, batches.c.project, project), batches.c.started_at >= batches.c.first_wait
+        visible(actor, batches.c.project, project),
+        batches.c.started_at >= batches.c.first_wait,
+        _on(batches.c.branch, branch),
     )
     with yard.store.read() as conn:
         calendar = Calendar(conn, period)
@@ -135,7 +165,11 @@ def _add_hours(conn: Connection, pool: str, calendar: Calendar, hours: list[defa
 
 
 def recent_selection_checks(
-    yard: Yard, actor: Actor, project: str | None = None, period: Period | None = None
+    yard: Yard,
+    actor: Actor,
+    project: str | None = None,
+    period: Period | None = None,
+    branch: str | None = None,
 ) -> list[SelectionCheck]:
     """The period's checks, newest first."""
     if project:
@@ -146,7 +180,7 @@ def recent_selection_checks(
     cursor = None
     while True:
         page = list_selection_checks(yard, actor, project, cursor=cursor, limit=200)
-        found += [check for check in page.items if check.at >= start]
+        found += [check for check in page.items if check.at >= start and branch in (None, check.branch)]
         if (cursor := page.next) is None or page.items[-1].at < start:
             return found
 
@@ -162,7 +196,11 @@ class Reviews:
 
 
 def review_figures(
-    yard: Yard, actor: Actor, project: str | None = None, period: Period | None = None
+    yard: Yard,
+    actor: Actor,
+    project: str | None = None,
+    period: Period | None = None,
+    branch: str | None = None,
 ) -> Daily[Reviews]:
     """People's verdicts, less those that only repeat one, as a note does.
 
@@ -171,6 +209,9 @@ def review_figures(
     query = select(*diagnoses.c["at", "verdict", "judged_source", "judged_verdict", "waited"]).where(
         visible(actor, diagnoses.c.project, project), diagnoses.c.source == Source.PERSON
     )
+    if branch:
+        there = select(cluster_branches.c.cluster_id).filter_by(branch=branch)
+        query = query.where(diagnoses.c.cluster_id.in_(there))
     repeated = diagnoses.c.judged_source.in_(DECIDED) & (diagnoses.c.judged_verdict == diagnoses.c.verdict)
     query = query.where(diagnoses.c.judged_source.is_(None) | diagnoses.c.waited.is_not(None) | ~repeated)
     with yard.store.read() as conn:

@@ -9,7 +9,7 @@ from testyard.batches.states import Origin
 from testyard.triage.tables import intakes
 
 # The others test unmerged changes or old commits, so they say nothing of a branch as it stands.
-_MAINLINE = (Origin.PLAN, Origin.MANUAL, Origin.UPLOAD)
+MAINLINE = (Origin.PLAN, Origin.MANUAL, Origin.UPLOAD)
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,6 @@ def load_batch_run(conn: Connection, batch_id: int, *, sick: bool = False) -> Ba
         shard=batch.shard,
         branch=(believed and batch.branch) or "",
         commit=batch.commit if believed else None,
-        mainline=believed and batch.origin in _MAINLINE,
+        mainline=believed and batch.origin in MAINLINE,
         sick=sick,
     )

@@ -1,4 +1,4 @@
-"""The morning's view: the night at a glance, and the clusters by what needs a person."""
+"""The morning's view: the clusters, by what needs a person."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -7,8 +7,6 @@ from typing import Any
 from sqlalchemy import BigInteger, ColumnElement, Select, case, cast, func, select, true
 
 from failure_analysis.diagnosis import Verdict
-from failure_analysis.reports.cases import Counts
-from testyard.batches.batch import batch_view
 from testyard.core.actor import Actor
 from testyard.core.paging import Page, page
 from testyard.core.store.search import containing
@@ -16,8 +14,7 @@ from testyard.core.yard import Yard
 from testyard.triage.arguments import visible
 from testyard.triage.clusters import OPEN, Cluster, Mark, Tier, pressure, rank_of, select_clusters
 from testyard.triage.standings import SuiteStanding, foremost, suite_standings
-from testyard.triage.tables import cluster_suites, clusters, intakes, sightings
-from testyard_base.errors import BadInput
+from testyard.triage.tables import cluster_suites, clusters
 
 
 class View(StrEnum):
@@ -53,22 +50,6 @@ class Filter:
 
 
 @dataclass(frozen=True)
-class Glance:
-    """The mainline batches of the `hours` that end with the latest one, and the clusters open now."""
-
-    since: float | None
-    until: float | None
-    batches: int
-    counts: Counts
-    clusters: int  # the causes behind those batches' failures
-    new: int
-    returned: int
-    ongoing: int
-    needs_person: int
-    handled: int
-
-
-@dataclass(frozen=True)
 class ListedCluster(Cluster):
     """A cluster as it stands in the suites and on the branches that a filter lets through."""
 
@@ -87,10 +68,10 @@ def list_clusters(
         for name in ("suite", "branch", "owner")
         if (value := getattr(where, name))
     ]
-    query, mark, rank = _within(scope, view) if scope else (select_clusters, clusters.c.mark, clusters.c.rank)
+    query, mark, rank = standing_within(scope, view)
     mark, rank = mark.label("listed_mark"), rank.label("listed_rank")
     query = query.add_columns(mark, rank).where(visible(actor, clusters.c.project, where.project))
-    query = query.where(_in(view, rank))
+    query = query.where(in_view(view, rank))
     for column, value in (
         (mark, where.mark),
         (clusters.c.verdict, where.verdict),
@@ -106,10 +87,12 @@ def list_clusters(
     return Page([_listed(row, foremost(suites[row["id"]]), bool(scope)) for row in found.items], found.next)
 
 
-def _within(
+def standing_within(
     scope: list[ColumnElement[bool]], view: View
 ) -> tuple[Select[*tuple[Any, ...]], ColumnElement[str], ColumnElement[int]]:
     """Clusters with the mark and rank that they would have if only these suites had met them."""
+    if not scope:
+        return select_clusters, clusters.c.mark, clusters.c.rank
     suite = cluster_suites.c
     is_open = suite.mark.in_(OPEN)
     there = select(
@@ -136,30 +119,6 @@ def _listed(row: dict[str, Any], suites: list[SuiteStanding], scoped: bool) -> L
     return ListedCluster.of(row)
 
 
-def night_at_a_glance(yard: Yard, actor: Actor, project: str | None = None, hours: float = 18) -> Glance:
-    if not 0 < hours <= 24 * 7:
-        raise BadInput(f"hours: should be above 0 and at most 168, not {hours}")
-    batches = batch_view()
-    mine = select(intakes.c.at).where(visible(actor, intakes.c.project, project), intakes.c.mainline)
-    with yard.store.read() as conn:
-        until = conn.execute(mine.order_by(intakes.c.at.desc()).limit(1)).scalar()
-        since = until and until - hours * 3600
-        night = mine.with_only_columns(intakes).join(batches, batches.c.id == intakes.c.batch_id)
-        rows = conn.execute(night.where(intakes.c.at >= (since or 0), batches.c.retried_by.is_(None))).all()
-        causes = select(func.count(sightings.c.cluster_id.distinct()))
-        seen = conn.execute(
-            causes.where(sightings.c.batch_id.in_([row.batch_id for row in rows]))
-        ).scalar_one()
-        kinds = [*(clusters.c.mark == mark for mark in OPEN), _in(View.NEEDS_PERSON), _in(View.HANDLED)]
-        tally = select(*(func.count(case((kind, 1))) for kind in kinds))
-        unfixed = tally.where(_in(View.OPEN), visible(actor, clusters.c.project, project))
-        new, returned, ongoing, waiting, handled = list(conn.execute(unfixed).one())
-    counts = Counts(
-        *(sum(getattr(row, name) for row in rows) for name in ("passed", "failed", "errored", "skipped"))
-    )
-    return Glance(since, until, len(rows), counts, seen, new, returned, ongoing, waiting, handled)
-
-
-def _in(view: View, rank: ColumnElement[int] = clusters.c.rank) -> ColumnElement[bool]:
+def in_view(view: View, rank: ColumnElement[int]) -> ColumnElement[bool]:
     lowest, highest = _TIERS[view]
     return rank.between(lowest.floor, highest.floor + Tier.OFF_BRANCH.floor - 1)

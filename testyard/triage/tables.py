@@ -140,7 +140,7 @@ cluster_branches = table(
     Column("first_bad_commit", Word),
     Column("last_good_commit", Word),
     Column("fixed_commit", Word),
-    Column("fixed_batch_id", Id, nullable=False),  # 0 while it is open
+    Column("fixed_batch_id", Id, nullable=False, index=True),  # 0 while it is open
 )
 
 cluster_suites = table(

@@ -4,10 +4,13 @@ import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components.charts import COUNT, Scope, by_day, chart
+from streamlit_app.components.markup import link
 from streamlit_app.components.parts import (
     empty,
     figure,
     figures,
+    section,
+    table,
 )
 from streamlit_app.components.words import count, duration, percent, spoken
 from streamlit_app.session import call
@@ -16,6 +19,7 @@ from testyard.insights.runs import (
     PassRate,
     Waits,
     pass_rates,
+    pass_rates_by_branch,
     queue_waits,
     review_figures,
     utilisation,
@@ -30,8 +34,8 @@ USES = {
 }
 
 
-def show_runs(scope: Scope) -> None:
-    rates, waits = call(pass_rates, *scope), call(queue_waits, *scope)
+def show_runs(scope: Scope, branch: str | None) -> None:
+    rates, waits = call(pass_rates, *scope, branch), call(queue_waits, *scope, branch)
     if not rates.whole.batches and not waits.whole.batches:
         empty(
             "No batch has ended in these days", "Pass rates, waits and the use of machines are charted here."
@@ -48,6 +52,21 @@ def show_runs(scope: Scope) -> None:
         chart("Failed tests", "results", tests, {"Failed": (tests.failed, "red")}, form=COUNT)
         chart("Waits for machines", "minutes", queue, waited, lines=True)
         chart("Utilisation", "machine hours", use, used)
+    if not branch and any(by_branch := call(pass_rates_by_branch, *scope)):
+        _branches(by_branch)
+
+
+def _branches(rates: dict[str, PassRate]) -> None:
+    section("By branch")
+    table(
+        list(rates)[:50],
+        {
+            "Branch": lambda name: link("branch", name, name, style="name wraps") if name else "No branch",
+            "Pass rate": lambda name: percent(rates[name].passed, rates[name].passed + rates[name].failed),
+            "Failed results": lambda name: f"{rates[name].failed:,}",
+            "Batches": lambda name: f"{rates[name].batches:,}",
+        },
+    )
 
 
 def _figures(rate: PassRate, waits: Waits, hours: MachineHours) -> None:
@@ -64,8 +83,8 @@ def _figures(rate: PassRate, waits: Waits, hours: MachineHours) -> None:
     )
 
 
-def show_reviews(scope: Scope) -> None:
-    reviews = call(review_figures, *scope)
+def show_reviews(scope: Scope, branch: str | None) -> None:
+    reviews = call(review_figures, *scope, branch)
     whole, days = reviews.whole, by_day(reviews)
     if not whole.verdicts:
         empty(

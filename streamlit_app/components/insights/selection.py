@@ -23,8 +23,8 @@ from testyard.insights.runs import recent_selection_checks
 from testyard.selection.checks import SelectionCheck
 
 
-def show_selection(scope: Scope) -> None:
-    if not (checks := call(recent_selection_checks, *scope)):
+def show_selection(scope: Scope, branch: str | None) -> None:
+    if not (checks := call(recent_selection_checks, *scope, branch)):
         empty(
             "Nothing to compare yet", "Each nightly on a new commit shows what selection would have missed."
         )

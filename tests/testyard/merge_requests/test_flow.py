@@ -270,3 +270,22 @@ def test_a_merge_queue_s_commit_is_tested_apart_from_the_request(yard, forge_ser
         forge_server.push(project, f"{branch}:refs/heads/{branch}")
         poll(yard, "app")
         wait_for(lambda: last_status(forge_server, queued) == "failure", 300)
+
+
+def test_a_merged_request_keeps_its_results_when_someone_asks_for_a_retest(yard, tell, forge_server, project):
+    project.commit(BROKEN_CART)
+    forge_server.push(project)
+    tell(pull := forge_server.open("topic"))
+    with yard.store.write() as conn:
+        conn.execute(batches.update().values(state="done", step="finished", outcome="timed_out"))
+    tell(pull, forge_server.comment(pull, "maintainer", "/testyard"))
+    [tested], comment = list_merge_requests(yard, SYSTEM).items, ours(pull)
+
+    pull.state = "merged"  # and its webhook has not come
+    retest_merge_request(yard, SYSTEM, 1)
+    drain(yard)
+
+    [kept] = list_merge_requests(yard, SYSTEM).items
+    assert (kept.stage, kept.submission_id, ours(pull)) == ("failed", tested.submission_id, comment)
+    with pytest.raises(Conflict, match="is merged"):
+        retest_merge_request(yard, SYSTEM, 1)

@@ -12,7 +12,7 @@ from testyard.triage import tables
 from testyard.triage.clusters import Seen
 from testyard.triage.details import list_cluster_tests, list_sightings, show_cluster
 from testyard.triage.duties import close_quiet_clusters, expire_quarantines
-from testyard.triage.inbox import Filter, View, list_clusters, night_at_a_glance
+from testyard.triage.inbox import Filter, View, list_clusters
 from testyard.triage.intake import take_in
 from testyard.triage.known_issues import (
     close_known_issue,
@@ -20,6 +20,7 @@ from testyard.triage.known_issues import (
     preview_known_issue,
     save_known_issue,
 )
+from testyard.triage.night import night_at_a_glance
 from testyard.triage.past_verdicts import search_verdicts
 from testyard.triage.quarantine import end_quarantine, quarantine_test
 from testyard.triage.results import list_results, list_test_runs, list_tests, show_test
@@ -60,7 +61,7 @@ def test_the_inbox_puts_new_first_and_handled_last(any_yard):
     glance = night_at_a_glance(any_yard, DEV)
     assert (glance.batches, glance.counts.failed, glance.clusters, glance.new, glance.needs_person) == (
         2,
-        6,
+        4,
         3,
         1,
         2,

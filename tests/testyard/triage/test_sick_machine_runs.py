@@ -4,12 +4,18 @@ from dataclasses import replace
 
 import pytest
 
+from machine_pool.tables import machines
 from tests.support.nights import crashed, night, passed
 from tests.support.pool_desk import Desk
+from testyard.batches.states import Outcome
 from testyard.core.actor import SYSTEM
+from testyard.pipeline.rescue import return_machine
+from testyard.triage import rule_diagnoses
 from testyard.triage.details import show_cluster
-from testyard.triage.duties import DUTIES
+from testyard.triage.duties import DUTIES, close_mended_faults
+from testyard.triage.intake import BatchFailure
 from testyard.triage.results import list_tests
+from testyard.triage.sick_machine_runs import discount_sick_runs
 from testyard.triage.verdicts import give_verdict
 
 
@@ -78,3 +84,37 @@ def test_a_pass_on_a_sick_machine_no_longer_excuses_a_failure_on_a_sound_one(des
 
     assert flakes(desk) == {"test_b": 1}
     assert [now(desk, each).verdict for each in (a, b, c)] == ["product_bug", "flaky", "flaky"]
+
+
+def test_a_failed_idle_probe_takes_back_flakes_even_if_the_worker_then_dies(desk, tmp_path, monkeypatch):
+    def die(*_):
+        raise SystemExit
+
+    [cluster] = run(desk, "bad", "unit", "c1", crashed("test_a"))
+    run(desk, "good", "unit", "c1", passed("test_a"))
+    (tmp_path / "broken").touch()
+    with desk.yard.store.write() as conn:
+        conn.execute(machines.update().filter_by(name="bad").values(due=0))
+    desk.work()
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(rule_diagnoses, "record_by_rules", die)
+        discount_sick_runs(desk.yard)
+    discount_sick_runs(desk.yard)
+
+    assert (flakes(desk), now(desk, cluster).verdict) == ({}, "infrastructure")
+
+
+def test_a_machines_fault_is_fixed_only_when_the_machine_is_back(desk, tmp_path):
+    id = desk.start(labels=["bad"])
+    fault = BatchFailure(Outcome.INFRASTRUCTURE_ERROR, "bad: the disk is full")
+    [cluster] = night(desk.yard, crashed("test_a"), failure=fault, id=id, commit="c1")
+    (tmp_path / "broken").touch()
+    desk.finish(id)
+    (tmp_path / "broken").unlink()
+    run(desk, "good", "unit", "c1", passed("test_a"))
+    assert (desk.machines()["bad"].state, now(desk, cluster).mark) == ("quarantined", "new")
+
+    return_machine(desk.yard, SYSTEM, "bad")
+    close_mended_faults(desk.yard)
+    assert now(desk, cluster).mark == "fixed"

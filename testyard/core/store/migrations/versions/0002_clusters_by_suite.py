@@ -23,6 +23,9 @@ def upgrade() -> None:
     op.add_column("red_tests", sa.Column("excused", sa.Boolean(), nullable=False, server_default="0"))
     op.add_column("merge_requests", sa.Column("state", WORD, nullable=False, server_default="open"))
     op.add_column("merge_requests", sa.Column("before_retest", sa.JSON(none_as_null=True)))
+    op.create_index(op.f("ix_batches_branch_id"), "batches", ["branch", "id"])
+    op.create_index(op.f("ix_batches_commit"), "batches", ["commit"])
+    op.create_index(op.f("ix_cluster_branches_fixed_batch_id"), "cluster_branches", ["fixed_batch_id"])
     op.execute("UPDATE merge_requests SET state = 'closed' WHERE stage = 'closed'")
     op.execute(f"""
         DELETE FROM red_tests WHERE NOT EXISTS (SELECT 1 FROM cluster_branches b
