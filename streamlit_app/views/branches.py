@@ -137,7 +137,7 @@ def _cell(row: SuiteRow, place: int) -> Markup:
     tally = (
         f"{cell.failed:,} of {cell.passed + cell.failed:,}"
         if cell.failed
-        else cell.passed and f"{cell.passed:,}"
+        else cell.passed and count(cell.passed, "test")
     )
     return h(
         "div", link("submission", cell.submission_id, badge(cell.status)), aside(tally), title=cell.gap or ""

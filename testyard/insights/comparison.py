@@ -1,6 +1,7 @@
 """Compare two runs, commits or branches."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,7 +62,7 @@ class ComparedCause:
 
 @dataclass(frozen=True)
 class Gap:
-    """A suite of which one side lacks some results."""
+    """A suite of which one side lacks some results, or has them from another commit."""
 
     side: str  # a or b
     suite: str
@@ -103,7 +104,7 @@ def compare(yard: Yard, actor: Actor, a: str, b: str, project: str | None = None
         _side(new, after),
         **{change.value: changed[change] for change in Change},
         causes=causes,
-        gaps=[*_gaps("a", before), *_gaps("b", after)],
+        gaps=[*_gaps("a", old, before), *_gaps("b", new, after)],
         ranges=ranges_between(yard, old.batches, new.batches),
     )
 
@@ -117,13 +118,22 @@ def _side(snapshot: Snapshot, parts: dict[Part, Tested]) -> Side:
     return Side(snapshot.kind, snapshot.name, snapshot.batches[0].commit, runs, len(passed - red), len(red))
 
 
-def _gaps(side: str, parts: dict[Part, Tested]) -> list[Gap]:
-    def why(tested: Tested) -> str:
-        return " and ".join(tested.troubles) or ("ran only some tests" if tested.batches else "did not run")
-
-    return [
-        Gap(side, *part[1:], why(tested)) for part, tested in sorted(parts.items()) if not tested.complete
-    ]
+def _gaps(side: str, snapshot: Snapshot, parts: dict[Part, Tested]) -> Iterator[Gap]:
+    newest = {each.repository: each.commit for each in reversed(snapshot.batches)}
+    for part, tested in sorted(parts.items()):
+        reasons = tested.troubles
+        if not tested.batches:
+            reasons = ["did not run"]
+        elif not (reasons or tested.complete):
+            reasons = ["ran only some tests"]
+        oldest = tested.batches[-1:]
+        reasons += [
+            f"has results from commit {each.commit:.8}"
+            for each in oldest
+            if each.commit and each.commit != newest[each.repository]
+        ]
+        if reasons:
+            yield Gap(side, *part[1:], " and ".join(reasons))
 
 
 def _changed_tests(

@@ -111,6 +111,7 @@ def test_a_branch_is_its_latest_whole_run_and_the_partial_ones_since(yard):
     run(yard, passed("b"), commit="c3", origin="upload", trusted=False)
     add_batch(yard, commit="c4", state="running")
     assert changes(yard, "1", "main") == {"still_failing": ["b"], "fixed": ["a"], "removed": ["gone"]}
+    assert [gap.why for gap in compare(yard, DEV, "1", "main").gaps] == ["has results from commit c2"]
 
 
 def test_uploaded_shards_count_together_and_the_command_prints_the_contract(yard, cli):
