@@ -160,7 +160,11 @@ def _say_detail(detail: ClusterDetail) -> None:
         span = f"last good {(on.last_good_commit or '?')[:12]}, first bad {(on.first_bad_commit or '?')[:12]}"
         say(f"{on.mark.capitalize()} on {on.branch or 'its branch'} ({span})")
         for each in on.suites if len(on.suites) > 1 else ():
-            facts = (each.mark, each.excused and "quarantined", each.owner and f"owned by {each.owner}")
+            facts = (
+                each.mark,
+                "quarantined" if each.excused else None,
+                each.owner and f"owned by {each.owner}",
+            )
             say(f"  {each.suite}: {', '.join(filter(None, facts))}")
     if detail.diagnosis:
         report = detail.diagnosis.report

@@ -101,7 +101,10 @@ def list_branches(yard: Yard, actor: Actor, project: str | None = None) -> list[
         failing, waiting = (
             {row[:2]: row[2] for row in conn.execute(each)} for each in (counted, counted.where(unreviewed))
         )
-    return [BranchEntry(*row, failing.get(row[:2], 0), waiting.get(row[:2], 0)) for row in rows]
+    return [
+        BranchEntry(row.project, row.branch, row.at, failing.get(row[:2], 0), waiting.get(row[:2], 0))
+        for row in rows
+    ]
 
 
 def show_branch(yard: Yard, actor: Actor, project: str, branch: str) -> BranchReport:

@@ -100,7 +100,7 @@ def load_ran(conn: Connection, *where: ColumnElement[bool]) -> list[Ran]:
         batches.outerjoin(test_lists).outerjoin(intakes, intakes.c.batch_id == batches.c.id)
     )
     query = query.where(*where, ~batches.c.is_build, batches.c.retried_by.is_(None))
-    found = [Ran(*row) for row in conn.execute(query)]
+    found = [Ran(*list(row)) for row in conn.execute(query)]
     return sorted(found, key=lambda ran: (ran.submission_id, ran.id), reverse=True)
 
 

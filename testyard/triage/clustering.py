@@ -87,7 +87,12 @@ def _found(conn: Connection, run: BatchRun, groups: list[Group]) -> list[int]:
     if not groups:
         return []
     now = clock(conn)
-    common = {"project": run.project, "suite": run.suite, "owner": run.owner, "first_batch_id": run.batch_id}
+    common: dict[str, object] = {
+        "project": run.project,
+        "suite": run.suite,
+        "owner": run.owner,
+        "first_batch_id": run.batch_id,
+    }
     common |= {"last_batch_id": run.batch_id, "first_seen": now, "last_seen": now, "opened_at": now}
     leads = [each.lead for each in groups]
     keys = [digest(lead.key, str(run.batch_id)) for lead in leads]

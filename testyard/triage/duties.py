@@ -53,14 +53,14 @@ def close_quiet_clusters(yard: Yard) -> None:
             cluster_suites.c.last_seen < clock(conn) - yard.settings.triage.quiet_after,
         )
         rows = conn.execute(quiet).all()
-    for cluster_id, branch, suite, project in rows:
-        this = {"cluster_id": cluster_id, "branch": branch, "suite": suite}
+    for row in rows:
+        this = {"cluster_id": row.cluster_id, "branch": row.branch, "suite": row.suite}
         with yard.store.write() as conn:
-            take_turn(conn, project)
+            take_turn(conn, row.project)
             if conn.execute(quiet.where(*(column == this[column.name] for column in place))).first():
                 conn.execute(cluster_suites.update().filter_by(**this).values(mark=Mark.QUIET))
                 conn.execute(red_tests.delete().filter_by(**this))
-                restate(conn, [cluster_id], closing=Mark.QUIET)
+                restate(conn, [row.cluster_id], closing=Mark.QUIET)
 
 
 def close_mended_faults(yard: Yard) -> None:

@@ -72,7 +72,7 @@ def tally_open(conn: Connection, projects: ColumnElement[bool], branch: str | No
     query, mark, rank = standing_within([cluster_suites.c.branch == branch] if branch else [], View.OPEN)
     kinds = [*(mark == each for each in OPEN), in_view(View.NEEDS_PERSON, rank), in_view(View.HANDLED, rank)]
     tally = query.with_only_columns(*(func.count(case((kind, 1))) for kind in kinds))
-    return OpenCauses(*conn.execute(tally.where(in_view(View.OPEN, rank), projects)).one())
+    return OpenCauses(*list(conn.execute(tally.where(in_view(View.OPEN, rank), projects)).one()))
 
 
 def _count_tests(store: Store, rows: Sequence[Row[*tuple[Any, ...]]]) -> Counts:
