@@ -87,7 +87,8 @@ def _family(pid: int) -> list[psutil.Process]:
     import psutil
 
     with suppress(psutil.Error):
-        return [parent := psutil.Process(pid), *parent.children(recursive=True)]
+        parent = psutil.Process(pid)
+        return [parent, *parent.children(recursive=True)]
     return []
 
 
