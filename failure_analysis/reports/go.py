@@ -77,7 +77,9 @@ class _Run:
         elif action in _ENDS and test:
             self.running.setdefault(package, {}).pop(test, None)
             case = Case(package, test, _ENDS[action], seconds(event.get("Elapsed")))
-            case.text = self._text(package, test) if case.red else ""
+            if case.red:
+                case.text = self._text(package, test)
+                self._share_panic(case)
             self._add(case)
         elif action in _ENDS:
             self._end_package(package, _ENDS[action], event.get("FailedBuild"))
@@ -131,6 +133,14 @@ class _Run:
         self.red.pop(package, None)
         self.output.pop((package, ""), None)
         self.ended[package] += 1
+
+    def _share_panic(self, parent: Case) -> None:
+        """A subtest that panics ends first, and Go then files its panic under the top-level test."""
+        if found := _FATAL.search(parent.text):
+            for case in reversed(self.cases):
+                if not (case.red and case.id.startswith(f"{parent.id}/")):
+                    break
+                case.text = case.text or parent.text[found.start() :]
 
     def _add(self, case: Case) -> None:
         self.cases.append(case)

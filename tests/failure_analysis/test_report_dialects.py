@@ -292,3 +292,8 @@ def test_a_go_timeout_is_the_cause_of_all_that_it_ends(read):
     assert statuses(found) == [("TestA", "skipped"), ("TestB", "errored"), ("TestC", "errored")]
     [cause] = triage_reports(found).clusters
     assert cause.title == "Hang in db.TestC, db_test.go:20, during TestC: timed out after 9s"
+
+
+def test_a_go_subtest_has_its_own_panic(read):
+    found = read(go("fail TestA/big", "output TestA panic: torn", "fail TestA", "fail -"), "go.json")
+    assert [each.text for each in found.cases] == ["panic: torn"] * 2
