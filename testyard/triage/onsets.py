@@ -83,11 +83,12 @@ def shows_absence(
     theirs = select(failures.c.test_id).filter_by(batch_id=bad_batch_id, cluster_id=cluster_id)
     if asked:
         theirs = theirs.join(tests, tests.c.id == failures.c.test_id).where(tests.c.runner_id.in_(asked))
-    ran = conn.execute(select(intakes).filter_by(batch_id=batch_id)).first()
-    if ran is None or not any(conn.scalars(theirs).all()):
-        return bool(ran and ran.whole and ran.passed and not ran.errored)
     statuses = select(results.c.status).filter_by(batch_id=batch_id).where(results.c.test_id.in_(theirs))
     found = conn.scalars(statuses).all()
-    # A test that is too new for this commit has no result either, but then nothing else is amiss.
-    cut_short = len(found) < len(conn.scalars(theirs).all()) and not ran.whole
-    return Status.PASSED in found and Status.ERRORED not in found and not cut_short
+    if found and (Status.ERRORED in found or Status.PASSED not in found):
+        return False
+    if found and len(found) >= len(conn.scalars(theirs).all()):
+        return True
+    # A sound run has no result for a file that failed to load, or for a test that is too new.
+    ran = conn.execute(select(intakes).filter_by(batch_id=batch_id)).first()
+    return bool(ran and ran.whole and ran.passed and not ran.errored)
