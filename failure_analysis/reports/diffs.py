@@ -31,13 +31,16 @@ def what_differs(text: str) -> str:
     if not (header := _HEADER.search(text)):
         return ""
     changed: dict[str, list[str]] = {"+": [], "-": []}
+    statement = ""  # it tells one wrong number from another
     for line in text[header.end() :].split("\n"):
         if line[:1] in changed and not _SIGNS.fullmatch(line):
             changed[line[0]].append(" ".join(line[1:].split()))
+        elif line.endswith(";") and not any(changed.values()):
+            statement = f" of {line.strip()[:100].removesuffix(';')}"
     expected = set(changed["-"])
     actual = [line for line in changed["+"] if line not in expected] or changed["+"]
     if alarm := next(filter(_ALARM.search, actual), None):
         return alarm
     if actual:
-        return f"unexpected output: {actual[0]}"
-    return "some of the expected output is missing"
+        return f"unexpected output{statement}: {actual[0]}"
+    return f"some of the expected output{statement} is missing"

@@ -126,6 +126,8 @@ class Suite(Housekeeping):
             raise ValueError("repository: is missing; a branch or commit needs one")
         if self.runner and (self.printed or self.test_id):
             raise ValueError("runner: brings its own ids and patterns; remove `printed` and `test_id`")
+        if self.runner and self.reports and not self.harness.takes_reports:
+            raise ValueError(f"reports: cannot go with {self.runner}, which reports by itself; remove one")
         if self.shards > 1 and not (self.list_tests or self.chooser):
             raise ValueError(
                 "shards: add `runner`, or `list_tests`, a command that prints one test id a line"

@@ -14,6 +14,7 @@ from testyard.core.store.bulk import chunks, insert_tuples, where_in
 from testyard.machines.aftermath import still_out
 from testyard.triage.batch_run import BatchRun
 from testyard.triage.tables import intakes, red_tests, results, sightings
+from testyard.triage.tables import tests as catalogue
 
 # Each cluster's tests, and whether a quarantine excuses each. None is the batch as a whole.
 Members = Mapping[int, Mapping[int | None, bool]]
@@ -55,12 +56,13 @@ def track(conn: Connection, run: BatchRun, before: RedRows, shown: Shown) -> Non
     insert_tuples(conn, red_tests, "cluster_id test_id excused", new, batch_id=run.batch_id, **place)
     again: dict[bool, list[int]] = defaultdict(list)
     green, superseded, machine_out = [], [], []
+    outlived = _outlived(conn, run, {row.test_id for row in before if row.test_id} - set(shown.passed))
     for row in (row for row in before if row.batch_id < run.batch_id):
         if row.test_id in (tests := shown.members.get(row.cluster_id, {})):
             again[tests[row.test_id]].append(row.id)
         elif run.sick:
             continue
-        elif row.test_id in shown.passed:
+        elif row.test_id in shown.passed or (shown.whole and row.test_id in outlived):
             green.append(row.id)
         elif row.test_id in shown.superseding:
             superseded.append(row.id)
@@ -72,6 +74,19 @@ def track(conn: Connection, run: BatchRun, before: RedRows, shown: Shown) -> Non
     _set(conn, machine_out, state=Redness.MACHINE_OUT)
     for some in chunks(green):
         conn.execute(red_tests.delete().where(red_tests.c.id.in_(some)))
+
+
+def _outlived(conn: Connection, run: BatchRun, red: Collection[int]) -> set[int]:
+    """Results such as `db.test.js::[file failed]` never pass. They end once the tests beside them run."""
+    stand_ins = select(catalogue.c.id, catalogue.c.name).where(catalogue.c.name.like("%::[% failed]"))
+    ran = select(results.c.test_id).join(catalogue, catalogue.c.id == results.c.test_id)
+    ran = ran.where(results.c.batch_id == run.batch_id, results.c.status != Status.SKIPPED)
+    over = set()
+    for test_id, name in where_in(conn, stand_ins, catalogue.c.id, red):
+        beside = catalogue.c.name.startswith(name.rpartition("[")[0], autoescape=True)
+        if (found := set(conn.scalars(ran.where(beside)))) and test_id not in found:
+            over.add(test_id)
+    return over
 
 
 def awaits_machine(conn: Connection, cluster_id: int) -> bool:

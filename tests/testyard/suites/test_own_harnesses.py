@@ -3,6 +3,7 @@
 import pytest
 
 from failure_analysis.reports.cases import UnfinishedReport
+from failure_analysis.reports.diffs import what_differs
 from tests.support.suites import GREEN, RED, junit, write_suite
 from tests.support.yards import archived, run_suite
 from testyard.batches.files import list_files
@@ -64,6 +65,7 @@ def test_an_error_that_names_no_test_is_not_lost_behind_a_failure():
         ({"printed": {"pass": "ok", "fail": "no (.*)"}}, "names no test"),
         ({"printed": {"fail": "no (.*)"}}, "pass"),
         ({"printed": STARTS_TOO, "runner": "go"}, "remove `printed`"),
+        ({"runner": "jest"}, "reports by itself"),
         ({"runner": "mocha"}, "googletest"),
     ],
 )
@@ -126,6 +128,11 @@ def test_a_diff_is_attached_to_its_test_and_the_actual_side_is_the_cause(yard, t
     _, results = run(yard, tmp_path, command, reports=["report.xml"], diffs=["all.diffs"])
 
     assert (results["t::b"].message, results["t::b"].text) == ("ERROR: no table", diff.strip())
+
+
+def test_a_wrong_value_is_known_by_its_statement():
+    diff = "--- a.result\n+++ a.reject\n@@ -1,3 +1,3 @@\n select 1+1;\n 1+1\n-ERROR 22003\n+2\n select 3;"
+    assert what_differs(f"CURRENT_TEST: a\n{diff}") == "unexpected output of select 1+1: 2"
 
 
 def test_a_command_that_ignores_the_requested_tests_is_noticed(yard, tmp_path):

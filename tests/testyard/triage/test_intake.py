@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import func, select
 
 from failure_analysis.diagnosis import Diagnosis, Verdict
+from failure_analysis.reports.cases import Case, Status
 from tests.support.nights import add_batch, clusters_of, crashed, night, overflowed, passed
 from testyard.batches.states import Outcome
 from testyard.triage import tables
@@ -110,6 +111,16 @@ def test_failed_builds_cluster_by_their_logs(any_yard):
     assert first.diagnosis.evidence[0].file == "m1/test.log"
     assert build("pager.c:12:3: error: 'page' undeclared", "soak").id == first.id
     assert build("wal.c:7:1: error: expected ';' before '}' token", "unit").id != first.id
+
+
+def test_a_file_that_crashed_is_fixed_only_once_its_own_tests_run(any_yard):
+    [cluster] = night(
+        any_yard, Case("db.test.js", "[file failed]", Status.ERRORED, text="SIGSEGV"), commit="c1"
+    )
+    night(any_yard, Case("other.test.js", "opens", Status.PASSED), commit="c2")
+    assert standing(any_yard, cluster)["main"].mark != "fixed"
+    night(any_yard, Case("db.test.js", "opens", Status.PASSED), commit="c3")
+    assert standing(any_yard, cluster)["main"].mark == "fixed"
 
 
 def test_a_timeout_is_fixed_by_a_run_that_ends(yard):

@@ -7,6 +7,7 @@ from testyard.suites.runners.runner import Additions, Ask, Named, Runner, beside
 
 
 class _Files(Runner):
+    takes_reports = False
     runs_files = True
     lists_in_output = False
 
@@ -34,7 +35,7 @@ class Jest(_Files):
 
     def additions(self, ask: Ask) -> Additions:
         added = self.scripts(ask, "jest.cjs", "jest_filter.cjs")
-        added.arguments += ["--reporters=default", f"--reporters={ask.folder}/jest.cjs"] * ask.reporting
+        added.arguments += ["--reporters=default", f"--reporters={ask.folder}/jest.cjs"]
         added.arguments += [f"--filter={ask.folder}/jest_filter.cjs"] * bool(ask.tests or ask.listing)
         added.arguments += ["--passWithNoTests"] * ask.listing
         return added

@@ -22,6 +22,7 @@ _SETUP = "test_setup"  # makes the tables that PostgreSQL's own tests share
 class PgRegress(Runner):
     program = named(r"pg_(?:isolation_)?regress|make(?= .*check)")
     always_runs = _SETUP
+    takes_reports = False
     diffs = ("**/regression.diffs",)
     printed = {
         "pass": [rf"{_OLD}ok{_TIME}", rf"^{_NEW}{_TIME}"],

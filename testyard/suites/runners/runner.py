@@ -67,6 +67,8 @@ class Runner:
     diffs: tuple[str, ...] = ()
     always_runs: str | None = None
     """A test that prepares for the others, and so runs unasked."""
+    takes_reports = True
+    """The suite may name reports of its own, because they call tests what `test_id` expects."""
     runs_files = False
     """It takes a file's path as an id."""
     lists_in_output = True

@@ -16,6 +16,7 @@ _RUN_ONLY = r" (?:--no-fail-fast|--no-capture|(?:--retries|--test-threads|-j|--s
 
 class Cargo(Runner):
     program = r"\bcargo(?: \+\S+)? (?:test|t)\b"
+    takes_reports = False
 
     def test_id(self, case: Named) -> str:
         return DOC_TESTS if case.classname.endswith(f"/{DOC_TESTS}") else case.name
