@@ -31,6 +31,7 @@ class Sign(Enum):
     IMPORT = "a module could not be imported"
     COMPILER = "the code does not build"
     ASSERTION = "an assertion failed"
+    OUTPUT = "the output is not as expected"
     LINT = "the code fails a static check"
     EXCEPTION = "an error was raised and not handled"
 

@@ -116,6 +116,11 @@ def clip(text: str, limit: int = MAX_TEXT) -> str:
     """Cut whole lines from the middle: runners put the error first or last."""
     if len(text) <= limit:
         return text
+    if "\n" in text:  # One long value must not cost the lines around it.
+        lines = text.split("\n")
+        text = "\n".join(line if len(line) <= limit // 16 else f"{line[: limit // 16]}…" for line in lines)
+        if len(text) <= limit:
+            return text
     keep = limit // 2 - 20
     head, tail = text[:keep], text[-keep:]
     return f"{head.rpartition(chr(10))[0] or head}\n[... cut ...]\n{tail.partition(chr(10))[2] or tail}"

@@ -81,6 +81,7 @@ _BY_SIGN = {
     Sign.IMPORT: _Ruling(_OPEN, 0, "Whether the module belongs to the project or should have been installed"),
     Sign.COMPILER: _Ruling(_PRODUCT, 0.85, "Fix the first error; later ones often follow from it"),
     Sign.ASSERTION: _Ruling(_PRODUCT, 0.55, "Check whether the behaviour or the expectation is wrong"),
+    Sign.OUTPUT: _Ruling(_PRODUCT, 0.55, "Check whether the behaviour or the expected output is wrong"),
     Sign.LINT: _Ruling(_PRODUCT, 0.7, "Run the check locally and fix what it reports"),
     Sign.EXCEPTION: _Ruling(_OPEN, 0, "A stack trace that shows whose code raised the error"),
 }
@@ -237,8 +238,14 @@ def _told(reading: Reading, facts: Facts) -> str:
     sentence = describe(cause)
     unnamed = cause.test and not facts.tests and cause.test not in sentence
     sentence = f"{sentence} The failing test is {cause.test}." if unnamed else sentence
-    others = (each.crash.title if each.crash else f"{each.test} failed" for each in reading.others)
+    others = map(_in_short, reading.others)
     return f"{sentence} Apart from that: {'; '.join(others)}." if reading.others else sentence
+
+
+def _in_short(other: Finding) -> str:
+    if other.crash:
+        return other.crash.title
+    return f"{other.test} failed" + f" with {shortened(other.text)}" * (other.sign is Sign.OUTPUT)
 
 
 def _machine_advice(verdict: Verdict, cause: Finding | None) -> MachineAdvice:

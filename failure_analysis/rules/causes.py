@@ -12,7 +12,7 @@ from failure_analysis.logs.crashes import crashes_in, lacking
 from failure_analysis.logs.evidence import excerpts
 from failure_analysis.logs.scoring import Study, study
 from failure_analysis.logs.signatures import CRASHES, GRAVE, MACHINE_FAULTS, Sign
-from failure_analysis.rules import findings, of_crashes
+from failure_analysis.rules import findings, of_crashes, of_diffs
 from failure_analysis.rules.findings import CITED_LINES, NEARBY, Finding
 from failure_analysis.rules.summaries import shows_failure
 from failure_analysis.stacks.tracebacks import read_errors
@@ -58,19 +58,23 @@ def read_failure(
         cause, rival = _weigh_crash(of_crashes.finding_of(crash, cited), found)
         return Reading(cause, rival, _cited([rival], cited), crash.title, False, lacking=lacking(studies))
     # Of equal findings the last is taken, as the end of a chain of exceptions.
-    own, _ = _settle(findings.in_text(failure_text)[::-1])
+    own = of_diffs.in_text(failure_text) or _settle(findings.in_text(failure_text)[::-1])[0]
     if tests:
         return _of_tests(studies, found, own, tests, failure_text)
     hang = next((finding for finding in found if finding.hang), None)
     if hang:  # a dump in the job's own log is told in its own way
         crashes = [each for each in crashes if each.sign is not Sign.TIMEOUT or each.error.frames]
-    found = crashes + [each for each in found if not _is_within(each, crashes)]
+    diffs = [finding for name, one in failed.items() for finding in of_diffs.in_log(name, one)]
+    found = crashes + diffs + [each for each in found if not _is_within(each, crashes)]
     cause, rival = _weigh(own, found) if own and not (hang or crashes) else _settle(found)
     others = _others(cause, found) if cause and cause.crash and not signature else []
+    others = others or [each for each in diffs if cause in diffs and each is not cause][:_OTHERS]
     shown = failed or studies
     passages = [cite for name in shown for cite in _passages(name, shown[name], _CITED_RANGES // len(shown))]
     if cause and cause.crash:  # the rest of its report is registers and settings
         passages = of_crashes.citations(studies, reports, cause.crash)
+    if cause in diffs:
+        passages = []
     if cause and cause.hang and cause.citation:  # the rest of a dump is idle threads and the test runner
         passages = [cite for cite in passages if cite.file != cause.citation.file]
     lines = ((one.page, findings.likeliest_line(one)) for one in failed.values())

@@ -83,15 +83,17 @@ def check_findings(output):
     assert re.search(r"replication: passed", output)
     assert re.search(r"storage: infrastructure error.*tries other machines(?s:.*)storage: passed", output)
     clusters = dict(re.findall(r"^Cluster \d+ (.*)\n +(.*?) \(rules", output, re.MULTILINE))
-    assert len(clusters) == 5, output
+    assert len(clusters) == 6, output
     expected = {
         r"25 tests.*CorruptRecord": "product bug",
         r"3 tests.*IndexError": "product bug",
+        r"1 test,.*SIGSEGV in page_split, page.c:10": "product bug",
         r"1 test,.*jam": "flaky",
         r"Infrastructure": "infrastructure",
     }
     for pattern, verdict in expected.items():
         assert [found for title, found in clusters.items() if re.search(pattern, title)] == [verdict], output
+    assert re.search(r"page_split \(\) at native/page.c:10\n.*page_insert", output)
     assert any("compaction" in title for title in clusters)
 
 

@@ -10,7 +10,7 @@ from testyard.api.binding import Binding, get, post
 
 
 def batches() -> Iterator[Binding]:
-    from testyard.batches import cancel, files, queries, queue
+    from testyard.batches import cancel, files, queries, queue, timeline
 
     yield get("/suites", queries.list_configured)
     yield get("/submissions/{submission_id}", queries.get_submission)
@@ -23,6 +23,7 @@ def batches() -> Iterator[Binding]:
     yield get("/batches/{batch_id}/file", files.get_file)
     yield get("/batches/{batch_id}/log", files.read_log)
     yield get("/batches/{batch_id}/log/matches", files.search_log)
+    yield get("/batches/{batch_id}/timeline", timeline.batch_timeline)
     yield get("/queue", queue.list_queue)
 
     from testyard.batches import live, rerun, submit

@@ -1,5 +1,6 @@
 """Commands that run suites and look at batches."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -185,6 +186,24 @@ def log(
         say(f"{line.number:>7}  {line.text}")
     if not found:
         note(f"{name} has no lines there." if first > 1 else f"{name} is empty.")
+
+
+@group.command()
+def timeline(
+    batch: int,
+    lines: Annotated[int, typer.Option(help="How many lines to take from the end of each log.")] = 200,
+    as_json: AsJson = False,
+) -> None:
+    """Merge a batch's logs in order of time, correcting for each machine's zone and clock."""
+    from testyard.batches.timeline import batch_timeline
+
+    found = session.call(batch_timeline, batch, lines)
+    if as_json:
+        return print_json(found)
+    for event in found.events:
+        moment = f"{datetime.fromtimestamp(event.time or 0, UTC):%H:%M:%S.%f}"[:-3]
+        say(f"{moment}Z  {event.log}:{event.line.number}  {event.line.text}")
+    return None if found.events else note("None of its logs has time stamps.")
 
 
 @group.command()

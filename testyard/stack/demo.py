@@ -64,6 +64,7 @@ def _copy_example(project: Path) -> None:
     )
     ports = free_ports({"first": 0, "second": 0}).values()
     blanks = {"lab": project / "lab", "ports": " ".join(map(str, ports))}
+    blanks["native"] = ", index" if shutil.which("cc") and shutil.which("gdb") else ""
     for path in project.rglob("*.yaml"):
         path.write_text(Blanks(path.read_text()).safe_substitute(blanks))
     # The user's git settings, such as commit signing, must not get in the way.

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Literal
 
 from diagnosis_agent.model_settings import ModelSettings
 from machine_pool import addresses, machines, tables
+from machine_pool.errors import PoolError
 from machine_pool.machines import Machine
 from machine_pool.pools import LOCAL, Pool
 from machine_pool.states import MachineState
@@ -111,6 +113,29 @@ def _machines(yard: Yard, pool: Pool) -> Iterator[Finding]:
         level: Level = "ok" if not troubles else "warning" if usable else "problem"
         yield Finding(level, subject, f"{usable} of {len(found)} machines are healthy and in service")
         yield from troubles
+        troubled = {trouble.subject for trouble in troubles}
+        yield from _backtraces(pool, [each for each in found if f"machine {each.name}" not in troubled])
+
+
+def _backtraces(pool: Pool, usable: list[Machine]) -> Iterator[Finding]:
+    def ask(machine: Machine) -> list[str]:
+        try:
+            return addresses.control(pool, machine.name, machine.address).lacks_for_backtraces()
+        except PoolError as error:
+            return [f"mend this: {error}"]
+
+    lacking = defaultdict(list)
+    with ThreadPoolExecutor(64) as threads:
+        for machine, lacks in zip(usable, threads.map(ask, usable), strict=True):
+            for lack in lacks:
+                lacking[lack].append(machine.name)
+    for lack, names in lacking.items():
+        some = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+        yield Finding(
+            "warning", f"pool {pool.name}", f"to get backtraces of native programs on {some}, {lack}"
+        )
+    if usable and not lacking:
+        yield Finding("ok", f"pool {pool.name}", "can give backtraces of crashes and hangs")
 
 
 def _trouble(pool: Pool, machine: Machine) -> Finding | None:
