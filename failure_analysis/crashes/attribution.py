@@ -1,12 +1,13 @@
 """Give each crash that a batch's logs and cores show to the test that it ended, and to its victims."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 
 from failure_analysis.crashes.crash import DEATH, HANG, Crash
-from failure_analysis.crashes.of_tests import crash_of, with_crash
+from failure_analysis.crashes.of_tests import crash_of, name_of_test, with_crash
 from failure_analysis.crashes.reading import can_be_same, is_same, joined
 from failure_analysis.reports.cases import Case, Status
 from failure_analysis.stacks.tracebacks import read_errors
@@ -18,6 +19,7 @@ _DEAD_SERVER = re.compile(
     r"|has gone away|socket hang up|in recovery mode|crash of another server|not yet accepting connections"
     r"|Connection(?:Refused|Reset)?Error|ConnectException|RemoteDisconnected"
 )
+_FLOOD = 8
 _MOST = 2000  # failures that are looked at one by one
 
 
@@ -54,11 +56,12 @@ def attribute(
     loose = [crash for crash in found if not _claim(failed[:_MOST], crash)]
     loose = _in_order(failed, distinct(crash for crash in loose if crash.test not in passed))
     loose = _find_victims(failed, loose, cases)
+    _gather_floods(failed)
     noted = list(cases)
     for each in failed:
         if each.found and each.found != each.own:
             noted[each.index] = with_crash(each.case, each.found, victim=each.victim)
-    return noted, loose
+    return noted, [crash for crash in loose if crash.identity or crash.is_hang]
 
 
 def distinct(crashes: Iterable[Crash]) -> list[Crash]:
@@ -96,7 +99,7 @@ def _give(failed: _Failed, crash: Crash) -> None:
         failed.found = joined(told, crash)
     else:  # a harness aborts a stuck program to learn where it was
         kind = HANG if told and told.is_hang and not crash.is_hang else crash.kind
-        failed.found = replace(crash, kind=kind, test=told.test if told else failed.case.name)
+        failed.found = replace(crash, kind=kind, test=told.test if told else name_of_test(failed.case))
 
 
 def _names(case: Case) -> set[str]:
@@ -134,6 +137,17 @@ def _in_order(failed: list[_Failed], loose: list[Crash]) -> list[Crash]:
     return loose
 
 
+def _gather_floods(failed: list[_Failed]) -> None:
+    """When many tests die alike and too fast to keep their cores, a cluster for each would help nobody."""
+    kinds = defaultdict(list)
+    for each in failed:
+        if each.crash and not (each.crash.identity or each.victim):
+            kinds[each.crash.kind].append((each, each.crash))
+    for dead in kinds.values():
+        for each, crash in dead if len(dead) >= _FLOOD else ():
+            each.found = replace(crash, test=f"{dead[0][1].test} and many other tests")
+
+
 def _find_victims(failed: list[_Failed], loose: list[Crash], cases: Sequence[Case]) -> list[Crash]:
     """A test that met a dead server belongs to the nearest crash of a server. Returns those still loose."""
     victims = [each for each in failed if not each.crash and met_dead_server(_first_error(each.case))]
@@ -143,6 +157,7 @@ def _find_victims(failed: list[_Failed], loose: list[Crash], cases: Sequence[Cas
         if each.crash and not each.crash.is_hang and _DEAD_SERVER.search(each.case.message + each.case.text)
     ]
     crashes = [crash for crash in loose if not crash.is_hang]
+    crashes = [crash for crash in crashes if crash.identity] or crashes[:1]
     orphans = []
     for each in victims:
         kin = [holder for holder in holders if holder.case.classname == each.case.classname]
@@ -158,7 +173,7 @@ def _find_victims(failed: list[_Failed], loose: list[Crash], cases: Sequence[Cas
         outages = [orphans] if orphans and len(crashes) == 1 else []
     for outage, crash in zip(outages, crashes, strict=False):
         for each in outage:
-            each.found, each.victim = crash, True
+            each.found, each.victim = replace(crash, test=crash.test or name_of_test(outage[0].case)), True
     return [crash for crash in loose if not (outages and crash in crashes)]
 
 

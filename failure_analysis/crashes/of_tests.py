@@ -27,7 +27,11 @@ _FRAMES, _VICTIMS = 30, 1000
 
 def crash_of(case: Case) -> Crash | None:
     crash = crash_in(f"{case.message}\n{case.text}")
-    return crash and (crash if crash.test else replace(crash, test=case.name))
+    return crash and (crash if crash.test else replace(crash, test=name_of_test(case)))
+
+
+def name_of_test(case: Case) -> str:
+    return case.name if case.classname in ("", case.name) else case.id
 
 
 def crash_in(text: str) -> Crash | None:

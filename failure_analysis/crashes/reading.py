@@ -50,6 +50,8 @@ def _crash(lines: Sequence[str], at: int, end: int, said: Notice) -> Crash:
     following = "".join(lines[at + 1 : at + 2])
     if kind == "Uncaught exception" and "what():" in following:
         detail += f": {following.partition('what():')[2].strip()[:200]}"
+    elif "process was running: " in following:
+        detail = f"while running {following.partition('process was running: ')[2][:200]}"
     elif kind == PANIC and not detail:
         detail = following.strip()[:200]
     if kind in ("SIGSEGV", OVERFLOW) and len(stack) >= _DEEP and len(set(stack[-_DEEP // 2 :])) < 8:

@@ -109,13 +109,13 @@ def bare_name(case: Case) -> str:
     return _PARAMETERS.sub("", case.name) or case.name
 
 
-def crash_key(crash: Crash, test: str = "") -> str:
+def crash_key(crash: Crash) -> str:
     """A crash that has no known place is known by its test alone."""
-    return digest("crash", *(crash.identity or (crash.kind, crash.test, test)))
+    return digest("crash", *(crash.identity or (crash.kind, crash.test)))
 
 
 def crash_signature(case: Case, crash: Crash, *, of_batch: bool = False) -> Signature:
-    key = crash_key(crash, "" if of_batch else case.id)
+    key = crash_key(crash)
     error = Error(crash.kind, crash.detail, crash.frames)
     return Signature(case, error, crash.site, False, key, key, of_batch, crash)
 

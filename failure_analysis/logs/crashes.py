@@ -26,7 +26,8 @@ def crashes_in(studies: Mapping[str, Study]) -> list[Crash]:
         among = page.by_kind([may_hold_notice(each) for each in page.templates]) | page.cue["grave"]
         among &= ~page.in_passed_step
         lines = _lines(page)
-        told = [each for each in find_crashes(lines, among.nonzero()[0].tolist()) if each.site or each.detail]
+        told = find_crashes(lines, among.nonzero()[0].tolist())
+        told = [each for each in told if each.site or each.detail or each.pid]
         told = [each for each in told if not any("DeathTest" in frame.function for frame in each.stack)]
         told += [each for each in find_timeouts(lines) if each.test and not each.stack]
         crashes += [replace(each, log=log) for each in sorted(told, key=lambda each: each.first)]

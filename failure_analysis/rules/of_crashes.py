@@ -25,7 +25,7 @@ def finding_of(crash: Crash, cited: Sequence[Citation], sign: Sign | None = None
 
 def in_logs(studies: Mapping[str, Study], reports: Sequence[Crash]) -> list[Finding]:
     found = []
-    for crash in distinct(reports):
+    for crash in (each for each in distinct(reports) if each.site or each.detail or each.is_hang):
         # A sanitizer's or a database's report keeps the sign that its line has.
         shown = studies[crash.log].page.signs[crash.first]
         sign = next((sign for sign in shown if sign in (Sign.SANITIZER, Sign.DATABASE)), None)
@@ -46,7 +46,7 @@ def citations(studies: Mapping[str, Study], reports: Sequence[Crash], crash: Cra
 
 def _tells_of(report: Crash, crash: Crash) -> bool:
     if report.is_hang and crash.is_hang:
-        return report.site == crash.site if report.site else report.test == crash.test
+        return report.site == crash.site if report.site else crash.test.endswith(report.test)
     alike = (report.kind, report.detail) == (crash.kind, crash.detail)
     return is_same(crash, report) or is_same(report, crash) or (alike and not report.site)
 

@@ -22,6 +22,7 @@ debug() {
         -iex 'set print thread-events off' -iex 'set print inferior-events off' "$@" 2>&1
 }
 
+stamp() { touch -d '1 second ago' "$1"; } # file times are coarse
 has_time() { left=$((deadline - $(date +%s))) && [ "$left" -gt 0 ]; }
 free_kilobytes() { set -- $(df -Pk "$run/work" | tail -n 1) && echo "${4:-0}"; }
 marked() { grep -l -s -F -f "$run/marks" /proc/[0-9]*/limits | cut -d / -f 3 | sort -rn; }
@@ -165,15 +166,15 @@ sample_any() {
 
 # Prints the limit for a core, in blocks of 512 bytes: a quarter of the free space.
 do_prepare() {
-    mkdir -p "$cores" && : >>"$cores/folders" && { [ -e "$cores/since" ] || : >"$cores/since"; }
+    mkdir -p "$cores" && : >>"$cores/folders" && { [ -e "$cores/since" ] || stamp "$cores/since"; }
     echo $(($(free_kilobytes) / 2))
 }
 
 # Looks five times a second, or less often if that would take more than 3% of one CPU from the tests.
 do_watch() {
     looked=$cores/looked-$1 rest=20 rested=0 turn=0 # in hundredths of a second
-    : >"$looked"
-    while sleep "$((rest / 100)).$((rest / 10 % 10))" && : >"$looked.new"; do
+    touch -r "$cores/since" "$looked"
+    while sleep "$((rest / 100)).$((rest / 10 % 10))" && stamp "$looked.new"; do
         [ $((turn % 8)) != 0 ] || note_folders
         catch_cores "$looked"
         mv "$looked.new" "$looked"
