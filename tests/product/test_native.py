@@ -67,7 +67,7 @@ def clusters_of(yard, folder, command, **keys):
 
 def test_each_core_is_read_and_given_to_its_tests(program, yard, tmp_path):
     # The first core is removed once the watcher has seen it, as a harness that tidies up would.
-    kept = "until ls ../private/cores/*.from >/dev/null 2>&1; do sleep 0.1; done; sleep 0.2"
+    kept = "until ls ../private/cores/[0-9]*[0-9] >/dev/null 2>&1; do sleep 0.1; done"
     server = f"mkdir data; (cd data; {program} read) 2>/dev/null; {kept}; rm -r data"
     victims = "for t in get put; do echo RUN $t; date '+%F %T Connection refused'; echo FAIL $t; done"
     batch, clusters = clusters_of(
