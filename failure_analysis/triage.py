@@ -44,7 +44,12 @@ def triage_reports(reports: Reports, changes: Changes | None = None) -> Triage:
     """With the changes since the tests last passed, each cause also has suspects."""
     masker = Masker()
     red, _ = attribute(masked([case for case in reports.cases if case.red], masker))
-    groups = group(signatures(red))
+    judge = None
+    if changes:
+        from failure_analysis.suspects.judging import by_changes
+
+        judge = by_changes(changes)
+    groups = group(signatures(red), judge=judge)
     causes = [
         Cause(
             each.lead.key,

@@ -4,22 +4,19 @@ import math
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence, Set
-from functools import lru_cache
 from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from failure_analysis.grouping.signatures import Signature, bare_name, steady, unquoted
+from failure_analysis.words import NAME, words
 
 Matrix = NDArray[np.float32]
 
-_NAME = re.compile(r"[^\W\d]\w+")
-_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+")
 _CALL = re.compile(r"(?<![\w])[^\W\d]\w*+(?=[(=][^=])|(?<=\.)[^\W\d]\w*")
 _QUOTED_NAME = re.compile(r"['\"`]([\w.]+)['\"`]")
 _SYMBOL = re.compile(r"\w+|[^\w\s]")
-_FILLER = frozenset({"test", "self", "def", "assert", "py", "should"})
 _STOCK = re.compile(
     r"\b(?:expect(?:ed)?|actual|received|got|want(?:ed)?|but|was|is|to|be|values?|strictly|deep(?:ly)?|equal"
     r"|not|to(?:Be|Equal|StrictEqual))\b:?",
@@ -37,35 +34,35 @@ def _wording(failures: Sequence[Signature]) -> dict[str, Matrix]:
     own = [[frame for frame in each.error.frames if not frame.in_library] for each in failures]
     product = [[frame for frame in frames if not frame.in_test] for frames in own]
     lines = [next((frame.source for frame in reversed(frames) if frame.in_test), "") for frames in own]
-    names = [_words(bare_name(each.case)) for each in failures]
+    names = [words(bare_name(each.case)) for each in failures]
     messages = [_news(each, each.error.message) for each in failures]
-    details = [_words(_news(each, " ".join(each.error.detail)[:600])) for each in failures]
+    details = [words(_news(each, " ".join(each.error.detail)[:600])) for each in failures]
     calls = [set(_CALL.findall(each.error.source)) for each in failures]
     culprits = [
-        _words(" ".join(f"{frame.file} {frame.function} {frame.source}" for frame in frames[:2]))
+        words(" ".join(f"{frame.file} {frame.function} {frame.source}" for frame in frames[:2]))
         for frames in product
     ]
     subjects = [
-        name | _words(f"{line} {each.case.classname.rpartition('.')[2]}")
+        name | words(f"{line} {each.case.classname.rpartition('.')[2]}")
         for name, line, each in zip(names, lines, failures, strict=True)
     ]
     everything = [
-        subject | _words(f"{message} {' '.join(called)}") | detail | culprit
+        subject | words(f"{message} {' '.join(called)}") | detail | culprit
         for subject, message, called, detail, culprit in zip(
             subjects, messages, calls, details, culprits, strict=True
         )
     ]
     return {
         "test name": _cosine(names),
-        "message": _cosine([_words(message) for message in messages]),
+        "message": _cosine([words(message) for message in messages]),
         "message shape": _cosine([_pairs(unquoted(message)) for message in messages]),
-        "message skeleton": _cosine([_pairs(_NAME.sub("x", unquoted(message))) for message in messages]),
+        "message skeleton": _cosine([_pairs(NAME.sub("x", unquoted(message))) for message in messages]),
         "named values": _cosine([set(_QUOTED_NAME.findall(each.error.message)) for each in failures]),
         "detail": _cosine(details),
         "checked calls": _cosine(
             [_checked_calls(each, line) for each, line in zip(failures, lines, strict=True)]
         ),
-        "inputs": _cosine([_words(f"{each.case.name} {each.error.source[-1200:]}") for each in failures]),
+        "inputs": _cosine([words(f"{each.case.name} {each.error.source[-1200:]}") for each in failures]),
         "failing line": _cosine([_pairs(line) for line in lines]),
         "calls": _cosine(calls),
         "stack": _cosine([{(frame.file, frame.function) for frame in frames} for frames in product]),
@@ -165,15 +162,6 @@ def _checked_calls(failure: Signature, line: str) -> set[str]:
     """What the failing line calls, and what pytest says gave the wrong value."""
     explained = " ".join(each for each in failure.error.detail if " where " in each)
     return set(_CALL.findall(f"{line} {unquoted(explained)}"))
-
-
-def _words(text: str) -> set[str]:
-    return set().union(*map(_parts, _NAME.findall(text)))
-
-
-@lru_cache(maxsize=65536)
-def _parts(name: str) -> frozenset[str]:
-    return frozenset(part.lower().removesuffix("s")[:7] for part in (name, *_PART.findall(name))) - _FILLER
 
 
 def _pairs(text: str) -> set[tuple[str, str]]:

@@ -1,27 +1,31 @@
 """Turn failures into groups that each have one cause.
 
-Failures with one signature are one group by definition. Likeness then joins groups, since one fault shows in
-many ways. It never joins a crash or a hang to anything.
+Failures with one signature are one group by definition. A crowd of signatures that are plainly alike is one
+too. Likeness then joins groups, since one fault shows in many ways. It never joins a crash or a hang
+to anything.
 """
 
-import re
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate, pairwise, starmap
+from functools import cached_property, partial
+from itertools import batched
 from typing import TYPE_CHECKING
 
 from failure_analysis.grouping.explanation import explain
-from failure_analysis.grouping.signatures import Signature, steady, unquoted
+from failure_analysis.grouping.kin import kin_keys
+from failure_analysis.grouping.signatures import Signature
 
 if TYPE_CHECKING:
+    from failure_analysis.grouping.features import Matrix
     from failure_analysis.grouping.likeness import Network
 
 # Comparing costs the square of the number of signatures, and the network has seen no larger night than this.
 _AT_ONCE = 400
+_NEIGHBOURS = 100  # that are compared with each other when there are more
+_CROWD_OF_ERRORS, _CROWD_OF_CHECKS = 8, 50  # signatures; unrelated checks can end in the same helper
 _SURE = 0.9
-_WORDED = re.compile(r"(?!assert|expect|DID NOT)[a-z]+ [a-z]+ [a-z]+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -49,21 +53,29 @@ class Group:
         return explain(self.lead, self.members)
 
 
+type Judge = Callable[[Sequence[Group]], Matrix]
+"""For each pair, the chance that they have one cause, or minus infinity if no group may hold both."""
+
+
 def group(
-    failures: Sequence[Signature], settled: Sequence[Settled] = (), network: Network | None = None
+    failures: Sequence[Signature],
+    settled: Sequence[Settled] = (),
+    network: Network | None = None,
+    judge: Judge | None = None,
 ) -> list[Group]:
-    """Largest first. The order of the failures makes no difference."""
+    """Largest first. The order of the failures makes no difference.
+
+    Where the changes since the last pass are known, `suspects.judging.by_changes` is the better judge.
+    """
+    by_looks = partial(_by_looks, network=network)
     crashes = by_key((each for each in failures if each.crash), lambda failure: failure.key)
-    failures = [each for each in failures if not each.crash]
-    groups = by_key(failures, lambda failure: failure.key)
+    groups = _fold(by_key((each for each in failures if not each.crash), lambda failure: failure.key))
     if len(groups) > _AT_ONCE:
-        groups = by_key(failures, _plainly_alike)
-    elif len(groups) > 1:
-        groups = _join(groups, network)
-    groups.sort(key=_largest_first)
+        groups = sorted(_join_neighbours(groups, by_looks), key=_largest_first)
+    groups = sorted(_join(groups[:_AT_ONCE], judge or by_looks) + groups[_AT_ONCE:], key=_largest_first)
     settled = [each for each in settled if not any(sample.crash for sample in each.samples)]
     if settled and groups:
-        _settle(groups[:_AT_ONCE], settled)
+        _settle(groups[:_AT_ONCE], settled, judge, by_looks)
     return sorted(groups + crashes, key=_largest_first)
 
 
@@ -72,45 +84,77 @@ def _largest_first(each: Group) -> tuple[int, str]:
 
 
 def by_key(failures: Iterable[Signature], key: Callable[[Signature], str]) -> list[Group]:
-    groups: dict[str, Group] = {}
+    groups: dict[str, list[Signature]] = defaultdict(list)
     for failure in sorted(failures, key=lambda failure: (failure.case.id, failure.key)):
-        groups.setdefault(key(failure), Group([])).members.append(failure)
-    return list(groups.values())
+        groups[key(failure)].append(failure)
+    return [Group(members) for members in groups.values()]
 
 
-def _plainly_alike(failure: Signature) -> str:
-    """A key that joins checks across tests if they fail on the same call, or in the same words."""
-    error, site = failure.error, failure.site
-    if not failure.is_check:
-        return failure.family if site else failure.key
-    shape = f"{error.kind} {unquoted(steady(error.message))}"
-    if site and "(" in (line := error.frames[-1].source):
-        return f"{shape} {unquoted(steady(line))}"
-    return shape if _WORDED.match(error.message) else f"{shape} {failure.case.classname}"
+def _merged(groups: Sequence[Group]) -> Group:
+    return groups[0] if len(groups) == 1 else Group([member for each in groups for member in each.members])
 
 
-def _join(groups: list[Group], network: Network | None) -> list[Group]:
-    from failure_analysis.grouping.likeness import likeness, link
+def _fold(groups: list[Group]) -> list[Group]:
+    """Makes one group of each crowd of kin, and leaves the rest next to their like."""
+    kin = defaultdict(list)
+    for each, key in zip(groups, kin_keys([each.members[0] for each in groups]), strict=True):
+        kin[key].append(each)
+    found = []
+    for key in sorted(kin):
+        crowd = _CROWD_OF_CHECKS if kin[key][0].members[0].is_check else _CROWD_OF_ERRORS
+        found += [_merged(kin[key])] if len(kin[key]) >= crowd else kin[key]
+    return found
 
-    sizes = [len(each.members) for each in groups]
-    linked = link(likeness([each.lead for each in groups], sizes, network), sizes)
-    return [Group([member for index in indices for member in groups[index].members]) for indices in linked]
+
+def _join_neighbours(groups: list[Group], judge: Judge) -> list[Group]:
+    """Compares each group with those next to it only, and again for as long as that leaves far fewer."""
+    while True:
+        size = math.ceil(len(groups) / math.ceil(len(groups) / _NEIGHBOURS))
+        before = len(groups)
+        groups = [each for some in batched(groups, size, strict=False) for each in _join(some, judge, size)]
+        if len(groups) <= _AT_ONCE or len(groups) * 2 > before:
+            return groups
 
 
-def _settle(groups: list[Group], settled: Sequence[Settled]) -> None:
-    from failure_analysis.grouping.likeness import likeness, needed
+def _join(groups: Sequence[Group], judge: Judge, most: int = _AT_ONCE) -> list[Group]:
+    if len(groups) < 2:
+        return list(groups)
+    from failure_analysis.grouping.likeness import link
 
-    share = max(1, _AT_ONCE // len(groups))
-    sides = [*(each.members for each in groups), *(each.samples for each in settled)]
-    samples = [by_key(side, lambda failure: failure.key)[:share] for side in sides]
-    units = [unit for side in samples for unit in side]
-    chances = likeness([unit.lead for unit in units], [len(unit.members) for unit in units])
-    spans = list(starmap(slice, pairwise(accumulate(map(len, samples), initial=0))))
-    for each, mine in zip(groups, spans, strict=False):
-        toward = chances[mine].mean(axis=0)
+    chances = _between([each.members for each in groups], most // len(groups), judge)
+    linked = link(chances, [len(each.members) for each in groups])
+    return [_merged([groups[index] for index in indices]) for indices in linked]
+
+
+def _between(sides: Sequence[Sequence[Signature]], share: int, judge: Judge) -> Matrix:
+    """The mean chance between each two sides, judged on up to `share` signatures of each."""
+    from failure_analysis.grouping.likeness import averaged
+
+    units = [by_key(side, lambda failure: failure.key) for side in sides]
+    samples = [each[:: math.ceil(len(each) / max(share, 1))] for each in units]
+    return averaged(judge([unit for side in samples for unit in side]), [*map(len, samples)])
+
+
+def _by_looks(groups: Sequence[Group], network: Network | None) -> Matrix:
+    from failure_analysis.grouping.likeness import likeness
+
+    return likeness([each.lead for each in groups], [len(each.members) for each in groups], network)
+
+
+def _settle(groups: list[Group], settled: Sequence[Settled], judge: Judge | None, by_looks: Judge) -> None:
+    """The changes can explain only the clusters of this run."""
+    from failure_analysis.grouping.likeness import needed
+
+    def toward(clusters: Sequence[Settled], by: Judge) -> Matrix:
+        sides = [*(each.members for each in groups), *(each.samples for each in clusters)]
+        return _between(sides, _AT_ONCE // len(groups), by)[: len(groups), len(groups) :]
+
+    chances = toward(settled, by_looks)
+    if judge and (together := [place for place, each in enumerate(settled) if each.same_run]):
+        chances[:, together] = toward([settled[place] for place in together], judge)
+    for each, row in zip(groups, chances.tolist(), strict=True):
         best = 0.0
-        for cluster, theirs in zip(settled, spans[len(groups) :], strict=True):
-            chance = float(toward[theirs].mean())
+        for cluster, chance in zip(settled, row, strict=True):
             enough = needed(min(len(each.members), len(cluster.samples))) if cluster.same_run else _SURE
             if chance > enough and chance > best:
                 each.joins, best = cluster.id, chance

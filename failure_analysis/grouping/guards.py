@@ -20,6 +20,7 @@ _MANY = 8
 def apart(failures: Sequence[Signature], sizes: Sequence[int], features: dict[str, Matrix]) -> Pairs:
     same_shape = (features["same error shape"] + features["same check shape"]) > 0
     rules = [
+        different_codes(failures),
         _too_little_to_go_on(failures, features, same_shape),
         _different_errors(failures, features, same_shape),
         _different_outbreaks(failures, sizes, features, same_shape),
@@ -38,18 +39,22 @@ def _too_little_to_go_on(
     return found
 
 
-def _different_errors(failures: Sequence[Signature], features: dict[str, Matrix], same_shape: Pairs) -> Pairs:
+def different_codes(failures: Sequence[Signature]) -> Pairs:
     codes = np.array(
         ["" if each.is_check else " ".join(error_codes(each.error.message)) for each in failures]
     )
-    other_code = ~_either(codes == "") & (codes[:, None] != codes)
+    found: Pairs = ~_either(codes == "") & (codes[:, None] != codes)
+    return found
+
+
+def _different_errors(failures: Sequence[Signature], features: dict[str, Matrix], same_shape: Pairs) -> Pairs:
     errors = (features["no checks"] > 0) & ~same_shape
     other_words = errors & (features["same kind"] > 0) & (features["message"] < 0.05)
     strangers = errors & (features["stack"] + features["same file"] == 0) & (features["message"] < 0.3)
     untyped = errors & _either(not each.error.kind for each in failures) & (features["same line"] == 0)
     one_error = (features["same error"] > 0) & ~_either(not each.error.message for each in failures)
     elsewhere = (features["other crash"] > 0) & (features["same function"] == 0) & ~one_error
-    found: Pairs = other_code | other_words | strangers | untyped | elsewhere
+    found: Pairs = other_words | strangers | untyped | elsewhere
     return found
 
 

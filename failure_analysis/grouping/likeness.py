@@ -45,10 +45,22 @@ def pair_table(features: dict[str, Matrix]) -> Matrix:
 def likeness(failures: Sequence[Signature], sizes: Sequence[int], network: Network | None = None) -> Matrix:
     """Minus infinity marks the pairs that no group may hold together."""
     features = pair_features(failures)
-    chances = np.zeros((len(failures), len(failures)), np.float32)
-    chances[np.triu_indices(len(failures), 1)] = (network or trained()).chances(pair_table(features))
-    chances = _doubted(chances + chances.T, features)
+    chances = _doubted(judged(features, network), features)
     return np.where(apart(failures, sizes, features), np.float32(-np.inf), chances)
+
+
+def judged(features: dict[str, Matrix], network: Network | None = None) -> Matrix:
+    """By the network alone."""
+    chances = np.zeros_like(features["same line"])
+    chances[np.triu_indices(len(chances), 1)] = (network or trained()).chances(pair_table(features))
+    return chances + chances.T
+
+
+def averaged(chances: Matrix, sizes: Sequence[int]) -> Matrix:
+    """Between runs of rows and columns that have these sizes."""
+    starts = np.cumsum([0, *sizes[:-1]])
+    sums = np.add.reduceat(np.add.reduceat(chances, starts), starts, axis=1)
+    return np.asarray(sums / np.outer(sizes, sizes), np.float32)
 
 
 def _doubted(chances: Matrix, features: dict[str, Matrix]) -> Matrix:
@@ -68,6 +80,7 @@ def link(chances: Matrix, sizes: Sequence[int]) -> list[list[int]]:
     """Average linkage: joins the two likest groups until no two are alike enough."""
     groups = {index: [index] for index in range(len(chances))}
     between, size = chances.copy(), np.array(sizes, np.float32)
+    np.fill_diagonal(between, 0)
     allowed = np.where(between > needed(np.minimum.outer(size, size)), between, 0)
     while allowed.any():
         kept, gone = sorted(divmod(int(allowed.argmax()), len(allowed)))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from failure_analysis.suspects.commits import Commit
 from failure_analysis.suspects.diffs import Edit
 
+_LAYOUT = str.maketrans("'", '"', " \t\r")
 _REMEMBERED = 8  # earlier changes to one line
 
 
@@ -50,7 +51,7 @@ def _replay(step: Commit, files: dict[str, list[Marks]], gone: dict[tuple[str, s
         lines += [()] * (reach + 1 - len(lines))
         for edit in file.edits:
             for number, text in enumerate(edit.removed, edit.old_line):
-                lifted[text.strip()].append(lines[number])
+                lifted[_essence(text)].append(lines[number])
     for same in lifted.values():
         same.reverse()
     authors = _authors(step)
@@ -62,15 +63,17 @@ def _replay(step: Commit, files: dict[str, list[Marks]], gone: dict[tuple[str, s
         for edit in file.edits:
             span = slice(edit.new_line, edit.new_line + len(edit.removed))
             old, new = lines[span], []
-            for offset, text in enumerate(map(str.strip, edit.added)):
+            for offset, text in enumerate(map(_essence, edit.added)):
                 mark = authors.get((edit.path, "+", text)) or Mark(step, edit, offset, Deed.WROTE)
                 past = lifted[text].pop() if lifted.get(text) else gone.pop((edit.path, text), None)
                 new.append((mark,) if past is None else _with(past, mark._replace(deed=Deed.TOUCHED)))
             lines[span] = new
             _leave_traces(step, edit, old, lines, authors)
-            gone.update(((edit.path, text.strip()), was) for text, was in zip(edit.removed, old, strict=True))
+            gone.update(
+                ((edit.path, _essence(text)), was) for text, was in zip(edit.removed, old, strict=True)
+            )
     for file in step.files:  # What was only moved is not gone.
-        for text in (text.strip() for edit in file.edits for text in edit.removed):
+        for text in (_essence(text) for edit in file.edits for text in edit.removed):
             if not lifted[text]:
                 gone.pop((file.path, text), None)
 
@@ -84,8 +87,8 @@ def _leave_traces(
     earlier = {mark.edit: mark._replace(deed=Deed.TOUCHED) for marks in old for mark in marks}
     if edit.added:
         lines[edit.new_line] = (*tuple(earlier.values())[-_REMEMBERED:], *lines[edit.new_line])
-    kept = set(map(str.strip, edit.added))
-    lost = [text for text in map(str.strip, edit.removed) if text not in kept]
+    kept = set(map(_essence, edit.added))
+    lost = [text for text in map(_essence, edit.removed) if text not in kept]
     if len(edit.removed) > len(edit.added) and lost:
         mark = authors.get((edit.path, "-", max(lost, key=len))) or Mark(step, edit, 0, Deed.CUT)
         lines[edit.new_line] = _with(lines[edit.new_line], mark)
@@ -102,7 +105,12 @@ def _authors(step: Commit) -> dict[tuple[str, str, str], Mark]:
     for commit in step.merged:
         for edit in (edit for file in commit.files for edit in file.edits):
             for offset, text in enumerate(edit.added):
-                found[edit.path, "+", text.strip()] = Mark(commit, edit, offset, Deed.WROTE)
+                found[edit.path, "+", _essence(text)] = Mark(commit, edit, offset, Deed.WROTE)
             for text in edit.removed:
-                found[edit.path, "-", text.strip()] = Mark(commit, edit, 0, Deed.CUT)
+                found[edit.path, "-", _essence(text)] = Mark(commit, edit, 0, Deed.CUT)
     return found
+
+
+def _essence(line: str) -> str:
+    """What no formatter changes."""
+    return line.translate(_LAYOUT).rstrip(",;")

@@ -1,18 +1,19 @@
 """What a failure says about the repository: where its stack and its test are, and which words it uses."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from failure_analysis.grouping.signatures import Signature, bare_name
-from failure_analysis.suspects.changes import Changes
-from failure_analysis.suspects.outline import Block
-from failure_analysis.suspects.tree import Role, Tree, role_of, stem
-from failure_analysis.words import NAME, terms
+from failure_analysis.suspects.history import History
+from failure_analysis.suspects.outline import Block, Outline
+from failure_analysis.suspects.tree import Role, Tree, is_source, role_of, stem
+from failure_analysis.words import terms
 
-_FRAMES, _SEARCHED, _READ = 12, 100, 4000
+_FRAMES, _SEARCHED, _READ, _BYSTANDERS = 12, 100, 4000, 120
 
 
 class Place(NamedTuple):
@@ -20,119 +21,161 @@ class Place(NamedTuple):
     line: int
 
 
-class TestSource(NamedTuple):
+@dataclass(frozen=True)
+class SourceOfTest:
     path: str
+    outline: Outline
     block: Block
-    line: int  # where it failed, or 0
+    line: int = 0  # where it failed
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """Of a long test, the part that leads up to the failure."""
+        first, last = self.block.first, self.block.last
+        if self.line:
+            return max(first, self.line - 40), min(last, self.line + 8)
+        return first, min(last, first + 200)
+
+    @cached_property
+    def text(self) -> str:
+        return self.outline.text(*self.span)[-2 * _READ :]
+
+    @cached_property
+    def names(self) -> set[str]:
+        """Those that it uses, itself or through the helpers in its file."""
+        used = self.outline.uses(*self.span)
+        helpers = [block for name in sorted(used) for block in self.outline.named.get(name, ())]
+        for block in [block for block in helpers if block != self.block][:8]:
+            used |= self.outline.uses(block.first, min(block.last, block.first + 60))
+        return used
+
+    def weighed(self, text: str) -> dict[str, float]:
+        return {term: self.outline.rarity(term) for term in terms(text)}
 
 
 @dataclass
 class Clues:
-    failure: Signature
-    tree: Tree
-    stack: list[Place]
-    """Outside the tests, innermost first."""
-    test_stack: list[Place]
-    test: TestSource | None = None
+    name: str
+    error: str = ""
+    output: str = ""
+    stack: list[Place] = field(default_factory=list)  # outside the tests, innermost first
+    test_stack: list[Place] = field(default_factory=list)
+    test: SourceOfTest | None = None
 
     @cached_property
-    def said(self) -> str:
-        case = self.failure.case
-        return f"{case.message[:_READ]}\n{case.text[:_READ]}"
-
-    @cached_property
-    def source(self) -> str:
-        """Of the failing test. Of a long one, the part that leads up to the failure."""
-        if not self.test:
-            return ""
-        path, (_, first, last), line = self.test
-        first, last = (
-            (max(first, line - 40), min(last, line + 8)) if line else (first, min(last, first + 200))
-        )
-        return self.tree.outline(path).text(first, last)[-2 * _READ :]
-
-    @cached_property
-    def names(self) -> set[str]:
-        """Those that the test uses, itself or through the helpers in its file."""
-        used = set(NAME.findall(self.source))
-        if self.test:
-            outline = self.tree.outline(self.test.path)
-            helpers = [block for block in outline.blocks if block.name in used and block != self.test.block]
-            for block in helpers[:8]:
-                used.update(NAME.findall(outline.text(block.first, min(block.last, block.first + 60))))
-        return used
-
-    @cached_property
-    def queries(self) -> dict[str, set[str]]:
-        case, error = self.failure.case, self.failure.error
-        file = stem(self.test.path) if self.test else ""
-        suite = case.classname.rpartition("/")[2]
+    def queries(self) -> dict[str, dict[str, float]]:
+        test = self.test
+        name = f"{self.name} {stem(test.path)} {test.block.name}" if test else self.name
         return {
-            "name": terms(f"{suite} {case.name[:200]} {file}"),
-            "error": terms(" ".join([error.message, *error.detail])),
-            "source": terms(self.source),
+            "name": dict.fromkeys(terms(name), 1.0),
+            "error": dict.fromkeys(terms(self.error), 1.0),
+            "source": test.weighed(test.text) if test else {},
+            "line": test.weighed(test.outline.text(test.line - 2, test.line + 1))
+            if test and test.line
+            else {},
         }
 
 
-def gather(failures: Sequence[Signature], changes: Changes) -> list[Clues]:
-    tree, found = changes.tree, []
-    for failure in failures:
-        places = list(dict.fromkeys(_places(failure, changes)))
-        stack = [place for place in places if role_of(place.path) is not Role.TEST]
-        tests = [place for place in places if role_of(place.path) is Role.TEST]
-        found.append(Clues(failure, tree, stack[:_FRAMES], tests[:_FRAMES]))
-    files = [_likely_files(clues) for clues in found]
-    tree.load(path for paths in files for path in paths)
-    for clues, paths in zip(found, files, strict=True):
-        clues.test = _by_name(clues, paths) or _by_stack(clues)
+def gather(failures: Sequence[Signature], history: History) -> list[Clues]:
+    found = [_clues(failure, history) for failure in failures]
+    files = [_likely_files(*each, history.tree) for each in zip(failures, found, strict=True)]
+    history.tree.load(path for paths in files for path in paths)
+    for failure, clues, paths in zip(failures, found, files, strict=True):
+        clues.test = _by_name(failure, clues, paths, history.tree) or _by_stack(clues, history.tree)
     return found
 
 
-def _places(failure: Signature, changes: Changes) -> Iterator[Place]:
+def bystanders(failing: Sequence[Clues], history: History) -> list[Clues]:
+    """A sample of the other tests. A change that is close to all of those says little about a failure."""
+    tree = history.tree
+    tests = [clues.test for clues in failing if clues.test]
+    spread = _spread([path for paths in tree.test_folders.values() for path in paths], _BYSTANDERS)
+    changed = [path for path in history.by_path if role_of(path) is Role.TEST and is_source(path)]
+    paths = [*(test.path for test in tests), *_spread(changed, _BYSTANDERS), *tree.load_some(spread)]
+    failed = {(test.path, test.block.first) for test in tests}
+    found = []
+    for path in sorted(set(paths)):
+        outline = tree.outline(path)
+        blocks = outline.tests or ([_whole(path, outline)] if "main" in outline.named else [])
+        found += [SourceOfTest(path, outline, block) for block in blocks if (path, block.first) not in failed]
+    return [
+        Clues(" ".join(block.name for block in test.outline.around(test.block.first)), test=test)
+        for test in _spread(found, _BYSTANDERS)
+    ]
+
+
+def _spread[T](items: list[T], most: int) -> list[T]:
+    return items[:: math.ceil(len(items) / most) or 1]
+
+
+def _clues(failure: Signature, history: History) -> Clues:
+    case, error = failure.case, failure.error
+    places = list(dict.fromkeys(_places(failure, history)))
+    said = " ".join([error.message, *error.detail])
+    return Clues(
+        name=f"{case.classname.rpartition('/')[2]} {case.name[:200]}",
+        error=said,
+        output=said if error.source else f"{case.message[:_READ]}\n{case.text[:_READ]}",  # less any listing
+        stack=[place for place in places if role_of(place.path) is not Role.TEST][:_FRAMES],
+        test_stack=[place for place in places if role_of(place.path) is Role.TEST][:_FRAMES],
+    )
+
+
+def _places(failure: Signature, history: History) -> Iterator[Place]:
     for frame in failure.error.frames:
-        inside = next((path for path in changes.submodules if f"/{path}/" in f"/{frame.path}"), None)
-        path = inside or changes.tree.find(frame.path, failure.case.classname)
+        inside = next((path for path in history.submodules if f"/{path}/" in f"/{frame.path}"), None)
+        path = inside or history.tree.find(frame.path, failure.case.classname)
         # Installed and vendored code may be the repository's own, if more than a file's name says so.
         if path and (inside or not frame.in_library or ("/" in path and frame.path.endswith(path))):
-            yield Place(path, frame.line)
+            yield Place(path, 0 if inside else frame.line)
 
 
-def _likely_files(clues: Clues) -> list[str]:
+def _likely_files(failure: Signature, clues: Clues, tree: Tree) -> list[str]:
     """Those that may define the test, likeliest first."""
-    case, tree = clues.failure.case, clues.tree
+    case = failure.case
     named = [place.path for place in reversed(clues.test_stack)]
     named += filter(None, [case.file and tree.find(case.file, case.classname)])
     for part in reversed([*re.split(r"[./:\\]", case.classname), bare_name(case)]):
         paths = [path for path in tree.by_stem.get(part, ()) if role_of(path) is Role.TEST]
-        named += sorted(paths, key=lambda path: ("." + path.rpartition(".")[2]) in (".out", ".expected"))[:4]
+        named += sorted(paths, key=lambda path: not is_source(path))[:4]
     if "/" in case.classname:  # a Go package, whose tests share a folder
-        package = f"/{case.classname}"
-        folders = {folder for folder in tree.test_folders if package.endswith(f"/{folder}")}
-        named += tree.test_folders.get(max(folders, key=len, default=""), [])[:_SEARCHED]
+        parts = case.classname.split("/")
+        folders = ("/".join(parts[start:]) for start in range(len(parts) + 1))
+        named += next(filter(None, map(tree.test_folders.get, folders)), [])[:_SEARCHED]
     return list(dict.fromkeys(named))
 
 
-def _by_name(clues: Clues, paths: list[str]) -> TestSource | None:
-    case = clues.failure.case
-    names = (case.name, bare_name(case))
+def _by_name(failure: Signature, clues: Clues, paths: list[str], tree: Tree) -> SourceOfTest | None:
+    names = (failure.case.name, bare_name(failure.case))
     for path in paths:
-        outline = clues.tree.outline(path)
+        outline = tree.outline(path)
         blocks = [block for name in names for block in outline.named.get(name, ())]
         lines = [place.line for place in clues.test_stack if place.path == path]
         for block in blocks:
             if line := next((line for line in lines if block.first <= line <= block.last), 0):
-                return TestSource(path, block, line)
+                return SourceOfTest(path, outline, block, line)
         if blocks:
-            suite = case.classname.rpartition(".")[2]
-            block = min(blocks, key=lambda block: outline.around(block.first)[0].name != suite)
-            return TestSource(path, block, 0)
-    whole = next((path for path in paths if stem(path) == names[1] and not clues.test_stack), None)
-    return TestSource(whole, Block(names[1], 1, len(clues.tree.outline(whole).lines)), 0) if whole else None
+            suite = failure.case.classname.rpartition(".")[2]
+            return SourceOfTest(
+                path, outline, min(blocks, key=lambda b: outline.around(b.first)[0].name != suite)
+            )
+    program = next((path for path in paths if stem(path) == names[1] and not clues.test_stack), None)
+    return (
+        SourceOfTest(program, tree.outline(program), _whole(program, tree.outline(program)))
+        if program
+        else None
+    )
 
 
-def _by_stack(clues: Clues) -> TestSource | None:
+def _by_stack(clues: Clues, tree: Tree) -> SourceOfTest | None:
     if not clues.test_stack:
         return None
     path, line = clues.test_stack[0]
-    blocks = clues.tree.outline(path).around(line)
-    return TestSource(path, blocks[-1] if blocks else Block("", line - 10, line + 3), line)
+    blocks = tree.outline(path).around(line)
+    return SourceOfTest(
+        path, tree.outline(path), blocks[-1] if blocks else Block("", line - 10, line + 3), line
+    )
+
+
+def _whole(path: str, outline: Outline) -> Block:
+    return Block(stem(path), 1, len(outline.lines))

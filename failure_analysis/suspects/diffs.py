@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -38,7 +38,7 @@ class Edit:
     before: list[str]
     after: list[str]
 
-    def hunk(self, offset: int = 0) -> str:
+    def hunk(self, offset: int, mask: Callable[[str], str]) -> str:
         """As a unified diff. Of a long run, only the part around the added line at `offset`."""
         skipped = max(0, min(offset - _CONTEXT, len(self.added) - _SHOWN))
         added = self.added[skipped : skipped + _SHOWN]
@@ -48,8 +48,9 @@ class Edit:
         old = f"{self.old_line - len(before)},{kept + len(removed)}"
         new = f"{self.new_line + skipped - len(before)},{kept + len(added)}"
         parts = ((" ", before), ("-", removed), ("+", added), (" ", after))
-        lines = [sign + line[:_WIDTH].removesuffix("\r") for sign, part in parts for line in part]
-        return "\n".join([f"@@ -{old} +{new} @@", *lines])
+        lines = [sign + line.removesuffix("\r") for sign, part in parts for line in part]
+        text = mask("\n".join([f"@@ -{old} +{new} @@", *lines]))  # before a cut can halve a secret
+        return "\n".join(line[:_WIDTH] for line in text.split("\n"))
 
 
 @dataclass(frozen=True, slots=True)

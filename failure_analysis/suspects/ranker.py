@@ -1,28 +1,25 @@
 """Rank a range's commits for each cluster of failures.
 
 changes = Changes(repo, good, bad)
-rankings = rank_suspects(changes, [group.members for group in groups])
+groups = group(failures, judge=by_changes(changes))
+rankings = rank_suspects(changes, [each.members for each in groups])
 """
 
-import json
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from failure_analysis.grouping.signatures import Signature
-from failure_analysis.suspects.changes import Changes, Vector
-from failure_analysis.suspects.reasons import reason
-from failure_analysis.suspects.signals import SIGNALS, Evidence, pooled, weigh_up
+from failure_analysis.suspects.changes import Changes
+from failure_analysis.suspects.index import Vector
+from failure_analysis.suspects.reasons import Reasons
+from failure_analysis.suspects.weights import Weights, trained
 from testyard_base.masking import Masker
 
-WEIGHTS = Path(__file__).with_name("weights.json")
-_SAMPLES = 12  # failures of a cluster
 _LISTED = 10
-_CLEAR = 0.4  # the probability at which a commit stands out
+_CLEAR = 0.5  # the probability at which a commit stands out
+_BROKE_BEFORE = 1.0  # log-odds, by judgement: no benchmark has a history of culprits
 
 
 @dataclass(frozen=True)
@@ -52,57 +49,66 @@ class Ranking:
     """Of every main-line commit, oldest first. What they lack of 1 is the chance that none is the cause."""
 
 
-@cache
-def trained() -> Vector:
-    saved = json.loads(WEIGHTS.read_text())
-    return np.array([saved[name] for name in SIGNALS], np.float32)
-
-
 def rank_suspects(
     changes: Changes,
     clusters: Sequence[Sequence[Signature]],
     broke_before: Sequence[Collection[str]] = (),
     masker: Masker | None = None,
-    weights: Vector | None = None,
+    weights: Weights | None = None,
 ) -> list[Ranking]:
-    """Give all of a night's clusters at once, since each tells something about the others.
+    """Give all of a night's clusters at once: the tests that are in none are taken to pass.
 
     `broke_before` has, for each cluster, the files of commits that were proven to have broken its tests.
     """
-    weights = trained() if weights is None else weights
-    samples = [members[:: math.ceil(len(members) / _SAMPLES)] for members in clusters]
-    found = iter(weigh_up([failure for sample in samples for failure in sample], changes))
-    return [
-        _ranking(changes, [next(found) for _ in sample], weights, masker or Masker()) for sample in samples
-    ]
+    clues, rankings = changes.clues(clusters), []
+    for place, values in enumerate(changes.signals.measure(clues)):
+        files = broke_before[place] if broke_before else ()
+        bonus = np.zeros(len(changes.spots), np.float32)
+        bonus[[spot.number for path in files for spot in changes.by_path.get(path, ())]] = _BROKE_BEFORE
+        chances = (weights or trained()).chances(values, changes.signals.commits, bonus)
+        rankings.append(_ranking(changes, chances, Reasons(changes, clues[place], files), masker or Masker()))
+    return rankings
 
 
-def _ranking(changes: Changes, evidence: list[Evidence], weights: Vector, masker: Masker) -> Ranking:
-    values = pooled(evidence)
-    odds = np.exp(weights @ values) * (values[0] + 1e-3)
-    chances = odds / (odds.sum() + 2)
+def _ranking(changes: Changes, of_spots: Vector, reasons: Reasons, masker: Masker) -> Ranking:
+    chances = np.bincount(changes.signals.commits, of_spots, len(changes.commits))
     suspects = []
-    for place in sorted(range(len(chances)), key=lambda place: (-chances[place], -place))[:_LISTED]:
-        if values[0, place]:
-            commit = changes.commits[place]
-            why, spot, line = reason(changes, place, evidence, weights)
-            suspects.append(
-                Suspect(
-                    commit.hash,
-                    *map(masker.mask, (commit.author, commit.email, commit.message.partition("\n")[0])),
-                    probability=round(float(chances[place]), 4),
-                    why=masker.mask(why),
-                    path=masker.mask(spot.path),
-                    line=line,
-                    hunk=masker.mask(spot.mark.edit.hunk(spot.lines[line])) if line else "",
-                    landed_in=changes.landings[commit].hash,
-                    dropped=commit.dropped,
-                )
+    for place in np.argsort(chances, kind="stable")[::-1][: min(_LISTED, np.count_nonzero(chances))]:
+        commit = changes.commits[place]
+        spot = max(changes.by_commit[place], key=lambda spot: float(of_spots[spot.number]))
+        why, line = reasons.of(spot)
+        mark = spot.marks[line]
+        suspects.append(
+            Suspect(
+                commit=commit.hash,
+                author=masker.mask(commit.author),
+                email=masker.mask(commit.email),
+                subject=masker.mask(commit.message.partition("\n")[0])[:200],
+                probability=round(float(chances[place]), 4),
+                why=masker.mask(why),
+                path=masker.mask(spot.path),
+                line=line,
+                hunk=mark.edit.hunk(mark.offset, masker.mask) if line else "",
+                landed_in=changes.landings[commit].hash,
+                dropped=commit.dropped,
             )
+        )
     landed = {step.hash: 0.0 for step in changes.line if not step.dropped}
     for commit, chance in zip(changes.commits, chances.tolist(), strict=True):
         if not commit.dropped:
             landed[changes.landings[commit].hash] += chance
     stands_out = bool(suspects) and suspects[0].probability >= _CLEAR
-    summary = "One commit stands out." if stands_out else "Nothing stands out."
-    return Ranking(suspects, stands_out, summary, landed)
+    return Ranking(suspects, stands_out, _summary(changes, stands_out), landed)
+
+
+def _summary(changes: Changes, stands_out: bool) -> str:
+    total, live = len(changes.commits), sum(map(bool, changes.by_commit))
+    if not total:
+        return "Nothing stands out: the good revision and the bad one are the same commit."
+    if not live:
+        return "Nothing stands out: the commits changed only documents and comments, or were reverted."
+    if total == 1:
+        return "There is one commit" + (
+            ", and it stands out." if stands_out else ", but little points at it."
+        )
+    return f"{'One' if stands_out else 'Nothing'} stands out among {total:,} commits."

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 
 from failure_analysis.suspects.outline import Outline
 from testyard_base.git import git
 from testyard_base.paths_of_tests import belongs_to_tests
 
-_LARGEST = 2 << 20  # bytes
+_LARGEST, _SOME = 2 << 20, 2 << 20  # bytes
 _SOURCE = re.compile(
     r"\.(pyx?|java|kt|scala|groovy|[cm]?[jt]sx?|vue|go|rs|zig|[ch](pp|xx|\+\+)?|cc|hh|i[np][clp]|cu|cs|fs|rb|php"
     r"|p[lm]|t|tcl|sh|bats|swift|mm?|exs?|erl|hs|ml|clj|dart|lua|sql|yy?|ll?|proto|s?v|vhdl?|[sS]|f90|jl|[rR])$"
@@ -22,7 +23,9 @@ _PROSE = re.compile(
     r"|(^|/)\.(git(ignore|attributes)|mailmap|editorconfig|clang-format|travis\.yml|readthedocs\.ya?ml)$",
     re.IGNORECASE,
 )
-_BESIDE_TESTS = re.compile(r"(^|/)(\w+[_-]|_)(tests?|specs?)/|(^|/)(t|regress|unittests?)/|_\w*test\.\w+$")
+_BESIDE_TESTS = re.compile(
+    r"(^|/)(\w*[_-](tests?|specs?)|t|regress|unittests?)/|_(unit|perf)test\.|(^|/)test(util|helper|harness|lib)"
+)
 _ASIDE = re.compile(r"(^|[/_.-])(examples?|samples?|bench(marks?)?|fuzz(ers?)?|scripts|dist|min)[/_.-]")
 
 
@@ -57,13 +60,16 @@ class Tree:
         self._outlines: dict[str, Outline] = {}
         self.by_stem: dict[str, list[str]] = defaultdict(list)
         self.test_folders: dict[str, list[str]] = defaultdict(list)
+        self.product: list[str] = []
         for row in git(repo, "ls-tree", "-r", "-z", "--full-tree", commit).split("\0")[:-1]:
             entry, _, path = row.partition("\t")
             _, kind, name = entry.split()
             if kind == "blob":
                 self._blobs[path] = name
                 self.by_stem[stem(path)].append(path)
-                if role_of(path) is Role.TEST and is_source(path):
+                if role_of(path) is Role.PRODUCT:
+                    self.product.append(path)
+                elif role_of(path) is Role.TEST and is_source(path):
                     self.test_folders[path.rpartition("/")[0]].append(path)
 
     def find(self, printed: str, hint: str = "") -> str | None:
@@ -82,20 +88,33 @@ class Tree:
 
     def load(self, paths: Iterable[str]) -> None:
         """Reads many files in one call of git."""
-        wanted = [path for path in dict.fromkeys(paths) if path in self._blobs and path not in self._outlines]
-        if not wanted:
-            return
-        names = "".join(f"{self._blobs[path]}\n" for path in wanted)
-        sizes = git(self._repo, "cat-file", "--batch-check=%(objectsize)", stdin=names).split("\n")
-        small = [path for path, size in zip(wanted, sizes, strict=True) if int(size) <= _LARGEST]
-        names = "".join(f"{self._blobs[path]}\n" for path in small)
-        # Each file follows a line with its hash.
-        printed, at = git(self._repo, "cat-file", "--batch=%(objectname)", stdin=names) + "\n", 0
-        for path, following in zip(small, [*small[1:], None], strict=False):
-            start = at + len(self._blobs[path]) + 1
-            at = printed.index(f"\n{self._blobs[following]}\n", start) + 1 if following else len(printed)
-            self._outlines[path] = Outline(path, printed[start : at - 1].replace("\r\n", "\n"))
-        self._outlines |= {path: Outline(path, "") for path in wanted if path not in self._outlines}
+        self._read(self._sizes(path for path in paths if path not in self._outlines))
+
+    def load_some(self, paths: Iterable[str]) -> list[str]:
+        """Reads the first of these files, as many as can be read quickly, and says which."""
+        sizes = self._sizes(paths)
+        some = [path for path, total in zip(sizes, accumulate(sizes.values()), strict=True) if total <= _SOME]
+        self._read({path: sizes[path] for path in some if path not in self._outlines})
+        return some
+
+    def _sizes(self, paths: Iterable[str]) -> dict[str, int]:
+        known = [path for path in dict.fromkeys(paths) if path in self._blobs]
+        return dict(
+            zip(known, map(int, self._ask("--batch-check=%(objectsize)", known).split()), strict=True)
+        )
+
+    def _read(self, sizes: dict[str, int]) -> None:
+        self._outlines |= {path: Outline(path, "") for path, size in sizes.items() if size > _LARGEST}
+        small = [path for path, size in sizes.items() if size <= _LARGEST]
+        printed, at = self._ask("--batch=", small).encode(errors="surrogateescape"), 1
+        for path in small:  # An empty line comes before each, and a line break after it.
+            text = printed[at : at + sizes[path]].decode(errors="replace")
+            self._outlines[path] = Outline(path, text.replace("\r\n", "\n"))
+            at += sizes[path] + 2
+
+    def _ask(self, option: str, paths: list[str]) -> str:
+        names = "".join(f"{self._blobs[path]}\n" for path in paths)
+        return git(self._repo, "cat-file", "--buffer", option, stdin=names) if paths else ""
 
     def outline(self, path: str) -> Outline:
         """Empty for a file that is missing or too large."""

@@ -1,0 +1,80 @@
+"""The spots that each commit between a good revision and a bad one changed."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from failure_analysis.suspects.blame import Deed, Mark, blame
+from failure_analysis.suspects.commits import Commit, main_line
+from failure_analysis.suspects.outline import Block
+from failure_analysis.suspects.tree import Role, Tree, is_source, role_of
+from testyard_base.git import commit_of
+
+_COMMENT = re.compile(r"\s*(//|/?\*( |\*|/|$)|# |#$|$)")
+
+
+@dataclass(eq=False, slots=True)
+class Spot:
+    """What one commit changed within one function, where that stands in the bad revision."""
+
+    number: int  # its place in `History.spots`
+    commit: int  # a place in `History.commits`
+    path: str
+    blocks: tuple[Block, ...]  # around it, outermost first
+    role: Role
+    fresh: bool  # or else the commit only moved the lines, or they have been rewritten since
+    marks: dict[int, Mark] = field(default_factory=dict)  # by line
+    text: dict[int, str] = field(default_factory=dict)  # by line: what it wrote or removed, less comments
+
+    @property
+    def place(self) -> str:
+        return f"{self.blocks[-1].name} in {self.path}" if self.blocks else self.path
+
+    def wrote(self, line: int) -> bool:
+        return line in self.marks and self.marks[line].deed is Deed.WROTE
+
+
+class History:
+    def __init__(self, repo: Path, good: str, bad: str) -> None:
+        self.good, self.bad = commit_of(repo, good), commit_of(repo, bad)
+        self.line = main_line(repo, self.good, self.bad)
+        self.landings = {each: step for step in self.line for each in (*step.merged, step)}
+        self.commits: list[Commit] = list(self.landings)
+        """Oldest first."""
+        self.submodules = {file.path for each in self.line for file in each.files if file.submodule}
+        self.tree = Tree(repo, self.bad)
+        self.spots = self._spots()
+        """Only those that can matter: none is a comment or a document, or was reverted."""
+        self.by_path: dict[str, list[Spot]] = defaultdict(list)
+        self.by_commit: list[list[Spot]] = [[] for _ in self.commits]
+        for spot in self.spots:
+            self.by_commit[spot.commit].append(spot)
+            self.by_path[spot.path].append(spot)
+
+    def _spots(self) -> list[Spot]:
+        marks = [each for each in blame(self.line) if role_of(each[0]) is not Role.PROSE]
+        self.tree.load(path for path, _, _ in marks)
+        places = {each: place for place, each in enumerate(self.commits)}
+        spots: dict[object, Spot] = {}
+        for path, line, mark in marks:
+            blocks, text = self._read(path, line, mark)
+            if text or not line:
+                key = (places[mark.commit], path, blocks, mark.deed is not Deed.TOUCHED)
+                if key not in spots:
+                    role = Role.PRODUCT if path in self.submodules else role_of(path)
+                    spots[key] = Spot(len(spots), *key[:3], role, key[3])
+                spots[key].marks.setdefault(line, mark)
+                spots[key].text.setdefault(line, text)
+        return list(spots.values())
+
+    def _read(self, path: str, line: int, mark: Mark) -> tuple[tuple[Block, ...], str]:
+        cut = mark.deed is Deed.CUT
+        text = mark.edit.removed if cut else mark.edit.added[mark.offset : mark.offset + 1]
+        if not is_source(path):
+            return (), "\n".join(text).strip()
+        outline = self.tree.outline(path)
+        if not cut and line < len(outline.lines):
+            text = [outline.lines[line]]
+        blocks = outline.around(line - cut) or outline.around(line)
+        return blocks, "\n".join(each for each in text if not _COMMENT.match(each))
