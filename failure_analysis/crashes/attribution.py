@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 
 from failure_analysis.crashes.crash import DEATH, HANG, Crash
 from failure_analysis.crashes.of_tests import crash_of, name_of_test, with_crash
@@ -19,6 +19,7 @@ _DEAD_SERVER = re.compile(
     r"|has gone away|socket hang up|in recovery mode|crash of another server|not yet accepting connections"
     r"|Connection(?:Refused|Reset)?Error|ConnectException|RemoteDisconnected"
 )
+_REFUSED = re.compile(r"(?i)refused|(?:not|n't|to) connect")
 _FLOOD = 8
 _MOST = 2000  # failures that are looked at one by one
 
@@ -35,11 +36,6 @@ class _Failed:
     def crash(self) -> Crash | None:
         return self.found or self.own
 
-    @property
-    def is_unplaced(self) -> bool:
-        """It died or hung, and nothing says where."""
-        return bool(self.crash and not self.crash.site)
-
 
 def attribute(
     cases: Sequence[Case], found: Sequence[Crash] = (), *, timed_out: bool = False
@@ -54,7 +50,7 @@ def attribute(
     passed = {name for case in cases if not case.red for name in _names(case)} if found else set()
     passed.difference_update(*(_names(each.case) for each in failed))
     loose = [crash for crash in found if not _claim(failed[:_MOST], crash)]
-    loose = _in_order(failed, distinct(crash for crash in loose if crash.test not in passed))
+    loose = distinct(_in_order(failed, [crash for crash in loose if crash.test not in passed]))
     loose = _find_victims(failed, loose, cases)
     _gather_floods(failed)
     noted = list(cases)
@@ -122,19 +118,23 @@ def _is_named(case: Case, crash: Crash) -> bool:
 
 
 def _in_order(failed: list[_Failed], loose: list[Crash]) -> list[Crash]:
-    """Where as many tests died unexplained as there are crashes left over, they are paired in order."""
-    for hangs in (False, True):
-        dead = [each for each in failed if each.is_unplaced and each.crash and each.crash.is_hang == hangs]
-        crashes = [crash for crash in loose if crash.is_hang == hangs and crash.site]
-        dead = dead[-1:] if hangs else dead  # only the last was still stuck when the stacks were taken
-        pairs = list(zip(dead, crashes, strict=False))
-        if len(dead) == len(crashes) and all(
-            each.crash and can_be_same(each.crash, one) for each, one in pairs
-        ):
-            for each, crash in pairs:
-                _give(each, crash)
-            loose = [crash for crash in loose if crash not in crashes]
-    return loose
+    """Pairs the tests that died unexplained with the crashes that are left over, where that is safe."""
+    unplaced = [(each, each.crash) for each in failed if each.crash and not each.crash.site]
+    placed = [crash for crash in loose if crash.site]
+    # Only the last was still stuck when the stacks were taken.
+    stuck = [each for each, told in unplaced if told.is_hang][-1:]
+    pairs = list(zip(stuck, [crash for crash in placed if crash.is_hang], strict=False))
+    dead = [(each, told) for each, told in unplaced if not told.is_hang]
+    cores = [crash for crash in placed if not crash.is_hang]
+    if len(dead) != len(cores) and len(distinct(cores)) == 1 and len(dead) < 2 * len(cores):
+        cores = cores[:1] * len(dead)  # a few were overwritten, or told twice, and all the rest are alike
+    matches = list(zip(dead, cores, strict=False))
+    if len(dead) == len(cores) and all(can_be_same(told, core) for (_, told), core in matches):
+        pairs += [(each, core) for (each, _), core in matches]
+    for each, crash in pairs:
+        _give(each, crash)
+    given = {crash.identity for _, crash in pairs}
+    return [crash for crash in loose if crash.identity not in given]
 
 
 def _gather_floods(failed: list[_Failed]) -> None:
@@ -166,19 +166,22 @@ def _find_victims(failed: list[_Failed], loose: list[Crash], cases: Sequence[Cas
             each.found, each.victim = holder.crash, True
         else:
             orphans.append(each)
-    # A test that passed between two victims shows that the server was up again.
-    revivals = _passes_before(cases) if orphans and len(crashes) > 1 else [0] * len(cases)
-    outages = [list(run) for _, run in groupby(orphans, key=lambda each: revivals[each.index])]
-    if len(outages) != len(crashes):
-        outages = [orphans] if orphans and len(crashes) == 1 else []
+    outages = next((each for each in _outages(orphans, cases) if len(each) == len(crashes)), [])
     for outage, crash in zip(outages, crashes, strict=False):
         for each in outage:
             each.found, each.victim = replace(crash, test=crash.test or name_of_test(outage[0].case)), True
     return [crash for crash in loose if not (outages and crash in crashes)]
 
 
-def _passes_before(cases: Sequence[Case]) -> list[int]:
-    return list(accumulate(case.status is Status.PASSED for case in cases))
+def _outages(victims: list[_Failed], cases: Sequence[Case]) -> Iterator[list[list[_Failed]]]:
+    """The victims split wherever the server must have been up again, and then wherever it may have been."""
+    refused = [bool(_REFUSED.search(_first_error(each.case))) for each in victims]
+    reconnected = list(accumulate(before and not now for before, now in pairwise([False, *refused])))
+    passes = list(accumulate(case.status is Status.PASSED for case in cases)) if victims else []
+    classes = [each.case.classname for each in victims]
+    for hint in ([0] * len(victims), classes, [passes[each.index] for each in victims]):
+        runs = groupby(zip(reconnected, hint, victims, strict=True), key=lambda each: each[:2])
+        yield [[victim for *_, victim in run] for _, run in runs]
 
 
 def met_dead_server(error: str) -> bool:
@@ -188,4 +191,5 @@ def met_dead_server(error: str) -> bool:
 def _first_error(case: Case) -> str:
     """A test that got a wrong result before the server died is no mere victim."""
     error = read_errors(case.message, case.text)[0]
-    return " ".join([str(error), *error.detail[:2]])
+    opening = [] if error.frames else case.text[:300].split("\n")[:2]
+    return " ".join([str(error), *error.detail[:2], *opening])

@@ -84,7 +84,8 @@ class Crash:
         what = f"{self.kind} {self.where}".strip()
         if self.is_hang and self.site and self.test:
             what = f"{what}, during {self.test}"
-        return f"{what}: {self.detail}" if 0 < len(self.detail) <= _DETAIL else what
+        joint = " " if self.detail.startswith("while ") else ": "
+        return f"{what}{joint}{self.detail}" if 0 < len(self.detail) <= _DETAIL else what
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from failure_analysis.crashes.crash import ABORT, ASSERTION, DEATH, OVERFLOW, PANIC, Crash, name_of
 from failure_analysis.crashes.notices import Notice, notice
 from failure_analysis.stacks.frames import heading_at
-from failure_analysis.stacks.native import before_dying, blamed, stack_at
+from failure_analysis.stacks.native import before_dying, blamed, is_assertion, stack_at
 from failure_analysis.stacks.tracebacks import Frame
 
 _MOST = 200  # notices
@@ -56,6 +56,8 @@ def _crash(lines: Sequence[str], at: int, end: int, said: Notice) -> Crash:
         detail = following.strip()[:200]
     if kind in ("SIGSEGV", OVERFLOW) and len(stack) >= _DEEP and len(set(stack[-_DEEP // 2 :])) < 8:
         kind, stack = OVERFLOW, _recursion(stack)
+    if kind == ABORT and not detail and any(map(is_assertion, stack[:12])):
+        kind = ASSERTION
     frames = _placed(before_dying(stack, deliberate=kind in _DELIBERATE), said.place)
     above = "\n".join(lines[max(at - 3, 0) : at])
     command, process = _CORE.search(above), _PROCESS.search(above)
@@ -90,7 +92,11 @@ def _placed(stack: Sequence[Frame], place: Frame | None) -> list[Frame]:
 
 def _goes_on(earlier: Crash, later: Crash, lines: Sequence[str]) -> bool:
     """Whether the later notice tells more of the same death."""
-    if earlier.pid and earlier.pid == later.pid and (earlier.kind == later.kind or later.kind == ABORT):
+    if (
+        earlier.pid
+        and earlier.pid == later.pid
+        and (earlier.kind == later.kind or later.kind in (ABORT, ASSERTION))
+    ):
         return not (earlier.identity and later.identity) or is_same(earlier, later)
     between = lines[earlier.last + 1 : later.first]
     if len(between) > _ECHO or any(map(_NEXT_TEST.match, between)):
@@ -107,7 +113,7 @@ def can_be_same(told: Crash, other: Crash) -> bool:
     if told.kind == DEATH:
         return True
     if other.kind == ASSERTION:
-        return told.identity == other.identity
+        return told.identity == other.identity if other.detail else told.kind in _DELIBERATE
     # A check ends in an abort or, to leave a core, in a fault made on purpose.
     checked = not told.kind.startswith("SIG") and other.kind in (ABORT, "SIGSEGV", "SIGTRAP", "SIGILL")
     return told.kind == other.kind or checked or (told.kind, other.kind) == ("SIGSEGV", OVERFLOW)
@@ -118,7 +124,7 @@ def is_same(told: Crash, other: Crash) -> bool:
     site = told.site
     if not (site and other.site and can_be_same(told, other)):
         return False
-    if told.kind == ASSERTION:
+    if told.kind == ASSERTION and told.detail:
         checking = blamed(before_dying(other.stack, deliberate=True))
         return any(_same_place(site, frame) for frame in checking[:1]) or site[:2] in [
             frame[:2] for frame in other.frames[:4]
@@ -143,7 +149,7 @@ def joined(told: Crash, other: Crash) -> Crash:
         deliberate = kind in _DELIBERATE and other.kind not in _DELIBERATE
         frames = before_dying(other.stack, deliberate=deliberate)
         stack = tuple(_placed(frames, told.site if kind == ASSERTION else None))
-        kind = other.kind if other.kind == OVERFLOW else kind
+        kind = other.kind if other.kind == OVERFLOW or (kind, other.kind) == (ABORT, ASSERTION) else kind
     return replace(
         told,
         kind=kind,

@@ -27,7 +27,7 @@ def crashes_in(studies: Mapping[str, Study]) -> list[Crash]:
         among &= ~page.in_passed_step
         lines = _lines(page)
         told = find_crashes(lines, among.nonzero()[0].tolist())
-        told = [each for each in told if each.site or each.detail or each.pid]
+        told = [each for each in told if each.site or each.detail or each.pid or each.test]
         told = [each for each in told if not any("DeathTest" in frame.function for frame in each.stack)]
         told += [each for each in find_timeouts(lines) if each.test and not each.stack]
         crashes += [replace(each, log=log) for each in sorted(told, key=lambda each: each.first)]

@@ -60,6 +60,8 @@ def read_failure(
     # Of equal findings the last is taken, as the end of a chain of exceptions.
     own = of_diffs.in_text(failure_text) or _settle(findings.in_text(failure_text)[::-1])[0]
     if tests:
+        if crashes:  # Each has been given to the tests that it ended, and these are not among them.
+            found = [each for each in found if each.sign not in CRASHES or _is_about(each, _bare(tests))]
         return _of_tests(studies, found, own, tests, failure_text)
     hang = next((finding for finding in found if finding.hang), None)
     if hang:  # a dump in the job's own log is told in its own way

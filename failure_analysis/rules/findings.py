@@ -16,7 +16,7 @@ from failure_analysis.logs.scoring import GAP, Study
 from failure_analysis.logs.signatures import Sign
 from failure_analysis.stacks.frames import Trace, ends_trace, heading_at, own_frames, trace_at
 from failure_analysis.stacks.threads import Thread, crashed_thread
-from failure_analysis.stacks.tracebacks import Error, read_errors
+from failure_analysis.stacks.tracebacks import Error, googletest_check, read_errors
 
 CITED_LINES = 30
 NEARBY = 40  # lines
@@ -136,6 +136,8 @@ def _unmet_dependency(page: Page) -> int | None:
 
 
 def in_text(failure_text: str) -> list[Finding]:
+    if check := googletest_check(failure_text):
+        return [Finding(Sign.ASSERTION, check.message, 1, check)]
     page = Page(failure_text.encode(errors="replace").split(b"\n")[-2000:])
     everywhere = np.ones(page.size, bool)
     found = [_finding(page, index, sign)[0] for index, sign, _ in _signs(page, everywhere, ~everywhere)]

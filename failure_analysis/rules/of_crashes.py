@@ -1,9 +1,10 @@
 """What the rules make of a crash or a hang: its finding, the lines to cite, and the words for it."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 from failure_analysis.crashes.attribution import distinct
-from failure_analysis.crashes.crash import DEADLOCK, PANIC, Crash, name_of
+from failure_analysis.crashes.crash import DEADLOCK, PANIC, Crash, is_test_frame, name_of
 from failure_analysis.crashes.reading import is_same
 from failure_analysis.diagnosis import Citation
 from failure_analysis.grouping.signatures import crash_key
@@ -45,10 +46,15 @@ def citations(studies: Mapping[str, Study], reports: Sequence[Crash], crash: Cra
 
 
 def _tells_of(report: Crash, crash: Crash) -> bool:
+    same_test = bool(report.test) and crash.test.replace("::", ".").endswith(report.test.replace("::", "."))
     if report.is_hang and crash.is_hang:
-        return report.site == crash.site if report.site else crash.test.endswith(report.test)
+        return report.site == crash.site if report.site else same_test
     alike = (report.kind, report.detail) == (crash.kind, crash.detail)
-    return is_same(crash, report) or is_same(report, crash) or (alike and not report.site)
+    return (
+        is_same(crash, report)
+        or is_same(report, crash)
+        or (alike and not report.site and (same_test or not report.test))
+    )
 
 
 def _sign(crash: Crash) -> Sign:
@@ -65,7 +71,8 @@ def told(crash: Crash) -> str:
     if crash.detail not in crash.title:
         sentences.append(f"It says: {crash.detail}")
     own = name_of(crash.frames[0]) if crash.frames else ""
-    callers = [name for name in dict.fromkeys(map(name_of, crash.frames)) if name not in ("", own)]
+    product = takewhile(lambda frame: not is_test_frame(frame), crash.frames)
+    callers = [name for name in dict.fromkeys(map(name_of, product)) if name not in ("", own)]
     if callers:
         sentences.append(f"It was called from {', from '.join(callers[:2])}.")
     return " ".join([*sentences, *crash.notes])

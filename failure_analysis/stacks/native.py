@@ -58,6 +58,7 @@ _DYING = re.compile(
     r"(?i)abort|assert|panic|fatal|terminate|crash|backtrace|stack_?trace|sig(?:segv|nal)|exceptionalcondition"
     r"|errfinish|logmessage|check_?fail|unreachable|(?:^|_|::)(?:die|fail|bug|raise|throw)$|_throw$|kill"
 )
+_ASSERTS = re.compile(r"(?i)(?:assert(?:ion)?(?:_?fail\w*|with\w+)?|panic|ExceptionalCondition)$")
 _DYING_DEPTH = 16
 
 
@@ -144,8 +145,16 @@ def before_dying(stack: Sequence[Frame], *, deliberate: bool) -> list[Frame]:
     rest = list(stack[handled[-1] + 1 :] if handled else stack)
     if not deliberate:
         return rest
+    # A project's own assertion handler may call functions of any name on its way to abort.
+    own = [at for at, frame in enumerate(rest) if not is_runtime(frame)][:3]
+    rest = rest[max((at for at in own if is_assertion(rest[at])), default=0) :]
     ending = (at for at, frame in enumerate(rest) if not (is_runtime(frame) or _is_dying(frame)))
     return rest[next(ending, 0) :]
+
+
+def is_assertion(frame: Frame) -> bool:
+    """Whether it is a function that is called only when an assertion has failed."""
+    return bool(_ASSERTS.search(frame.function)) and "test" not in frame.function.lower()
 
 
 def _is_dying(frame: Frame) -> bool:

@@ -18,6 +18,7 @@ _PYTHON = re.compile(
     r'^ +File "(.+)", line (\d+), in (.+)(?:\n {4,}(.+))?(?:\n {4,}.*)*\n?(\S.*)?', re.MULTILINE
 )
 _GOOGLETEST = re.compile(r"^(\S+):(\d{1,9}): Failure((?:\n(?!\[|\S+:\d+: Failure).+){1,12})", re.MULTILINE)
+_REPORTED = re.compile(r"(\S+\.(?:cc|cpp|cxx|h|hpp)):(\d{1,9})((?:\n.+){1,12})")
 _PLACE = re.compile(r"(?<![\w./\\@:-])((?:node:|\w+://)?[\w./\\@-]++)(?::| line |:line )(\d+)")
 _SOURCE_FILE = re.compile(
     r"^node:|\.(py|java|kt|scala|groovy|[cm]?[jt]sx?|go|rs|c|cc|cpp|cxx|h|hpp|cs|fs|rb|php|p[lm]|t|sh|bats|swift"
@@ -105,8 +106,8 @@ def read_errors(message: str, text: str) -> list[Error]:
         return _python_chain(text, pytest=False)
     if text.endswith("DocTestFailure"):
         return [_other("", text[text.rfind("\nExpected") + 1 :])]
-    if check := ": Failure\n" in text and _GOOGLETEST.search(text):
-        return [_googletest(check)]
+    if check := googletest_check(text):
+        return [check]
     outer, *causes = text.split("\nCaused by: ")
     return [*(_other("", root) for root in causes[-1:]), _other(message, outer)]
 
@@ -164,8 +165,10 @@ def _traceback(text: str) -> Error:
     return _error([line.strip()[:_WIDTH] for line in text[end:].split("\n", 8)[:8]], frames[::-1])
 
 
-def _googletest(check: re.Match[str]) -> Error:
-    """The first check that failed, from among all that the program printed."""
+def googletest_check(text: str) -> Error | None:
+    """The first check that failed, as googletest prints it or writes it in a report."""
+    if not (check := _GOOGLETEST.search(text) if ": Failure\n" in text else _REPORTED.match(text)):
+        return None
     first, *rest = [line.strip()[:_WIDTH] for line in check[3].split("\n")[1:]] or [""]
     terms = [line for line in rest if not line.startswith("Which is: ")]
     if first.startswith("Expected equality") and len(terms) > 1:

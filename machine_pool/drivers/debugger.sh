@@ -42,21 +42,18 @@ note_folders() {
     mv "$cores/folders.$$" "$cores/folders"
 }
 
-# Prints the files that are newer than the file $1, and are named and placed as the kernel's cores are.
+# Prints the files that are named and placed as the kernel's cores are, newer than $1 and not yet linked.
 candidates() {
-    case $pattern in
-    '|'* | @*) glob='core*' places="/var/lib/apport/coredump" ;; # apport and abrt also use the working folder
-    /*) places= && (IFS= && find $glob -maxdepth 0 -type f -newer "$1") ; return ;;
-    *) places= ;;
-    esac
-    find "$run/work" -name "${glob##*/}" -type f -newer "$1"
-    say "$places" | cat - "$cores/folders" | while IFS= read -r folder; do
-        [ -z "$folder" ] || find "$folder" -maxdepth 1 -name "${glob##*/}" -type f -newer "$1"
-    done
+    newer=$1
+    case $pattern in /*) IFS= && exec find $glob -maxdepth 0 -type f -links 1 -newer "$newer" ;; esac
+    set --
+    while IFS= read -r folder; do set -- "$@" "$folder"; done <"$cores/folders"
+    [ $# = 0 ] || find "$@" -maxdepth 1 -name "${glob##*/}" -type f -links 1 -newer "$newer"
+    exec find "$run/work" -name "${glob##*/}" -type f -links 1 -newer "$newer"
 } 2>/dev/null
 
 catch_cores() {
-    candidates "$1" | while IFS= read -r file; do
+    (candidates "$1") | while IFS= read -r file; do
         held=$cores/$(stat -c %d%i "$file")
         [ ! -e "$held" ] && is_core "$file" || continue
         say "$file" >"$held.from"
@@ -167,21 +164,25 @@ sample_any() {
 # Prints the limit for a core, in blocks of 512 bytes: a quarter of the free space.
 do_prepare() {
     mkdir -p "$cores" && : >>"$cores/folders" && { [ -e "$cores/since" ] || stamp "$cores/since"; }
+    case $pattern in '|'*apport*) echo /var/lib/apport/coredump >>"$cores/folders" ;; esac
     echo $(($(free_kilobytes) / 2))
 }
 
-# Looks five times a second, or less often if that would take more than 3% of one CPU from the tests.
+# Looks ten times a second, or less often if that would take more than 3% of one CPU from the tests.
 do_watch() {
-    looked=$cores/looked-$1 rest=20 rested=0 turn=0 # in hundredths of a second
+    looked=$cores/looked-$1 rest=10 rested=0 turn=0 # in hundredths of a second
     touch -r "$cores/since" "$looked"
-    while sleep "$((rest / 100)).$((rest / 10 % 10))" && stamp "$looked.new"; do
-        [ $((turn % 8)) != 0 ] || note_folders
-        catch_cores "$looked"
-        mv "$looked.new" "$looked"
+    while sleep "$((rest / 100)).$((rest / 10 % 10))"; do
+        [ $((turn % 30)) != 5 ] || note_folders
+        if [ -n "$(candidates "$looked")" ]; then
+            stamp "$looked.new"
+            catch_cores "$looked"
+            mv "$looked.new" "$looked"
+        fi
         read -r _ _ _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ <"/proc/$$/stat" # its children's CPU time
         rested=$((rested + rest)) turn=$((turn + 1))
-        rest=$(((user + system - 50) * 33 - rested))
-        [ $rest -ge 20 ] || rest=20
+        rest=$(((user + system - 100) * 33 - rested))
+        [ $rest -ge 10 ] || rest=10
     done
 }
 
@@ -256,5 +257,6 @@ do_ask() {
 run=$1 pattern=$2 verb=$3
 cores=$run/private/cores
 glob=$(printf %s "${pattern:-core}" | sed 's/%./*/g')*
+case $pattern in '|'* | @*) glob='core*' ;; esac # apport and abrt also use the working folder
 shift 3
 "do_$verb" "$@" </dev/null

@@ -56,7 +56,7 @@ REPORTS = {
     "Assertion failed in heap_put, heap.c:88: len > 0": 'TRAP: failed Assert("len > 0"), File: "heap.c", '
     "Line: 88, PID: 41\nshopd: main(ExceptionalCondition+0x9e)[0x55a1]\nshopd: main(heap_put+0x2)[0x55a2]",
     "Assertion failed at btr.cc:61: level < 9": "[InnoDB] Assertion failure: btr.cc:61:level < 9 thread 14",
-    "SIGSEGV: while running SELECT 1": "[7] LOG:  server process (PID 9) was terminated by signal 11: "
+    "SIGSEGV while running SELECT 1": "[7] LOG:  server process (PID 9) was terminated by signal 11: "
     "Segmentation fault\n[7] DETAIL:  Failed process was running: SELECT 1",
     "Panic: could not write to the journal": "[9] PANIC:  could not write to the journal",
     "Uncaught exception: std::out_of_range: no page": "terminate called after throwing an instance of "
