@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _AT_ONCE = 400
 _NEIGHBOURS = 100  # that are compared with each other when there are more
 _CROWD_OF_ERRORS, _CROWD_OF_CHECKS = 8, 50  # signatures; unrelated checks can end in the same helper
+_WAYS = 3  # in which one fixture must fail
 _SURE = 0.9
 
 
@@ -70,6 +71,7 @@ def group(
     by_looks = partial(_by_looks, network=network)
     crashes = by_key((each for each in failures if each.crash), lambda failure: failure.key)
     groups = _fold(by_key((each for each in failures if not each.crash), lambda failure: failure.key))
+    groups = groups if judge else _by_fixture(groups)
     if len(groups) > _AT_ONCE:
         groups = sorted(_join_neighbours(groups, by_looks), key=_largest_first)
     groups = sorted(_join(groups[:_AT_ONCE], judge or by_looks) + groups[_AT_ONCE:], key=_largest_first)
@@ -77,6 +79,30 @@ def group(
     if settled and groups:
         _settle(groups[:_AT_ONCE], settled, judge, by_looks)
     return sorted(groups + crashes, key=_largest_first)
+
+
+def _by_fixture(groups: list[Group]) -> list[Group]:
+    """Joins the failed checks of one C++ fixture, if it fails in several ways.
+
+    They have no stack and no listing to compare. But a fixture tests one component, and it is far more likely
+    that one fault broke it than several at once.
+    """
+    fixtures: dict[str, list[Group]] = {}
+    for each in groups:
+        names = set(map(_fixture, each.members))
+        fixtures.setdefault(names.pop() if len(names) == 1 else "", []).append(each)
+    joined = fixtures.pop("", [])
+    for alike in fixtures.values():
+        joined += [Group([m for each in alike for m in each.members])] if len(alike) >= _WAYS else alike
+    return joined
+
+
+def _fixture(failure: Signature) -> str:
+    site, case = failure.site, failure.case
+    if not (failure.is_check and site and site.path.endswith((".cc", ".cpp", ".cxx"))):
+        return ""
+    # CTest gives a test's whole name as its class.
+    return f"{site.file} {case.name.partition('.')[0] if case.classname == case.name else case.classname}"
 
 
 def _largest_first(each: Group) -> tuple[int, str]:

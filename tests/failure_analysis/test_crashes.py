@@ -124,6 +124,16 @@ def test_a_flood_of_deaths_without_stacks_is_one_cluster():
     assert len(names([failed(f"t{number}", "Segmentation fault") for number in range(30)])) == 1
 
 
+def test_a_fixture_that_fails_in_many_ways_has_one_cause():
+    def check(fixture, line, words):
+        return failed(
+            f"{fixture}{line}", f"db/db_test.cc:{line}\nValue of: {words}\n  Actual: false", fixture
+        )
+
+    cases = [check("Wal", 10, "Read()"), check("Wal", 300, "Dropped() > 0"), check("Wal", 900, "row.empty()")]
+    assert ["Wal10", "Wal300", "Wal900"] in names([*cases, check("Cache", 2000, "Lookup(key)")])
+
+
 def test_each_dead_server_has_its_own_victims_and_hides_no_wrong_result():
     refused, passed = "cannot connect: Connection refused", Case("db", "up again", Status.PASSED)
     cases = [failed("a", refused), failed("b", refused), failed("sum", "Expected 3, got 4"), passed]

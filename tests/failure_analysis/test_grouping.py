@@ -119,7 +119,7 @@ PRIMARY = {
         failed(
             "Add", "math_test.cc:12\nValue of: Add(1, 2)\n  Actual: 4", "math_test.cc:12\nValue of: Add(1, 2)"
         ),
-        "Value of: Add(1, 2)",
+        "Value of: Add(1, 2) (Actual: 4)",
         "math_test.cc:12",
     ),
     "unittest": (
