@@ -47,7 +47,8 @@ class Group:
     def lead(self) -> Signature:
         """The member that names the group: a crash says more than a failed check, then the commonest."""
         counts = Counter(member.key for member in self.members)
-        return min(self.members, key=lambda member: (member.is_check, -counts[member.key], member.key))
+        sites = Counter(member.site for member in self.members)
+        return min(self.members, key=lambda one: (one.is_check, -counts[one.key], -sites[one.site], one.key))
 
     @property
     def why(self) -> str:
@@ -93,7 +94,7 @@ def _by_fixture(groups: list[Group]) -> list[Group]:
         fixtures.setdefault(names.pop() if len(names) == 1 else "", []).append(each)
     joined = fixtures.pop("", [])
     for alike in fixtures.values():
-        joined += [Group([m for each in alike for m in each.members])] if len(alike) >= _WAYS else alike
+        joined += [_merged(alike)] if len(alike) >= _WAYS else alike
     return joined
 
 
