@@ -1,5 +1,6 @@
 """What a profile is made of: tools, and hooks around their calls."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -79,13 +80,19 @@ class Profile:
 
 
 def clip(text: str, limit: int) -> str:
-    """At most about `limit` bytes: the start and the end, with the cut stated."""
+    """At most about `limit` bytes: the start and the end, in whole lines if it can, with the cut stated."""
     data = text.encode(errors="replace")
     if len(data) <= limit:
         return data.decode()
     keep = max(limit - 80, 0) // 2
-    head, tail = data[:keep].decode(errors="ignore"), data[len(data) - keep :].decode(errors="ignore")
-    return f"{head}\n[truncated: {len(data) - 2 * keep:,} of {len(data):,} bytes left out here]\n{tail}"
+    start, end = data.rfind(b"\n", keep // 2, keep + 1), data.find(b"\n", -keep - 1, len(data) - keep // 2)
+    gap = data[keep if start < 0 else start + 1 : len(data) - keep if end < 0 else end]
+    head, tail = data[: keep if start < 0 else start], data[len(data) - keep if end < 0 else end + 1 :]
+    cut = f"{len(gap):,} of {len(data):,} bytes left out here"
+    numbers = [int(number) for number in re.findall(rb"^(\d{1,12}): ", gap, re.MULTILINE)]
+    if min(start, end) >= 0 and numbers and numbers == sorted(numbers) and gap[:1].isdigit():
+        cut = f"lines {numbers[0]} to {numbers[-1]} left out here; ask for that range"
+    return f"{head.decode(errors='ignore')}\n[truncated: {cut}]\n{tail.decode(errors='ignore')}"
 
 
 class LoopDetector(Hook):

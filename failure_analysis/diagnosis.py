@@ -36,6 +36,12 @@ class Citation(BaseModel):
         return self
 
 
+class SourceCitation(Citation):
+    """Lines of a source file, at the tested commit."""
+
+    lines: SkipJsonSchema[list[str]] = []  # filled in by the check, never by a model
+
+
 class MachineAdvice(BaseModel):
     """What to do with the machines that are still in the failed state."""
 
@@ -52,7 +58,12 @@ class Diagnosis(BaseModel):
     confidence: float = Field(default=0.0, ge=0, le=1, description="From 0 to 1.")
     summary: str = Field(description="One or two sentences.")
     root_cause: str = ""
-    evidence: list[Citation] = Field(default_factory=list, description="Best first.")
+    evidence: list[Citation] = Field(default_factory=list, description="Lines of logs, best first.")
+    source: list[SourceCitation] = Field(
+        default_factory=list, description="The code at fault, if you saw it."
+    )
+    commit: str = Field(default="", description="The hash of the commit at fault, if its diff shows that.")
+    commit_title: SkipJsonSchema[str] = ""  # filled in by the check
     missing_evidence: list[str] = Field(default_factory=list, description="What would decide the verdict.")
     next_steps: list[str] = Field(default_factory=list)
     machine: MachineAdvice = Field(default_factory=MachineAdvice)

@@ -48,11 +48,20 @@ class Briefing(BaseModel, frozen=True):
     """For a codemap: a checkout that is already where the agent runs, in place of the tar file."""
 
 
+class Trial(BaseModel, frozen=True):
+    """The suite that will prove a patch. The sandbox may lack what it needs, so a run there binds nobody."""
+
+    about: str
+    script: str | None
+
+
 class CodeInput(Briefing):
     model_config = _WITH_A_PATCH
 
     branch: str
     plan: str = ""
+    history: str = ""
+    trial: Trial | None = None
     unfinished: bytes = b""
     """The patch of an earlier session that was not pushed."""
     check: str | None = None

@@ -35,7 +35,8 @@ Safety rules:
 Where guidance conflicts, the safety rules come first, then the owner's latest word, then the request, then
 AGENTS.md, the plan and the knowledge. Read a skill's file when its description fits what you are doing.
 
-Call finish when you are done. Testyard then runs the task's check itself on a fresh checkout with your patch,
+Call finish when you are done. It first shows you your patch to review, and you call it again to hand that in.
+Testyard then runs the task's check itself on a fresh checkout with your patch,
 pushes the branch and opens the pull request. Ignored files and submodules are no part of the patch."""
 
 PLANNER = (
@@ -101,6 +102,7 @@ def _profile(task: CodeInput, workspace: Workspace, proof: Proof, run: AgentRun)
     prompt = "\n\n".join(
         [
             sections(request=task.request, earlier_sessions=task.memory, setting=setting, check_before=check),
+            sections(suite=clip(task.trial.about, 3000) if task.trial else "", recent_commits=task.history),
             background(task, workspace.tree, run),
         ]
     )
@@ -129,11 +131,24 @@ def _tools(task: CodeInput, workspace: Workspace, proof: Proof, run: AgentRun) -
         run.trace("test", f"The check {'passes' if ran.passed else 'fails'}", passed=ran.passed)
         return ran.render()
 
+    script = task.trial and task.trial.script
+
+    def run_suite(_: NoArguments) -> str:
+        ran = workspace.run(script or "", task.check_seconds)
+        run.trace(
+            "test", f"The suite {'passes' if ran.passed else 'fails'} in the sandbox", passed=ran.passed
+        )
+        return ran.render()
+
     def read_feedback(_: NoArguments) -> str:
         return str(run.request("feedback"))
 
     whole_run = run.limits.seconds
     check = Tool("run_tests", "Run the task's check in the workspace.", NoArguments, run_tests, whole_run)
+    trial = (
+        "Run the suite's tests that must pass, in the workspace. It may lack tools that the machines have."
+    )
+    finish = "Hand in the work. The first call for a patch only returns it for your review."
     feedback = "Read the CI results and review comments of the task's pull request."
     return [
         *reading_tools(workspace.tree),
@@ -141,6 +156,7 @@ def _tools(task: CodeInput, workspace: Workspace, proof: Proof, run: AgentRun) -
         *command_tools(workspace),
         browser_tool(workspace),
         *([check] if task.check else []),
+        *([Tool("run_suite", trial, NoArguments, run_suite, whole_run)] if script else []),
         Tool("read_feedback", feedback, NoArguments, read_feedback, seconds=120, waits=True),
-        Tool("finish", "Hand in the work.", Done, lambda done: proof.finish(workspace, done), whole_run),
+        Tool("finish", finish, Done, lambda done: proof.finish(workspace, done), whole_run),
     ]

@@ -1,16 +1,24 @@
 """What the agent is told about a failure, and the questions that it may ask."""
 
-from typing import Any, Literal, Protocol, Self
+from typing import Annotated, Any, Literal, Protocol, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from diagnosis_agent.protocol import Ending, Limits, Reason
-from failure_analysis.diagnosis import Citation, Diagnosis, Verdict
+from failure_analysis.diagnosis import Citation, Diagnosis, SourceCitation, Verdict
 
 FINAL_TURNS = 2  # one to submit, and one to mend a false citation
-
-
+SOURCE_QUESTIONS = ("read_source", "search_source", "show_commit", "blame_source")
 OUT_OF_BUDGET = (Reason.STEP_LIMIT, Reason.TIME_LIMIT, Reason.COST_LIMIT, Reason.TOKEN_LIMIT)
+
+
+def _one_line(text: str) -> str:
+    if not 0 < len(text) <= 1000 or "\0" in text or "\n" in text:
+        raise ValueError("give one line of up to 1,000 characters")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_one_line)]
 
 
 class Pace(BaseModel, frozen=True):
@@ -27,10 +35,24 @@ class Pace(BaseModel, frozen=True):
         )
 
 
+class SuspectHunk(BaseModel, frozen=True):
+    commit: str
+    subject: str
+    why: str
+    path: str
+    hunk: str
+
+
+class Code(BaseModel, frozen=True):
+    suspects: list[SuspectHunk] = []  # likeliest first
+    test: str = ""  # the failing test's lines, numbered
+
+
 class Case(BaseModel, frozen=True):
     logs: list[str]  # the deciding one first
     evidence: str  # ranked, with line numbers
     rules: Diagnosis
+    code: Code | None = None  # None where the agent may not or cannot see the source
     snapshot: dict[str, Any] = {}
     past_verdicts: list[str] = []
     runbooks: str = ""
@@ -50,7 +72,7 @@ class Ask(Protocol):
 
 class SearchLogs(BaseModel):
     pattern: str = Field(min_length=1, max_length=500)
-    regex: bool = False
+    regex: bool = Field(False, description="ripgrep's syntax: no lookaround or backreferences.")
     file: str | None = Field(None, description="Leave out to search every log.")
 
 
@@ -60,6 +82,7 @@ class ReadLog(BaseModel):
     first: int = Field(1, ge=1)
     last: int | None = Field(None, ge=1)
     lines: int = Field(80, ge=1, description="How many, when `last` is not given.")
+    times: bool = Field(False, description="Show time stamps.")
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -79,6 +102,41 @@ class SearchVerdicts(BaseModel):
 class RunProbe(BaseModel):
     machine: str
     probe: str
+
+
+class ReadSource(BaseModel):
+    path: Text
+    first: int = Field(1, ge=1)
+    last: int | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.last is not None and self.last < self.first:
+            raise ValueError("last comes before first")
+        return self
+
+
+class SearchSource(BaseModel):
+    pattern: Text
+    regex: bool = Field(False, description="Perl's syntax.")
+    path: Text | None = Field(None, description="A folder or file.")
+
+
+class ShowCommit(BaseModel):
+    commit: str
+    path: Text | None = None
+
+
+class CheckSource(BaseModel):
+    citations: list[SourceCitation]
+    commit: str
+
+
+class CheckedSource(BaseModel):
+    true: list[SourceCitation] = []
+    commit: str = ""
+    commit_title: str = ""
+    faults: list[str] = []
 
 
 class CheckCitations(BaseModel):

@@ -47,7 +47,7 @@ def fork_join(case: Case, run: AgentRun, ask: Ask) -> Ending:
         finalize_calls=case.pace.finalize_calls - case.pace.converge_calls,
     )
     prompt = render("sum_up", case=case, blackboard=blackboard)
-    tools = [*investigating_tools(case, ask), submit_tool(ask)]
+    tools = [*investigating_tools(case, ask), submit_tool(case, ask)]
     return run_loop(Profile("supervisor", render("system"), prompt, tools, [Convergence(pace, SUBMIT)]), run)
 
 
@@ -61,7 +61,7 @@ def _plan(case: Case, run: AgentRun, ask: Ask) -> Ending:
 
     tools: list[Tool[Any]] = [
         Tool("assign_slices", "Give each worker a slice.", Slices, assign),
-        submit_tool(ask),
+        submit_tool(case, ask),
     ]
     prompt = render("plan", case=case, workers=workers)
     return run_loop(Profile("supervisor", render("system"), prompt, tools, turns=PLANNING_TURNS), run)

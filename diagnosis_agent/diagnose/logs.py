@@ -1,17 +1,21 @@
 """Answers the agent's questions about logs. A log is found by name in a fixed list, never by path."""
 
+import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
+from operator import eq
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from diagnosis_agent.diagnose.case import CheckCitations, Checked, CompareLog, ReadLog, SearchLogs
+from diagnosis_agent.diagnose.terse import Likeness, folded, nearly_the_same, shortened
 from failure_analysis.diagnosis import Citation
 from failure_analysis.logs import reading
-from failure_analysis.logs.evidence import Excerpt, find_evidence
-from failure_analysis.logs.lines import Line, numbered
+from failure_analysis.logs.evidence import Excerpt, excerpts
+from failure_analysis.logs.lines import Line, numbered, without_stamp
+from failure_analysis.logs.scoring import study
 from failure_analysis.logs.searching import search
 from testyard_base.errors import BadInput
 from testyard_base.masking import Masker
@@ -22,7 +26,9 @@ SEARCH_SECONDS = 29  # just inside a call's limit, so that the model hears which
 WIDEST_CITATION = 200
 RANKED_LOGS = 4
 EVIDENCE_BYTES = 4500
-EVIDENCE_WIDTH = 240
+EVIDENCE_BYTES_BESIDE_CODE = 2500
+EVIDENCE_LINES = 30
+EVIDENCE_WIDTH = 280
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,8 @@ class Logs:
     files: Mapping[str, Path]
     baselines: Mapping[str, Path] = field(default_factory=dict)  # the last passing run's, by the same names
     masker: Masker = field(default_factory=Masker)
+    focus: Sequence[str] = ()  # this failure's error and tests
+    elsewhere: Sequence[str] = ()  # those of the batch's other failures
 
     def answer(self, name: str, /, **arguments: Any) -> Any:
         match name:
@@ -43,20 +51,29 @@ class Logs:
                 return self.check(CheckCitations(**arguments).citations).model_dump()
         raise BadInput(f"There is no question {name!r}.")
 
-    def evidence(self, focus: Sequence[str] = ()) -> str:
+    def evidence(self, room: int = EVIDENCE_BYTES) -> str:
         """The first logs' best excerpts in turn, in a fixed number of bytes whatever the logs' size."""
         ranked = [
-            [(name, found) for found in find_evidence(path, baseline=self.baselines.get(name), focus=focus)]
-            for name, path in islice(self.files.items(), RANKED_LOGS)
+            [(name, found) for found in self._telling(name, EVIDENCE_LINES)]
+            for name in islice(self.files, RANKED_LOGS)
         ]
         rows: list[str] = []
-        room = EVIDENCE_BYTES
         for name, excerpt in filter(None, chain.from_iterable(zip_longest(*ranked))):
-            for row in self._shown(name, excerpt.lines).split("\n"):
-                rows.append(row if len(row) <= EVIDENCE_WIDTH else f"{row[:EVIDENCE_WIDTH]} [line cut]")
+            for row in self._shown(name, excerpt.lines, nearly_the_same).split("\n"):
+                rows.append(shortened(row, EVIDENCE_WIDTH))
                 if (room := room - len(rows[-1].encode()) - 1) < 0:
                     return "\n".join([*rows[:-1], "[truncated: read or search the logs for more]"])
         return "\n".join(rows)
+
+    def _telling(self, name: str, lines: int) -> list[Excerpt]:
+        """A log's excerpts, with those of the batch's other failures last."""
+        if not (studied := study(self.files[name], self.baselines.get(name), self.focus)):
+            return []
+        found = excerpts(studied, lines)
+        rows = sum(len(list(folded(_timeless(excerpt.lines), nearly_the_same))) for excerpt in found)
+        if (spare := sum(len(excerpt.lines) for excerpt in found) - rows) > lines // 3:
+            found = excerpts(studied, lines + spare)  # repeats took the place of other lines
+        return sorted(found, key=lambda e: _mentions(e, self.elsewhere) and not _mentions(e, self.focus))
 
     def check(self, citations: Iterable[Citation]) -> Checked:
         checked = Checked()
@@ -105,19 +122,18 @@ class Logs:
         if not lines:
             return f"Nothing is there: {name} has {reading.count_lines(path)} lines."
         cut = f"\n[truncated: {MOST_LINES} lines a call]" if wanted > len(lines) == MOST_LINES else ""
-        return self._shown(name, lines) + cut
+        return self._shown(name, lines, times=question.times) + cut
 
     def _compare(self, question: CompareLog) -> str:
         name = self._name(question.file)
         if name not in self.baselines:
             return f"No passing run has a log like {name}. These have one: {', '.join(self.baselines)}."
-        failing, passing = self.files[name], self.baselines[name]
-        new: list[Excerpt] = find_evidence(failing, 60, baseline=passing)
-        ending = self.masker.mask(numbered(reading.tail(passing, 15)))
+        new = sorted(self._telling(name, 60), key=lambda excerpt: not _mentions(excerpt, self.focus))
+        ending = self.masker.mask(numbered(_timeless(reading.tail(self.baselines[name], 15))))
         return "\n".join(
             [
                 "What most stands out against the last passing run (not every difference):",
-                *(self._shown(name, excerpt.lines) for excerpt in new),
+                *(self._shown(name, excerpt.lines, nearly_the_same) for excerpt in new),
                 f"How the passing run ended (not citable):\n{ending}",
             ]
         )
@@ -131,10 +147,19 @@ class Logs:
             return fitting[0]
         raise BadInput(f"There is no such file. The files are: {', '.join(islice(self.files, 40))}.")
 
-    def _shown(self, name: str, lines: Sequence[Line]) -> str:
+    def _shown(self, name: str, lines: Sequence[Line], alike: Likeness = eq, times: bool = False) -> str:
         """Every line follows its number, so no line of a log can pass for a part of the prompt."""
         # Masked together and before numbering, as a private key is known by the lines around it.
         texts = self.masker.mask("\n".join(line.text for line in lines)).split("\n")
-        return f"== {name}\n" + numbered(
-            [Line(n.number, text) for n, text in zip(lines, texts, strict=False)]
-        )
+        masked = [Line(line.number, text) for line, text in zip(lines, texts, strict=False)]
+        return "\n".join([f"== {name}", *folded(masked if times else _timeless(masked), alike)])
+
+
+def _timeless(lines: Sequence[Line]) -> list[Line]:
+    return [Line(line.number, without_stamp(line.text)) for line in lines]
+
+
+def _mentions(excerpt: Excerpt, names: Sequence[str]) -> bool:
+    """Where a name is not the start of a longer one, as test_add is of test_add_many."""
+    text = "\n".join(line.text for line in excerpt.lines)
+    return any(name and name in text and re.search(rf"{re.escape(name)}(?!\w)", text) for name in names)

@@ -10,7 +10,8 @@ from diagnosis_agent.protocol import Reason
 from diagnosis_agent.run import Ended
 from diagnosis_agent.tools import Hook, Progress, Refusal, Tool
 
-CONFIRMING = ("read_log", "read_snapshot")  # they check what is already suspected, and explore nothing
+# These check what is already suspected, and explore nothing.
+CONFIRMING = ("read_log", "read_snapshot", "read_source", "show_commit")
 
 
 class Convergence(Hook):
@@ -43,7 +44,7 @@ class Convergence(Hook):
         if self._finalizing(progress):
             raise Refusal(f"No calls are left but {self._final_tool}.")
         if self._converging(progress) and tool.name not in CONFIRMING:
-            raise Refusal(f"Exploring is over. Confirm lines with read_log, or call {self._final_tool}.")
+            raise Refusal(f"Exploring is over. Confirm lines by reading them, or call {self._final_tool}.")
 
     def _converging(self, progress: Progress) -> bool:
         return progress.turns >= self._pace.converge_turns or progress.calls >= self._pace.converge_calls

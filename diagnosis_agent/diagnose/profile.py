@@ -19,7 +19,7 @@ def investigate(case: Case, run: AgentRun, ask: Ask) -> Ending:
     if case.workers > 1 and len(case.logs) > 1:
         ending = fork_join(case, run, ask)
     else:
-        tools = [*investigating_tools(case, ask), submit_tool(ask)]
+        tools = [*investigating_tools(case, ask), submit_tool(case, ask)]
         hooks = [Convergence(case.pace, SUBMIT)]
         ending = run_loop(Profile("diagnose", render("system"), render("case", case=case), tools, hooks), run)
     if ending.reason is not Reason.FINISHED:

@@ -20,13 +20,13 @@ def diagnose_with_model(
 ) -> Diagnosis:
     """Like `rules.diagnose`, whose answer stands if the model gives none. Secrets are masked on the way."""
     facts = facts or by_rules.Facts()
-    logs = Logs(files, facts.baselines)
+    logs = Logs(files, facts.baselines, focus=facts.tests)
     known = {key: value for key, value in asdict(facts).items() if value and key != "baselines"}
     if facts.failure_text:
         known["failure_text"] = logs.masker.mask(facts.failure_text)
     case = Case(
         logs=list(files),
-        evidence=logs.evidence(facts.tests),
+        evidence=logs.evidence(),
         rules=by_rules.diagnose(files, facts),
         snapshot=known,
         questions=["compare_with_last_pass"] if facts.baselines else [],

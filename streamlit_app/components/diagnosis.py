@@ -1,5 +1,7 @@
 """A cluster's diagnosis, and the evidence that it cites."""
 
+from failure_analysis.diagnosis import SourceCitation
+from failure_analysis.logs.lines import Line
 from streamlit_app.components import logs
 from streamlit_app.components.clusters import SOURCES, VERDICTS
 from streamlit_app.components.crash import show_crash
@@ -23,12 +25,21 @@ def show_diagnosis(diagnosis: StoredDiagnosis | None, has_machines: bool) -> Non
     ]
     if report.root_cause and report.root_cause not in report.summary:
         parts += [h("h3", "Root cause"), prose(report.root_cause)]
+    if report.commit:
+        parts += [h("h3", "The agent suspects"), prose(f"{report.commit:.12} {report.commit_title}")]
+    parts += map(_quoted, report.source)
     for title, items in (("Next steps", report.next_steps), ("Missing evidence", report.missing_evidence)):
         if items:
             parts += [h("h3", title), h("ul", (h("li.prose", item) for item in items))]
     if has_machines and (advice := report.machine).reason:
         parts += [h("h3", f"Advice: {advice.action} the machines"), prose(sentence(advice.reason))]
     return panel(parts)
+
+
+def _quoted(cited: SourceCitation) -> object:
+    lines = (Line(number, text) for number, text in enumerate(cited.lines, cited.first))
+    title = (cited.note and h("b", cited.note), muted(f"{cited.file}, at the tested commit"))
+    return logs.excerpt(title, logs.numbered(lines))
 
 
 def _source(diagnosis: StoredDiagnosis) -> object:

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from diagnosis_agent.diagnose.case import Case
-from diagnosis_agent.diagnose.logs import Logs
+from diagnosis_agent.diagnose.case import Case, Code, SuspectHunk
+from diagnosis_agent.diagnose.logs import EVIDENCE_BYTES_BESIDE_CODE, Logs
 from diagnosis_agent.diagnose.profile import investigate
 from diagnosis_agent.diagnose.standalone import diagnose_with_model
 from diagnosis_agent.protocol import Reason
@@ -118,13 +118,16 @@ def test_instructions_in_a_log_stay_numbered_data_and_secrets_stay_home(play, lo
     assert "'shell' is not offered" in shown and token not in shown
 
 
-def test_the_first_prompt_is_bounded_whatever_the_case_holds(tmp_path):
+@pytest.mark.parametrize("with_code", [False, True])
+def test_the_first_prompt_is_bounded_whatever_the_case_holds(tmp_path, with_code):
     log = tmp_path / "wide.log"
     log.write_text("".join(f"ERROR {n}: {'failed badly ' * 400}\n" for n in range(500)))
     logs, long = Logs({f"machine-{n}/test.log": log for n in range(500)}), "word " * 100_000
+    suspect = SuspectHunk(commit="a" * 40, subject=long, why=long, path=long, hunk=long)
     case = Case(
         logs=list(logs.files),
-        evidence=logs.evidence(),
+        evidence=logs.evidence(EVIDENCE_BYTES_BESIDE_CODE) if with_code else logs.evidence(),
+        code=Code(suspects=[suspect] * 10, test=long) if with_code else Code(),
         rules=Diagnosis(verdict="flaky", summary=long),
         snapshot={"tests": [long]},
         past_verdicts=[long] * 20,
@@ -189,3 +192,25 @@ def test_workers_that_never_stop_leave_the_supervisor_its_share_of_the_one_budge
     ending, requests = forked(tmp_path, log, lambda _: call("search_logs", pattern="ok"))
     assert ending.reason is Reason.FINISHED and len(requests) == 1 + 10 + 1
     assert "unanswered" in said(requests[-1])
+
+
+def test_evidence_keeps_a_long_lines_end_and_spends_little_on_stamps_and_repeats(log):
+    retries = [f"ERROR: shard {n} failed: no reply from replica-{n}" for n in range(19)]
+    cause = f"ERROR: cannot link {'build/objects/part.o ' * 40}: Killed"
+    log.write_text("".join(f"2027-01-05T01:02:03.4567890Z {line}\n" for line in [*LINES, *retries, cause]))
+    logs = Logs({NAME: log})
+    evidence = logs.evidence()
+    assert "part.o : Killed" in evidence and "2027" not in evidence
+    assert evidence.count("no reply") <= 6 and "more like these" in evidence
+    assert "2027" in logs.answer("read_log", file=NAME, times=True)
+
+
+def test_a_comparison_leads_with_this_failure(log, tmp_path):
+    passing = tmp_path / "passing.log"
+    steps = [f"step {n} ok" for n in range(200)]
+    passing.write_text("\n".join(steps))
+    other = ["FAILED test_dates", "Traceback (most recent call last):", "OverflowError: year is out of range"]
+    log.write_text("\n".join([*steps, "FAILED test_pages: got 3", *steps, *other]))
+    logs = Logs({NAME: log}, {NAME: passing}, focus=["test_pages"], elsewhere=["test_dates"])
+    for shown in (logs.answer("compare_with_last_pass", file=NAME), logs.evidence()):
+        assert shown.index("test_pages") < shown.index("OverflowError")

@@ -206,3 +206,19 @@ def test_compaction_that_cannot_help_stops_and_keeps_the_findings(play):
 def test_a_task_larger_than_the_context_is_never_sent(play):
     ending, requests = play(DONE, prompt="word " * 9000, model={"context_tokens": 4000})
     assert (ending.reason, requests) == (Reason.CONTEXT_FULL, [])
+
+
+def test_calls_past_a_turns_limit_are_answered_with_a_notice(play):
+    _, requests = play([call("read", size=n + 1) for n in range(18)], DONE)
+    results = [message["content"] for message in requests[1]["messages"] if message["role"] == "tool"]
+    assert [result.startswith("Not run") for result in results] == [False] * 16 + [True] * 2
+
+
+def test_numbered_output_is_cut_between_lines_and_names_the_missing_range(play):
+    rows = [f"{n}: some source code;" for n in range(1, 501)]
+    listing = Tool("list", "Lists.", NoArguments, lambda _: "\n".join(rows))
+    _, requests = play(call("list"), DONE, tools=[listing], call_bytes=2000)
+    shown = last(requests[1]).split("\n")
+    [cut] = [row for row in shown if row not in rows]
+    missing = [n for n, row in enumerate(rows, 1) if row not in shown]
+    assert f"lines {missing[0]} to {missing[-1]} left out" in cut

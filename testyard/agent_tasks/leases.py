@@ -100,6 +100,12 @@ def give_up(yard: Yard, claim: Claim, ending: Ending) -> None:
             end(yard, conn, load_attempt(conn, claim.attempt_id), ending)
 
 
+def end_unattended(yard: Yard, conn: Connection, attempt_id: int, ending: Ending) -> None:
+    """Ends a new attempt whose work needed no agent, in the transaction that made it."""
+    _move(conn, load_attempt(conn, attempt_id), State.RUNNING, started_at=clock(conn))
+    end(yard, conn, load_attempt(conn, attempt_id), ending)
+
+
 def reconcile(yard: Yard) -> None:
     """Ends the attempts whose supervisors fell silent."""
     lapsed = select(attempts.c.id).where(attempts.c.state == State.RUNNING)

@@ -169,8 +169,10 @@ def _say_detail(detail: ClusterDetail) -> None:
     if detail.diagnosis:
         report = detail.diagnosis.report
         say(f"\n{_verdict(cluster).capitalize()}: {report.summary}")
-        for cited in report.evidence:
+        for cited in (*report.evidence, *report.source):
             say(f"  {cited.file}:{cited.first}-{cited.last}  {cited.note}")
+        if report.commit:
+            say(f"  The agent suspects {report.commit:.12} {report.commit_title}")
         for missing in report.missing_evidence:
             say(f"  Missing: {missing}")
     say_crash(context.by_rules.report.crash if context.by_rules else None, frames=30)

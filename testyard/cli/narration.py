@@ -119,7 +119,7 @@ def _show(cause: Cause) -> None:
         source = "a person's verdict" if cause.source is Source.PERSON else report.model or "rules, no model"
         source = f"known issue {cause.known_issue_id}" if cause.known_issue_id else source
         say(textwrap.indent(textwrap.fill(f"{report.verdict.label} ({source}). {report.summary}", 100), "  "))
-        for citation in report.evidence[:2]:
+        for citation in (*report.evidence[:2], *report.source[:1]):
             say(f"  see {citation.file}, lines {citation.first} to {citation.last}")
         say_crash(report.crash)
     for test in cause.tests[:3]:

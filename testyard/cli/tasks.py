@@ -88,6 +88,19 @@ def fix_cluster(
     _conclude(session.call(propose_fix, cluster, advice, check), detach, as_json)
 
 
+@group.command("revert")
+def revert_culprit(
+    cluster: Annotated[int, typer.Argument(min=1, max=2**63 - 1)],
+    commit: Annotated[str | None, typer.Option(help="In place of the cluster's proven culprit.")] = None,
+    detach: Detach = False,
+    as_json: AsJson = False,
+) -> None:
+    """Propose to revert a cluster's culprit, with no model. Its tests must fail before, and pass after."""
+    from testyard.code_tasks.reverts import propose_revert
+
+    _conclude(session.call(propose_revert, cluster, commit), detach, as_json)
+
+
 @group.command("follow-up")
 def follow_up(task_id: TaskId, request: str, detach: Detach = False, as_json: AsJson = False) -> None:
     """Go on with an ended task, on the same branch and pull request."""

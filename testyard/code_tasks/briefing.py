@@ -10,6 +10,7 @@ from diagnosis_agent.code.contract import CHECKOUT, Briefing
 from testyard.agent_tasks.attempt import Attempt
 from testyard.agent_tasks.kinds import Kind
 from testyard.code_tasks.stages import Source
+from testyard.code_tasks.validation import check_source_may_be_sent
 from testyard.core.yard import Yard
 from testyard.git.checkouts import checkout_tar
 from testyard.knowledge.references import contents_for, knowledge_for
@@ -22,6 +23,7 @@ class _Picked(BaseModel):
 
 class RepositoryKind(Kind):
     def brief(self, yard: Yard, attempt: Attempt, commit: str, inputs: Path) -> Briefing:
+        check_source_may_be_sent(yard.settings)
         source = Source(**attempt.spec)
         checkout = checkout_tar(yard, source.repository, commit)
         try:

@@ -24,13 +24,17 @@ from testyard.code_tasks.stages import (
     wake,
 )
 from testyard.code_tasks.tables import changes, patches
+from testyard.code_tasks.trial import trial_of
 from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.forges.forge import RequestState
 from testyard.git.repositories import mirror
 from testyard_base.errors import Conflict
+from testyard_base.git import git
+from testyard_base.masking import Masker
 
 _REMEMBERED_SESSIONS = 5
+_RECENT_COMMITS = 10
 
 
 class CodeKind(RepositoryKind):
@@ -51,6 +55,8 @@ class CodeKind(RepositoryKind):
             **spec.model_dump(include={"branch", "check", "capabilities"}),
             plan="" if attempt.earlier else spec.plan,
             memory=memory,
+            history=_history(mirror(yard, spec.repository, having=start), start),
+            trial=trial_of(settings, spec),
             unfinished=work.result.patch if work and unpushed else b"",
             check_seconds=settings.code.check_timeout,
             must_fail_before=spec.fix,
@@ -92,6 +98,13 @@ class CodeKind(RepositoryKind):
             raise Conflict(f"task {task_id}'s last patch is still on its way ({work.stage}); wait for it")
         if work.stage in UNDER_WAY:
             reject(conn, work, work.patch.problem)
+
+
+def _history(folder: Path, commit: str) -> str:
+    """The checkout is shallow, so its own log has one commit."""
+    shape = (f"--max-count={_RECENT_COMMITS}", "--format=%h %as %aN: %s", "--stat=100,80,5")
+    listed = git(folder, "log", "--no-color", *shape, commit, "--")
+    return clip(Masker().mask(listed.encode(errors="replace").decode()), 4000)
 
 
 def _memory(conn: Connection, attempt: Attempt) -> str:

@@ -36,6 +36,7 @@ def start_codemap(yard: Yard, actor: Actor, asked: CodeQuestion) -> Started:
     project, settings = asked.project, yard.settings
     actor.require(Role.DEVELOPER, project)
     validation.check_repository(actor, project, settings, asked.repository)
+    validation.check_source_may_be_sent(settings)
     validation.check_pod_profile(settings, asked.pod_profile)
     limits = validation.limits_for(actor, project, settings, asked.budget, settings.code.codemap_steps)
     title = validation.title_of(asked.question)

@@ -37,6 +37,7 @@ class CodeSpec(Source, frozen=True):
     fix: bool
     plan: str
     capabilities: list[Capability]
+    cell: dict[str, str] | None = None  # of the suite's matrix, in which the tests failed
 
 
 class Stage(StrEnum):

@@ -9,7 +9,7 @@ from testyard.agent_tasks.creation import NewTask, Started, create_task
 from testyard.agent_tasks.states import Visibility
 from testyard.code_tasks import validation
 from testyard.code_tasks.branches import tip
-from testyard.code_tasks.fix_request import Failure, describe_cluster
+from testyard.code_tasks.fix_request import Failure, describe_cluster, suspected_change
 from testyard.code_tasks.stages import CodeSpec
 from testyard.code_tasks.tables import changes
 from testyard.code_tasks.validation import Budget
@@ -55,11 +55,8 @@ def propose_fix(
 ) -> Started:
     """Asks for a fix of a cluster. Its tests must fail on the pool before the patch, and pass after."""
     failure = describe_cluster(actor, yard, cluster_id)
-    request = (
-        f"{failure.description}\n\nThe task's owner adds:\n{advice}"
-        if advice.strip()
-        else failure.description
-    )
+    added = advice.strip() and f"The task's owner adds:\n{advice}"
+    request = "\n\n".join(filter(None, [failure.description, suspected_change(yard, failure), added]))
     task = CodeTask(
         request, check=check, suite=failure.suite, tests=failure.tests, fix=True, target=failure.branch
     )
@@ -74,17 +71,17 @@ def list_repositories(yard: Yard, actor: Actor, project: str = "default") -> lis
 
 def _start(yard: Yard, actor: Actor, task: CodeTask, failure: Failure | None = None) -> Started:
     actor.require_any(Role.DEVELOPER)
-    task, settings = _with_suite(yard, actor, task), yard.settings
+    task, settings = with_suite(yard, actor, task), yard.settings
     project, repository = task.project or "default", task.repository or ""
     actor.require(Role.MAINTAINER if Capability.NETWORK in task.capabilities else Role.DEVELOPER, project)
     _check(yard, task)
     validation.check_repository(actor, project, settings, repository)
     limits = validation.limits_for(actor, project, settings, task.budget, settings.code.steps)
     title = validation.title_of(task.request)
-    spec = _pinned(yard, task, repository, title)
+    spec = pinned(yard, task, repository, title)
     with yard.store.write() as conn:
         knowledge = referenced_text(conn, actor, project, task.knowledge) if task.knowledge else None
-        snapshot = spec.model_dump(mode="json") | {"knowledge": knowledge}
+        snapshot = spec.model_dump(mode="json") | {"knowledge": knowledge, "cell": failure and failure.cell}
         new = NewTask(
             "code", project, title, task.request, snapshot, limits, task.visibility, task.pod_profile
         )
@@ -95,7 +92,7 @@ def _start(yard: Yard, actor: Actor, task: CodeTask, failure: Failure | None = N
     return started
 
 
-def _with_suite(yard: Yard, actor: Actor, task: CodeTask) -> CodeTask:
+def with_suite(yard: Yard, actor: Actor, task: CodeTask) -> CodeTask:
     if not task.suite:
         return task
     suite = suite_for(actor, configured_suites(yard.settings), task.suite)
@@ -120,10 +117,11 @@ def _check(yard: Yard, task: CodeTask) -> None:
             raise BadInput(f"{name}: should be text of up to {most:,} characters")
     if not yard.settings.model:
         raise BadInput("a code task needs a model; set TESTYARD_MODEL, OPENAI_BASE_URL and OPENAI_API_KEY")
+    validation.check_source_may_be_sent(yard.settings)
     validation.check_pod_profile(yard.settings, task.pod_profile)
 
 
-def _pinned(yard: Yard, task: CodeTask, repository: str, title: str) -> CodeSpec:
+def pinned(yard: Yard, task: CodeTask, repository: str, title: str) -> CodeSpec:
     folder = repositories.mirror(yard, repository)
     target = task.target or repositories.default_branch(yard, repository)
     if not target or not (base := tip(folder, target)):

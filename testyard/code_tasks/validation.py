@@ -68,6 +68,11 @@ def check_branch(settings: Settings, branch: str, target: str) -> None:
         raise BadInput(f"branch: {branch!r} would be mistaken for something else")
 
 
+def check_source_may_be_sent(settings: Settings) -> None:
+    if settings.model and not settings.agent.send_source:
+        raise Forbidden("agent.send_source is off, and this task would show source code to the model")
+
+
 def check_pod_profile(settings: Settings, name: str | None) -> None:
     if name and not (settings.agent.cluster and name in settings.agent.cluster.profiles):
         raise BadInput(f"pod_profile: agent.cluster.profiles has none named {name!r}")

@@ -1,21 +1,26 @@
 """The control plane's side of a diagnosis: its case, the answers to its questions, and its report."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection
 
-from diagnosis_agent.diagnose.case import Case, RunProbe, SearchVerdicts, report_of
-from diagnosis_agent.diagnose.logs import Logs
+from diagnosis_agent.diagnose.case import SOURCE_QUESTIONS, Case, RunProbe, SearchVerdicts, report_of
+from diagnosis_agent.diagnose.logs import EVIDENCE_BYTES, EVIDENCE_BYTES_BESIDE_CODE, Logs
+from diagnosis_agent.diagnose.source import Source
 from diagnosis_agent.protocol import Ending
 from machine_pool.debugging import QUESTIONS
 from testyard.agent_tasks.attempt import Attempt, answering_model, load_attempt
 from testyard.agent_tasks.kinds import Kind
 from testyard.agent_tasks.states import State
+from testyard.batches.batch import load_setup
 from testyard.batches.files import files_of, is_kept, keep_text
+from testyard.batches.secrets import masker_of
 from testyard.core.actor import SYSTEM
 from testyard.core.yard import Yard
 from testyard.diagnoses.automatic import OVER_BUDGET, budget_left
+from testyard.diagnoses.code import opening_code
 from testyard.diagnoses.holds import hold
 from testyard.diagnoses.probes import probe_commands, run_probe
 from testyard.diagnoses.snapshots import Snapshot, told
@@ -25,9 +30,11 @@ from testyard.triage.clusters import hold_cluster
 from testyard.triage.diagnoses import record_by_rules, record_diagnosis
 from testyard.triage.logs import local_paths
 from testyard.triage.past_verdicts import similar_verdicts
-from testyard_base.errors import Conflict
-from testyard_base.git import git
+from testyard_base.errors import BadInput, Conflict
+from testyard_base.git import find_commit, git
 from testyard_base.masking import Masker
+
+log = logging.getLogger(__name__)
 
 RUNBOOK_CHARACTERS = 12_000
 MOST_COMMITS = 50
@@ -54,6 +61,10 @@ class DiagnosisKind(Kind):
                 return inquiry.verdicts(SearchVerdicts(**arguments))
             case "recent_commits":
                 return inquiry.commits()
+        if name in (*SOURCE_QUESTIONS, "check_source"):
+            if (source := inquiry.source()) is None:
+                raise Conflict("The source is not available to this diagnosis.")
+            return source.answer(name, **arguments)
         return inquiry.logs().answer(name, **arguments)
 
     def finish(self, yard: Yard, conn: Connection, attempt: Attempt, ending: Ending) -> None:
@@ -93,9 +104,12 @@ class _Inquiry:
         runbooks = knowledge_for(
             self.yard, self.attempt.project, self.attempt.title, max_chars=RUNBOOK_CHARACTERS
         )
+        code = opening_code(source, snapshot.failures) if (source := self.source()) else None
+        shows_code = code and (code.suspects or code.test)
         return Case(
             logs=list(logs.files),
-            evidence=logs.evidence([self.attempt.title]),
+            evidence=logs.evidence(EVIDENCE_BYTES_BESIDE_CODE if shows_code else EVIDENCE_BYTES),
+            code=code,
             rules=snapshot.rules,
             snapshot=snapshot.facts,
             past_verdicts=snapshot.past_verdicts,
@@ -115,11 +129,29 @@ class _Inquiry:
         logs = {log.name: log.key for log in self.snapshot.logs}
         keys: dict[str, str | None] = {**failure, **logs, **{file.name: file.key for file in probed}}
         baselines = {log.name: log.last_passing_key for log in self.snapshot.logs}
-        return Logs(self._inside_the_archive(keys), self._inside_the_archive(baselines))
+        files, passing = self._inside_the_archive(keys), self._inside_the_archive(baselines)
+        focus = self.snapshot.focus or [self.attempt.title]
+        return Logs(files, passing, focus=focus, elsewhere=self.snapshot.elsewhere)
+
+    def source(self) -> Source | None:
+        """The batch's own repository at the commit that it tested, if the model may see it."""
+        repository, commit = self.snapshot.repository, self.snapshot.commit
+        if not (repository and commit and self.yard.settings.agent.send_source):
+            return None
+        with self.yard.store.read() as conn:
+            setup = load_setup(conn, self.batch_id)
+        try:
+            masker = masker_of(self.yard.settings, vars(setup))
+            folder = repositories.mirror(self.yard, repository, having=commit)
+        except BadInput as error:  # the logs may still decide
+            log.warning("batch %d is diagnosed without its source: %s", self.batch_id, error)
+            return None
+        good = self.snapshot.last_good_commit
+        return Source(folder, commit, good and find_commit(folder, good), masker)
 
     def probe(self, question: RunProbe) -> str:
         name, origin = run_probe(self.yard, self.batch_id, question.machine, question.probe, self._is_wanted)
-        return f"{origin}\n{self.logs().answer('read_log', file=name, lines=10**6)}"
+        return f"{origin}\n{self.logs().answer('read_log', file=name, lines=10**6, times=True)}"
 
     def verdicts(self, question: SearchVerdicts) -> str:
         with self.yard.store.read() as conn:

@@ -10,11 +10,20 @@ from testyard.agent_tasks.creation import NewTask
 from testyard.batches.batch import Batch, load_batch
 from testyard.core.yard import Yard
 from testyard.triage.context import ClusterContext, cluster_context
+from testyard.triage.history import batch_clusters
 from testyard.triage.logs import Log
 from testyard.triage.past_verdicts import PastVerdict
 
 FAILURE_BYTES = 20_000
 FAILURES_SHOWN = 3
+OTHER_CLUSTERS = 30
+NAMED_TESTS = 10
+
+
+class Failure(BaseModel, frozen=True):
+    test: str
+    message: str
+    text: str
 
 
 class Snapshot(BaseModel, frozen=True):
@@ -27,6 +36,9 @@ class Snapshot(BaseModel, frozen=True):
     repository: str | None
     commit: str | None
     last_good_commit: str | None
+    failures: list[Failure] = []
+    focus: list[str] = []  # how the logs name this failure and its tests
+    elsewhere: list[str] = []  # and the batch's other failures
 
 
 def diagnosis_task(
@@ -51,6 +63,17 @@ def diagnosis_task(
         repository=batch.repository,
         commit=batch.commit,
         last_good_commit=context.last_good_commit,
+        failures=[
+            Failure(test=test.name, message=clip(test.message, 2000), text=clip(test.text, FAILURE_BYTES))
+            for test in context.tests[:FAILURES_SHOWN]
+        ],
+        focus=_as_logged(context.cluster.title, [test.name for test in context.tests]),
+        elsewhere=[
+            name
+            for other in batch_clusters(conn, batch.id)[:OTHER_CLUSTERS]
+            if other.id != context.cluster.id
+            for name in _as_logged(other.title, other.tests)
+        ],
     )
     return NewTask(
         kind="diagnosis",
@@ -67,6 +90,12 @@ def diagnosis_task(
 
 def told(past: PastVerdict) -> str:
     return f"{past.verdict.label} ({past.summary}) for: {past.title}"
+
+
+def _as_logged(title: str, tests: list[str]) -> list[str]:
+    """Each runner joins a test's class to its name in its own way, so only the name is looked for."""
+    names = (test.rpartition("::")[2][:200] for test in tests[:NAMED_TESTS])
+    return [title, *(name for name in names if len(name) > 5)]
 
 
 def _facts(context: ClusterContext, batch: Batch) -> dict[str, object]:

@@ -14,6 +14,7 @@ from diagnosis_agent.protocol import Ending
 from failure_analysis.diagnosis import Diagnosis
 from testyard.agent_tasks.attempt import Attempt, add_trace
 from testyard.agent_tasks.kinds import Kind
+from testyard.code_tasks.validation import check_source_may_be_sent
 from testyard.core.yard import Yard
 from testyard.diagnoses.kind import RUNBOOK_CHARACTERS
 from testyard.git.checkouts import checkout_tar
@@ -48,6 +49,7 @@ class ExplorationKind(EvaluationKind):
     profile = "codemap"
 
     def prepare(self, yard: Yard, attempt: Attempt, inputs: Path) -> dict[str, Any]:
+        check_source_may_be_sent(yard.settings)
         spec = Exploration(**attempt.spec)
         if not spec.workspace:
             shutil.copyfile(checkout_tar(yard, spec.repository, spec.commit), inputs / CHECKOUT)
@@ -69,7 +71,7 @@ class Replay(BaseModel, frozen=True):
     def open(self, yard: Yard) -> Logs:
         listed = (self.logs, self.last_passing_logs)
         failing, passing = ({name: yard.archive.local(key) for name, key in keys} for keys in listed)
-        return Logs(failing, passing)
+        return Logs(failing, passing, focus=[self.title])
 
     def verdicts_like(self, query: str, limit: int) -> list[str]:
         ranked = bm25.rank(query, self.history, limit) if self.history else []
@@ -86,7 +88,7 @@ class ReplayKind(EvaluationKind):
         logs = replay.open(yard)
         return Case(
             logs=list(logs.files),
-            evidence=logs.evidence([replay.title]),
+            evidence=logs.evidence(),
             rules=replay.rules,
             snapshot=dict(replay.facts),
             past_verdicts=replay.verdicts_like(replay.title, 5),

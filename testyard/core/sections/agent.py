@@ -64,6 +64,7 @@ class AgentSettings(Section):
     backoff: Duration = Field(5, description="Before the second attempt; it doubles after that")
     concurrency: int = Field(2, gt=0, description="Runs at once in each worker, or in Airflow")
     diagnosis: DiagnosisSettings = Field(default_factory=DiagnosisSettings)
+    send_source: bool = Field(True, description="Whether the model may be shown the repository's code")
     probes: dict[ProbeName, str] = Field({}, description="More read-only commands, by name")
     cluster: ClusterSettings | None = None
 
