@@ -50,7 +50,7 @@ def test_the_agent_starts_from_the_suspect_and_its_report_quotes_the_code(yard, 
     shown, refused, _ = tool_outputs(yard, started.task_id)
     assert "+        return self.pages[key]" in shown and "commit abcdef1: That is not" in refused
     with signed_in(yard):
-        page = text(visit(f"cluster?id={cluster.id}"))
+        page = text(visit(f"cluster?cluster={cluster.id}"))
     assert f"{guilty:.12} Fetch faster" in page and "db/pager.py, at the tested commit" in page
 
 
