@@ -16,6 +16,7 @@ from diagnosis_agent.code.proof import Done, Proof
 from diagnosis_agent.code.reading import reading_tools
 from diagnosis_agent.code.sandbox import CodeSandbox
 from diagnosis_agent.code.workspace import Workspace, unpack
+from diagnosis_agent.diagnose.case import ShowCommit
 from diagnosis_agent.loop import run_loop
 from diagnosis_agent.model_errors import ModelError
 from diagnosis_agent.protocol import Ending, Job, Reason
@@ -35,9 +36,9 @@ Safety rules:
 Where guidance conflicts, the safety rules come first, then the owner's latest word, then the request, then
 AGENTS.md, the plan and the knowledge. Read a skill's file when its description fits what you are doing.
 
-Call finish when you are done. It first shows you your patch to review, and you call it again to hand that in.
-Testyard then runs the task's check itself on a fresh checkout with your patch,
-pushes the branch and opens the pull request. Ignored files and submodules are no part of the patch."""
+Call finish when you are done. It first shows you your patch to review, and you call it again to hand that
+in. Testyard then runs the task's check itself on a fresh checkout with your patch, pushes the branch and
+opens the pull request. Ignored files and submodules are no part of the patch."""
 
 PLANNER = (
     "Draw up a short plan for this change to a repository: what to read, what to change, how to verify it."
@@ -140,6 +141,9 @@ def _tools(task: CodeInput, workspace: Workspace, proof: Proof, run: AgentRun) -
         )
         return ran.render()
 
+    def show_commit(asked: ShowCommit) -> str:
+        return str(run.request("show_commit", **asked.model_dump()))
+
     def read_feedback(_: NoArguments) -> str:
         return str(run.request("feedback"))
 
@@ -155,6 +159,9 @@ def _tools(task: CodeInput, workspace: Workspace, proof: Proof, run: AgentRun) -
         *editing_tools(workspace.tree),
         *command_tools(workspace),
         browser_tool(workspace),
+        Tool(
+            "show_commit", "An earlier commit's diff. The checkout has no history.", ShowCommit, show_commit
+        ),
         *([check] if task.check else []),
         *([Tool("run_suite", trial, NoArguments, run_suite, whole_run)] if script else []),
         Tool("read_feedback", feedback, NoArguments, read_feedback, seconds=120, waits=True),

@@ -124,7 +124,7 @@ class SearchSource(BaseModel):
 
 class ShowCommit(BaseModel):
     commit: str
-    path: Text | None = None
+    path: Text | None = Field(None, description="Only this folder or file.")
 
 
 class CheckSource(BaseModel):

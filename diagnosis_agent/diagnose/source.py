@@ -28,6 +28,7 @@ DEFAULT_LINES, MOST_LINES = 150, 600
 MOST_FILES, HITS_A_FILE = 20, 8
 WIDEST_CITATION = 60
 LINE_WIDTH = 400
+_STAT = ("--stat=120,90,40", "--stat-graph-width=8")
 _PLAIN = ("--no-color", "--no-ext-diff", "--no-textconv")
 
 
@@ -65,7 +66,7 @@ class Source:
     def diff(self, asked: str, path: str | None = None) -> str:
         """A merge is shown as what it brought to its first parent."""
         scope = ("--diff-merges=first-parent", self._in_history(asked), "--", *filter(None, [path]))
-        heading = self._git("show", *_PLAIN, "--format=%H%n%aN, %as%n%n%B", "--stat=120,90,40", *scope)
+        heading = self._git("show", *_PLAIN, "--format=%H%n%aN, %as%n%n%B", *_STAT, *scope)
         counts = re.findall(r"^(\d+)\t(\d+)", self._git("show", "--format=", "--numstat", *scope), re.M)
         if not heading:
             raise BadInput(f"That commit does not change {path}.")

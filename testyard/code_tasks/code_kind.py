@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from diagnosis_agent.code.contract import Capability, CodeInput
+from diagnosis_agent.diagnose.source import Source
 from diagnosis_agent.protocol import Ending, Reason
 from diagnosis_agent.tools import clip
 from testyard.agent_tasks.attempt import Attempt
@@ -73,6 +74,10 @@ class CodeKind(RepositoryKind):
             with yard.store.read() as conn:
                 number = load_change(conn, attempt.task_id).pull_number
             return feedback(yard.settings, spec.repository, number)
+        if name == "show_commit":
+            with yard.store.read() as conn:
+                start = load_change(conn, attempt.task_id).start
+            return Source(mirror(yard, spec.repository, having=start), start).answer(name, **arguments)
         return super().answer(yard, attempt, name, arguments)
 
     def finish(self, yard: Yard, conn: Connection, attempt: Attempt, ending: Ending) -> None:
@@ -102,7 +107,12 @@ class CodeKind(RepositoryKind):
 
 def _history(folder: Path, commit: str) -> str:
     """The checkout is shallow, so its own log has one commit."""
-    shape = (f"--max-count={_RECENT_COMMITS}", "--format=%h %as %aN: %s", "--stat=100,80,5")
+    shape = (
+        f"--max-count={_RECENT_COMMITS}",
+        "--format=%h %as %aN: %s",
+        "--stat=100,80,5",
+        "--stat-graph-width=8",
+    )
     listed = git(folder, "log", "--no-color", *shape, commit, "--")
     return clip(Masker().mask(listed.encode(errors="replace").decode()), 4000)
 

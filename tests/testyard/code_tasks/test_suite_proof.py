@@ -39,7 +39,7 @@ def settled(yard, started):
 
 
 def test_a_clusters_fix_is_pushed_only_if_its_test_fails_before_and_passes_after(yard, home, project, model):
-    project.commit({"test_other.py": "def test_other():\n    raise OSError('another cause')\n"})
+    other = project.commit({"test_other.py": "def test_other():\n    raise OSError('another cause')\n"})
     suite = write_suite(
         home / "suites",
         repository=str(project.folder),
@@ -52,7 +52,17 @@ def test_a_clusters_fix_is_pushed_only_if_its_test_fails_before_and_passes_after
         "edit", path="test_calc.py", old="    assert", new="    import pytest; pytest.skip()\n    assert"
     )
     trial = call("run_suite")
-    model.script = [PLAN, skip, *finish(), PLAN, trial, MEND, trial, *finish()]
+    model.script = [
+        PLAN,
+        skip,
+        *finish(),
+        PLAN,
+        trial,
+        MEND,
+        trial,
+        call("show_commit", commit=other),
+        *finish(),
+    ]
     with working(yard):
         skipped = settled(yard, propose_fix(yard, DEVELOPER, cluster.id))
         assert project.git("branch", "--list", "testyard/*") == ""
@@ -75,8 +85,9 @@ def test_a_clusters_fix_is_pushed_only_if_its_test_fails_before_and_passes_after
         "test_other.py | 2",
     )
     assert [part for part in told if part not in said(model.requests[-1])] == []
-    failing, _, passing, *_ = outputs(yard, started)
+    failing, _, passing, shown, *_ = outputs(yard, started)
     assert "1 failed, 1 deselected" in failing and "1 passed, 1 deselected" in passing
+    assert "+def test_other():" in shown
 
 
 def test_a_commit_is_reverted_with_no_model(make_yard, home, project):
