@@ -139,10 +139,11 @@ def code_tasks() -> Iterator[Binding]:
     yield get("/tasks/{task_id}/patch", changes.export_patch)
     yield post("/tasks/{task_id}/approve-secrets", changes.approve_secrets)
 
-    from testyard.code_tasks import codemaps, start
+    from testyard.code_tasks import codemaps, reverts, start
 
     yield post("/tasks", start.start_code_task)
     yield post("/clusters/{cluster_id}/fix", start.propose_fix)
+    yield post("/clusters/{cluster_id}/revert", reverts.propose_revert)
     yield post("/codemaps", codemaps.start_codemap)
     yield get("/codemaps/{task_id}", codemaps.get_codemap)
     yield post("/codemaps/{task_id}/save", codemaps.save_codemap)

@@ -8,6 +8,7 @@ from failure_analysis.grouping.signatures import Signature, signatures
 from failure_analysis.reports.cases import Case, Status
 from failure_analysis.suspects.changes import Changes
 from failure_analysis.suspects.clues import gather
+from failure_analysis.suspects.history import History
 from failure_analysis.suspects.ranker import rank_suspects
 from testyard.diagnoses.snapshots import Failure
 from testyard_base.errors import BadInput
@@ -41,10 +42,10 @@ def _suspects(source: Source, failures: list[Signature]) -> list[SuspectHunk]:
 
 def _failing_test(source: Source, failure: Signature) -> str:
     """Of a long test, the lines that lead up to its failure."""
-    [clues] = gather([failure], Changes(source.repo, source.commit, source.commit))
+    [clues] = gather([failure], History(source.repo, source.commit, source.commit))
     if not clues.test:
         return ""
-    path, block, line = clues.test
+    path, block, line = clues.test.path, clues.test.block, clues.test.line
     last = min(block.last, line + 2 if line else block.first + TEST_LINES)
     try:
         return source.read(path, max(block.first, last - TEST_LINES, 1), last)
