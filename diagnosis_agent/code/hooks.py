@@ -22,6 +22,7 @@ MAX_TITLE = 100
 _NEEDS = {
     "shell": Capability.SHELL,
     "git": Capability.GIT,
+    "show_commit": Capability.GIT,
     "browse": Capability.BROWSER,
     "read_feedback": Capability.FORGE,
 }
