@@ -3,7 +3,9 @@ import json
 import pytest
 
 from tests.support.git_project import GitProject
+from tests.support.model_server import ModelServer, call, status
 from tests.support.suites import write_suite
+from testyard.stack.doctor import examine
 from testyard.stack.guessing import guess_runner
 
 TESTS = {"test_sum.py": "def test_sum(): assert 1 + 1 == 2\n"}
@@ -23,7 +25,24 @@ def test_what_init_writes_passes_the_doctor_and_runs(in_git, tmp_path, cli):
     checked = cli("doctor", cwd=project)
     assert checked.returncode == 0, checked.stdout
     assert "plan nightly" in checked.stdout
-    assert json.loads(cli("run", "suites/tests.yaml", "--json", cwd=project).stdout)["counts"]["passed"] == 1
+    ran = cli("run", "suites/tests.yaml", "--json", cwd=project, PYTHONPROFILEIMPORTTIME="1")
+    assert json.loads(ran.stdout)["counts"]["passed"] == 1
+    for done in (ran, cli("--help", PYTHONPROFILEIMPORTTIME="1")):
+        assert "typer" in done.stderr and "pydantic_ai" not in done.stderr
+
+
+def test_the_doctor_tries_the_model_and_its_fallback(yard, monkeypatch):
+    def step(request):
+        if request["model"] == "spare":
+            return status(404)
+        return call("read_log") if "tools" in request else {"total": 5}
+
+    with ModelServer(step) as server:
+        server.use(monkeypatch)
+        monkeypatch.setenv("TESTYARD_MODEL_FALLBACK", "spare")
+        found = {finding.subject: finding for finding in examine()}
+    assert found["model"].level == "ok" and "calls tools" in found["model"].text
+    assert found["fallback model"].level == "problem" and "not found" in found["fallback model"].text
 
 
 def test_init_tests_the_commit_and_not_an_installed_copy(tmp_path, cli):
