@@ -140,7 +140,7 @@ def java(files, command):
         "first": "passed",
         "wrong": "failed",
         "last": "passed",
-        "CDiesTest" if "mvn" in command else "dies": "errored",
+        "[class failed]" if "mvn" in command else "dies": "errored",
     }
     return Project(files, command, results, "store.DLastTest")
 

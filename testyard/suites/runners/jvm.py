@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from testyard.suites.runners.runner import Additions, Ask, Named, Runner, beside, named
@@ -43,6 +44,10 @@ class Maven(_Classes):
         "start": [r"^(?:\[INFO\] )?Running (?P<classname>(?:[\w$]+\.)*(?P<name>[\w$]+))$"],
         "pass": [r"Tests run: .* in (?P<classname>(?:[\w$]+\.)*(?P<name>[\w$]+))$"],
     }
+
+    def read(self, lines: Iterable[str]) -> Iterator[Case]:
+        """Surefire says only which class it is running."""
+        return (replace(case, name="[class failed]") for case in super().read(lines))
 
     def additions(self, ask: Ask) -> Additions:
         added = Additions(["--batch-mode", "--fail-at-end"])
