@@ -46,7 +46,7 @@ class BatchProgress(BaseModel, extra="allow", defer_build=True):
     deaths: Mapping[str, str | None] = {}
     rests: int = 0  # runs of the tests that a crash left out
     rests_until: float | None = None
-    cases_before_rest: int | None = None
+    ran_before_rest: int | None = None
     unrun: str | None = None  # what is still missing when those runs are over
     reruns: int = 0
     reruns_until: float | None = None

@@ -1,5 +1,6 @@
 """Runs the tests that a crash kept from running, so that one crash does not hide the rest."""
 
+from failure_analysis.reports.cases import Case, Status
 from machine_pool.control import JobState
 from testyard.pipeline import commands, requested_tests
 from testyard.pipeline.archiving import record_files, shelf_for
@@ -29,21 +30,26 @@ def run_the_rest(machines: BatchMachines) -> bool:
         listed = commands.listed(machines)
         cases = batch_results(lease).cases
         missing = unreported(suite.id_pattern, listed, requested_tests.tests_of(lease), cases)
-        died = progress.deaths.get(job) is not None
-        stuck = len(cases) == progress.cases_before_rest
-        # Cargo prints why tests failed only at the end, which a crash never reaches.
-        mute = [
-            runner_id(suite.id_pattern, case)
-            for case in cases
-            if case.red and not (case.text or case.message)
+        death = progress.deaths.get(job)
+        ran = sum(case.status is not Status.SKIPPED for case in cases)
+        again = [
+            *missing,
+            *(runner_id(suite.id_pattern, case) for case in cases if _is_cut_short(case, death)),
         ]
-        if not (missing or mute) or not died or stuck or left < 2 or progress.rests == MAX_RESTARTS:
-            _give_account(machines, missing if died or suite.harness.lists_exactly else [], bool(listed))
+        hopeless = death is None or ran == progress.ran_before_rest or progress.rests == MAX_RESTARTS
+        if not again or hopeless or left < 2:
+            is_exact = death is not None or suite.harness.lists_exactly
+            _give_account(machines, missing if is_exact else [], bool(listed))
         else:
-            commands.start(machines, f"rest-{progress.rests + 1}", [*missing, *mute], left)
-            progress.rests, progress.cases_before_rest = progress.rests + 1, len(cases)
+            commands.start(machines, f"rest-{progress.rests + 1}", list(dict.fromkeys(again)), left)
+            progress.rests, progress.ran_before_rest = progress.rests + 1, ran
             lease.save()
     return True
+
+
+def _is_cut_short(case: Case, death: str | None) -> bool:
+    """Cargo says why a test failed only at the end, and Gradle calls a test that was cut off skipped."""
+    return not (case.text or case.message) and (case.red or (bool(death) and case.status is Status.SKIPPED))
 
 
 def _time_left(machines: BatchMachines) -> float:

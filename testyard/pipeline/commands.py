@@ -29,7 +29,7 @@ def start(machines: BatchMachines, job: str, tests: list[str] | None, limit: flo
         () if not tests or any(map(is_stand_in, tests)) else tests,
         listing=job == LIST,
         reporting=bool(suite.runner) and not suite.reports,
-        after_crash=job.startswith("rest-"),
+        after_crash=machines.lease.progress.deaths.get("test") is not None,
     )
     command, added = primary.role.command or "", Additions()
     if ask.listing and suite.list_tests:

@@ -187,6 +187,9 @@ def results_of(lease: Lease, job: str) -> Reports:
     if suite.runner:  # Gradle reports a test that its process died in as skipped
         dead = {case.id for case in reports.cases if case.red and suite.harness.died_in(case)}
         cases = [case for case in reports.cases if not (case.status is Status.SKIPPED and case.id in dead)]
+        for case in cases if len(cases) < len(reports.cases) else ():
+            if case.id in dead:
+                case.set_scope("")  # it had been told apart from its skipped twin
         reports = replace(reports, cases=cases, counts=Counts.of(cases))
     if reports.counts.red and (suite.diffs or suite.printed or suite.harness.diffs):
         diffs = dict(pair for path in _diff_files(lease, job) for pair in diffs_by_test(_lines(path)))
@@ -213,7 +216,10 @@ def batch_results(lease: Lease) -> Reports:
         return first
     cases, problems = list(first.cases), list(first.problems)
     for number in range(lease.progress.rests):
-        later, known = results_of(lease, f"rest-{number + 1}"), {case.id for case in cases}
+        later = results_of(lease, f"rest-{number + 1}")
+        again = {case.id for case in later.cases}
+        cases = [case for case in cases if not (case.status is Status.SKIPPED and case.id in again)]
+        known = {case.id for case in cases}
         why = {case.id: case.text for case in later.cases if case.red}
         for case in cases:
             case.text = case.text or (why.get(case.id, "") if case.red else "")

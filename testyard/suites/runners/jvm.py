@@ -33,9 +33,6 @@ class _Classes(Runner):
     def listed(self, lines: list[str]) -> list[str]:
         return sorted({found[1].replace("/", ".") for found in map(_CLASS.search, lines) if found})
 
-    def read(self, lines: Iterable[str]) -> Iterator[Case]:
-        return (case for case in super().read(lines) if self.died_in(case))
-
 
 class Maven(_Classes):
     program = named("mvnw?")
@@ -47,7 +44,7 @@ class Maven(_Classes):
 
     def read(self, lines: Iterable[str]) -> Iterator[Case]:
         """Surefire says only which class it is running."""
-        return (replace(case, name="[class failed]") for case in super().read(lines))
+        return (replace(case, name="[class failed]") for case in super().read(lines) if case.red)
 
     def additions(self, ask: Ask) -> Additions:
         added = Additions(["--batch-mode", "--fail-at-end"])
@@ -66,10 +63,21 @@ class Maven(_Classes):
 class Gradle(_Classes):
     program = named("gradlew?")
     reports = ("**/test-results/**/TEST-*.xml",)
-    printed = {
-        "start": [r"^testyard: started (?P<classname>\S+) (?P<name>.+)"],
-        "pass": [r"^testyard: finished (?P<classname>\S+) (?P<name>.+)"],
-    }
+
+    def read(self, lines: Iterable[str]) -> Iterator[Case]:
+        """Gradle ends the test that its process died in as skipped, and then gives up."""
+        from failure_analysis.reports.cases import Case, Status, UnfinishedReport
+        from failure_analysis.reports.printed import UNFINISHED
+
+        alone, last = False, None
+        for line in lines:
+            alone |= line == "testyard: each class runs alone"
+            last = re.match(r"testyard: ([A-Z]+) (\S+) (.+)", line) or last
+            if died := re.search(r"Process 'Gradle Test Executor \d+' finished with non-zero .*", line):
+                if not (alone and last and last[1] == "SKIPPED"):
+                    raise UnfinishedReport(died[0])
+                yield Case(last[2], last[3], Status.ERRORED, text=f"{died[0]}\n{UNFINISHED}")
+                return
 
     def additions(self, ask: Ask) -> Additions:
         classes = "".join(f"{self.spelled(test)}\n" for test in ask.tests).encode()
@@ -81,6 +89,6 @@ class Gradle(_Classes):
                 "--init-script",
                 f"{ask.folder}/testyard.gradle",
             ],
-            {"TESTYARD_CLASSES": f"{ask.folder}/classes"},
+            {"TESTYARD_CLASSES": f"{ask.folder}/classes", "TESTYARD_ALONE": "1" * ask.after_crash},
             {**beside("testyard.gradle"), "classes": classes},
         )
