@@ -85,6 +85,8 @@ def machines() -> Iterator[Binding]:
     yield post("/holds/{batch_id}/extend", preserving.extend_hold)
     yield post("/holds/{batch_id}/release", preserving.release_hold)
 
+
+def pipeline() -> Iterator[Binding]:
     from testyard.pipeline import rescue
 
     yield post("/machines/{name}/return", rescue.return_machine)
@@ -220,7 +222,7 @@ def access() -> Iterator[Binding]:
 
 # Each is named after its package.
 FEATURES = (
-    batches, triage, machines, selection, merge_requests, bisection, agent_tasks, code_tasks,
+    batches, triage, machines, pipeline, selection, merge_requests, bisection, agent_tasks, code_tasks,
     diagnoses, knowledge, insights, evaluation, outbox, monitoring, access,
 )  # fmt: skip
 

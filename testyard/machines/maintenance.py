@@ -69,7 +69,7 @@ def drain_machine(
         return view_of(machines.get(conn, name))
 
 
-def put_back(yard: Yard, actor: Actor, name: str, version: int | None, discard: bool) -> MachineView:
+def put_back(actor: Actor, yard: Yard, name: str, version: int | None, discard: bool) -> MachineView:
     """End a drain or quarantine. Cleaning follows, so files that were never archived need `discard`."""
     with _changing(yard, actor, name, version, "machine.returned", discard=discard) as (conn, machine):
         if machine.state not in OUT_OF_SERVICE and machine.leaving is not Leaving.DRAIN:

@@ -35,7 +35,7 @@ def return_machine(
                 f"{name} has the only copy of the files of batch {machine.holder}, and they still cannot be "
                 f"archived: {trouble}. Mend that, or delete them with `testyard pool return {name} --discard`"
             )
-    return maintenance.put_back(yard, actor, name, version, discard)
+    return maintenance.put_back(actor, yard, name, version, discard)
 
 
 def rescue_evidence(yard: Yard) -> None:
