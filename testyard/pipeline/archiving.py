@@ -107,7 +107,8 @@ def remove_scratch(yard: Yard) -> None:
     """Removes the copies that killed processes were making for batches that have since ended."""
     if folders := list(yard.settings.home.glob(f"{SCRATCH}/*-*")):
         with yard.store.read() as conn:
-            in_use = batches.c.state.in_(LIVE) | (batches.c.lease_token.is_not(None) & (batches.c.lease_until > clock(conn)))
+            leased = batches.c.lease_token.is_not(None) & (batches.c.lease_until > clock(conn))
+            in_use = batches.c.state.in_(LIVE) | leased
             live = set(map(str, conn.scalars(select(batches.c.id).where(in_use))))
         for folder in folders:
             if folder.name.partition("-")[0] not in live:
