@@ -31,6 +31,7 @@ class Facts:
     known_flaky: bool = False
     machine_problems: tuple[str, ...] = ()  # what health checks found on the batch's machines
     follows_machine: str = ""  # the one machine on which it fails, while it passes on others
+    drift: str = ""  # which dependency changed, if no code did
     last_good_commit: str = ""
     first_bad_commit: str = ""
     baselines: Mapping[str, Path] = field(default_factory=dict)  # last passing logs, by the logs' names
@@ -125,6 +126,9 @@ def _by_facts(facts: Facts, cause: Finding | None) -> _Ruling | None:
         return _Ruling(Verdict.FLAKY, 0.9, advice, "It failed and then passed on the same commit")
     if facts.known_flaky and not facts.failed_on_rerun and sign not in (Sign.COMPILER, Sign.IMPORT):
         return _Ruling(Verdict.FLAKY, 0.6, advice, "It has both passed and failed on one commit before")
+    if facts.drift:
+        advice = "Go back to the last good run's versions, or adapt the code to the new ones"
+        return _Ruling(_INFRASTRUCTURE, 0.7, advice, facts.drift.removesuffix("."))
     return None
 
 

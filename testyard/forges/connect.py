@@ -1,6 +1,7 @@
 """Finds a repository's forge, and signs in to its API and its git service."""
 
 import os
+from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
@@ -62,3 +63,15 @@ def git_credentials(settings: Settings, repository: str) -> dict[str, str]:
 
 def is_approved(conn: Connection, project: str, commit: str) -> bool:
     return bool(conn.scalar(select(merge_requests.c.id).filter_by(project=project, approved_commit=commit)))
+
+
+class Target(NamedTuple):
+    branch: str
+    base: str  # its tip when the tests were selected
+
+
+def target_of(conn: Connection, submission_id: int) -> Target | None:
+    """Where the merge request that this submission tests is to go."""
+    query = select(merge_requests.c["target_branch", "base"]).filter_by(stage="testing")
+    row = conn.execute(query.filter_by(submission_id=submission_id)).first()
+    return Target(*row) if row else None

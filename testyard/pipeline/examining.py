@@ -1,11 +1,12 @@
-"""Asks a batch's machines for backtraces, stacks and the time, while they are as the tests left them."""
+"""Asks a batch's machines for backtraces, stacks, versions and the time, as the tests left them."""
 
 from contextlib import suppress
 from typing import Literal
 
 from machine_pool.errors import PoolError
 from testyard.batches.progress import Ending
-from testyard.batches.states import Outcome
+from testyard.batches.states import Origin, Outcome
+from testyard.pipeline.fingerprinting import take_fingerprint
 from testyard.pipeline.machines import AssignedMachine, BatchMachines
 
 
@@ -22,3 +23,5 @@ def examine(machines: BatchMachines, ending: Ending) -> None:
     if progress.delivered and ending.outcome is not Outcome.INFRASTRUCTURE_ERROR:
         machines.each(ask)
         progress.clocks = clocks
+        if machines.lease.batch.origin is not Origin.BISECTION:
+            take_fingerprint(machines)

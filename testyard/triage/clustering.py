@@ -6,11 +6,12 @@ been, a known issue's rule, and last of all likeness.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from sqlalchemy import Connection, or_, select
 
 from failure_analysis.grouping.explanation import JOINED
-from failure_analysis.grouping.grouping import Group, Settled, group
+from failure_analysis.grouping.grouping import Group, Judge, Settled, group
 from failure_analysis.grouping.signatures import Signature, digest, signature
 from failure_analysis.reports.cases import Case, Status
 from testyard.batches.batch import batch_view
@@ -33,20 +34,46 @@ _CANDIDATES = 60
 _SAMPLES = 5
 
 
-def assign(conn: Connection, run: BatchRun, found: Sequence[Signature]) -> list[int]:
+@dataclass(frozen=True)
+class Newcomers:
+    """The failures that only likeness can place, and the clusters that they may join."""
+
+    failures: list[Signature]
+    candidates: list[Settled]
+
+    def grouped(self, judge: Judge | None = None) -> list[Group]:
+        return group(self.failures, self.candidates, judge=judge) if self.failures else []
+
+    @property
+    def state(self) -> tuple[list[str], set[int]]:
+        return [each.test_key for each in self.failures], {each.id for each in self.candidates}
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """Grouping with the diffs reads git, so it is done before the transaction that needs it."""
+
+    newcomers: Newcomers
+    groups: list[Group]
+
+
+class Overtaken(Exception):
+    """Another batch has changed the clusters since the rehearsal."""
+
+
+def newcomers(conn: Connection, run: BatchRun, found: Sequence[Signature]) -> Newcomers:
+    homes = _homes(conn, run, found)[1]
+    return _newcomers(conn, run, [each for each, home in zip(found, homes, strict=True) if not home])
+
+
+def assign(
+    conn: Connection, run: BatchRun, found: Sequence[Signature], rehearsal: Rehearsal | None = None
+) -> list[int]:
     """The cluster of each failure. The caller holds the project's turn."""
     keys = [(each.test_key, each.key) for each in found]
-    query = select(signatures.c.key, signatures.c.cluster_id).where(signatures.c.project == run.project)
-    known = {
-        row[0]: row[1] for row in where_in(conn, query, signatures.c.key, {k for pair in keys for k in pair})
-    }
-    rules = _rules(conn, run.project)
-    homes = [
-        known.get(test_key) or known.get(key) or _by_rule(rules, each)
-        for each, (test_key, key) in zip(found, keys, strict=True)
-    ]
+    known, homes = _homes(conn, run, found)
     strangers = [each for each, home in zip(found, homes, strict=True) if not home]
-    placed = _place(conn, run, strangers) if strangers else {}
+    placed = _place(conn, run, strangers, rehearsal) if strangers else {}
     final = [home or placed[each.key] for each, home in zip(found, homes, strict=True)]
     # A rule's matches are not remembered, so that closing its issue ends its reach.
     learned = placed | {
@@ -59,6 +86,23 @@ def assign(conn: Connection, run: BatchRun, found: Sequence[Signature]) -> list[
     return final
 
 
+def _homes(
+    conn: Connection, run: BatchRun, found: Sequence[Signature]
+) -> tuple[dict[str, int], list[int | None]]:
+    """Where the failures' keys lead, and the cluster of each failure that already has one."""
+    keys = [(each.test_key, each.key) for each in found]
+    query = select(signatures.c.key, signatures.c.cluster_id).where(signatures.c.project == run.project)
+    known = {
+        row[0]: row[1] for row in where_in(conn, query, signatures.c.key, {k for pair in keys for k in pair})
+    }
+    rules = _rules(conn, run.project)
+    homes = [
+        known.get(test_key) or known.get(key) or _by_rule(rules, each)
+        for each, (test_key, key) in zip(found, keys, strict=True)
+    ]
+    return known, homes
+
+
 def _rules(conn: Connection, project: str) -> list[tuple[IssueRule, int]]:
     query = select(known_issues).where(known_issues.c.project == project, known_issues.c.closed_at.is_(None))
     rows = conn.execute(query.where(known_issues.c.error != "").order_by(known_issues.c.id))
@@ -69,12 +113,21 @@ def _by_rule(rules: list[tuple[IssueRule, int]], failure: Signature) -> int | No
     return next((home for rule, home in rules if rule.matches(failure.line, failure.case.id)), None)
 
 
-def _place(conn: Connection, run: BatchRun, strangers: list[Signature]) -> dict[str, int]:
-    """A cluster for each new signature."""
+def _newcomers(conn: Connection, run: BatchRun, strangers: list[Signature]) -> Newcomers:
     of_tests = [each for each in strangers if each.crash or not each.of_batch]
+    return Newcomers(of_tests, _candidates(conn, run) if of_tests else [])
+
+
+def _place(
+    conn: Connection, run: BatchRun, strangers: list[Signature], rehearsal: Rehearsal | None
+) -> dict[str, int]:
+    """A cluster for each new signature."""
+    new = _newcomers(conn, run, strangers)
+    if rehearsal and rehearsal.newcomers.state != new.state:
+        raise Overtaken
     # A batch ends in only one way.
     groups = [Group([each]) for each in strangers if each.of_batch and not each.crash][:1]
-    groups += group(of_tests, _candidates(conn, run)) if of_tests else []
+    groups += rehearsal.groups if rehearsal else new.grouped()
     founded = iter(_found(conn, run, [each for each in groups if not each.joins]))
     if joined := {each.joins for each in groups if each.joins}:
         unsaid = clusters.update().where(clusters.c.id.in_(joined), ~clusters.c.why.endswith(JOINED))

@@ -9,6 +9,7 @@ from testyard.triage.batch_run import load_batch_run
 from testyard.triage.clusters import Cluster, Source, load_cluster
 from testyard.triage.diagnoses import StoredDiagnosis
 from testyard.triage.flakes import Rerun
+from testyard.triage.lineups import Lineup, lineup_of
 from testyard.triage.logs import Log, batch_logs
 from testyard.triage.past_verdicts import PastVerdict, similar_verdicts
 from testyard.triage.standings import standings
@@ -42,6 +43,7 @@ class ClusterContext:
     last_good_commit: str | None
     first_bad_commit: str | None
     similar: list[PastVerdict]
+    lineup: Lineup | None
 
 
 def cluster_context(conn: Connection, cluster_id: int, batch_id: int | None = None) -> ClusterContext:
@@ -72,6 +74,7 @@ def cluster_context(conn: Connection, cluster_id: int, batch_id: int | None = No
         last_good_commit=span.last_good_commit if span else None,
         first_bad_commit=span.first_bad_commit if span else run.commit,
         similar=similar_verdicts(conn, cluster.project, cluster.title),
+        lineup=lineup_of(conn, cluster.id, run.batch_id),
     )
 
 

@@ -11,6 +11,7 @@ from failure_analysis.reports.cases import RED, Status
 from testyard.batches.files import machines_of
 from testyard.core.store.bulk import chunks, insert_tuples, where_in
 from testyard.triage.batch_run import BatchRun
+from testyard.triage.fingerprints import on_other_versions
 from testyard.triage.tables import failures, flaky_tests, intakes, results
 
 
@@ -28,6 +29,9 @@ def elsewhere(conn: Connection, run: BatchRun, red: Collection[int]) -> dict[int
     """How the tests that are red here did in other batches of this commit."""
     if not (red and (peers := _peers(conn, run))):
         return {}
+    # A pass from before a dependency changed does not make a failure after it a flake.
+    drifted = on_other_versions(conn, run.batch_id, [peer for peer in peers if peer < run.batch_id])
+    peers = [peer for peer in peers if peer not in drifted]
     query = select(results.c.test_id, results.c.batch_id, results.c.status).where(
         results.c.batch_id.in_(peers)
     )
@@ -45,7 +49,9 @@ def review_peers(
     query = select(failures).where(
         failures.c.test_id.is_not(None), failures.c.rerun.is_distinct_from(Rerun.PASSED)
     )
-    rows = where_in(conn, query, failures.c.batch_id, _peers(conn, run))
+    if peers := set(_peers(conn, run)):
+        peers -= on_other_versions(conn, run.batch_id, peers, same_machines=True)
+    rows = where_in(conn, query, failures.c.batch_id, peers)
     for verdict, tests in ((Rerun.PASSED, passed), (Rerun.FAILED, red)):
         for some in chunks([row.id for row in rows if row.test_id in tests and row.rerun != verdict]):
             conn.execute(failures.update().where(failures.c.id.in_(some)).values(rerun=verdict))

@@ -13,6 +13,7 @@ from testyard.core.store.search import containing
 from testyard.core.yard import Yard
 from testyard.triage.arguments import visible
 from testyard.triage.clusters import OPEN, Cluster, Mark, Tier, pressure, rank_of, select_clusters
+from testyard.triage.lineups import Lead, current_lineups
 from testyard.triage.standings import SuiteStanding, foremost, suite_standings
 from testyard.triage.tables import cluster_suites, clusters
 
@@ -55,6 +56,7 @@ class ListedCluster(Cluster):
 
     suites: list[str]
     branches: list[str]
+    lead: Lead | None  # its culprit, a suspect that stands out, or a dependency that changed
 
 
 def list_clusters(
@@ -84,6 +86,9 @@ def list_clusters(
             query = query.where(containing(conn, clusters.c.title, where.text))
         found = page(conn, query, rank, dict, cursor, limit)
         suites = suite_standings(conn, [row["id"] for row in found.items], *scope)
+        lineups = current_lineups(conn, [row["id"] for row in found.items], where.branch or None)
+    for row in found.items:
+        row["lead"] = lineups[row["id"]].lead if row["id"] in lineups else None
     return Page([_listed(row, foremost(suites[row["id"]]), bool(scope)) for row in found.items], found.next)
 
 

@@ -1,8 +1,9 @@
 """Take in a batch's results: store them, cluster the failures, and diagnose each cluster by rules."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -18,15 +19,22 @@ from testyard.core.yard import Yard
 from testyard.triage.batch_failures import BatchFailure, batch_crashes, batch_signatures
 from testyard.triage.batch_run import BatchRun, load_batch_run
 from testyard.triage.catalogue import RunnerId, Transaction, register
+from testyard.triage.clustering import Overtaken, Rehearsal, newcomers
 from testyard.triage.due_diagnoses import diagnose_due
 from testyard.triage.flakes import Rerun
 from testyard.triage.publishing import Failure, publish
+from testyard.triage.ranges import Ranges
 from testyard.triage.results import ORDER
 from testyard.triage.rule_diagnoses import diagnose_batch
+from testyard.triage.suspecting import draw_up_lineups
 from testyard.triage.tables import failures, intakes, results
 from testyard_base.masking import Masker
 
 __all__ = ["BatchFailure", "Intake", "take_in"]
+
+log = logging.getLogger(__name__)
+
+_REHEARSALS = 4  # when other batches keep ending first, the failures are grouped by their looks alone
 
 
 @dataclass(frozen=True)
@@ -46,9 +54,13 @@ def take_in(
     failure: BatchFailure | None = None,
     machine_problems: Sequence[str] = (),
     masker: Masker | None = None,
+    repository: str | None = None,
     guard: Callable[[Connection], object] = lambda conn: None,
 ) -> Intake:
-    """Safe to repeat after a crash. `guard` runs first in each transaction, and raises to stop the work."""
+    """Safe to repeat after a crash. `guard` runs first in each transaction, and raises to stop the work.
+
+    `repository` is for uploaded results, whose batch names none.
+    """
 
     @contextmanager
     def transaction() -> Iterator[Connection]:
@@ -61,6 +73,7 @@ def take_in(
     with yard.store.read() as conn:
         run = load_batch_run(conn, batch_id, sick=machine_fault or bool(machine_problems))
         published = _summary(conn, batch_id)
+    ranges, members = Ranges(yard, run, repository), defaultdict(list)
     if published is None:
         cases, loose = masked(cases, masker), []
         if not machine_fault and (failure or any(case.red for case in cases)):
@@ -69,8 +82,15 @@ def take_in(
         passed, found = _store(transaction, run, cases, masked(reruns, masker), runner_id)
         whole = batch_signatures(yard, run, failure, masker, loose, [each.signature for each in found])
         found = [*map(Failure, whole), *(_blame(whole[0], found) if machine_fault else found)]
-        with transaction() as conn:
-            publish(yard, conn, run, Counts.of(cases), passed, found)
+        for tries_left in range(_REHEARSALS, -1, -1):
+            rehearsal = _rehearse(ranges, found) if tries_left else None
+            with suppress(Overtaken), transaction() as conn:
+                publish(yard, conn, run, Counts.of(cases), passed, found, rehearsal)
+                break
+        for each in found:
+            members[each.cluster_id].append(each.signature)
+    if published or members:
+        draw_up_lineups(ranges, transaction, masker, members)
     problems = [*machine_problems, *([failure.reason] if failure and machine_fault else [])]
     diagnose_batch(yard, transaction, run, failure, [masker.mask(problem) for problem in problems])
     diagnose_due(yard, run.project, transaction)
@@ -78,6 +98,26 @@ def take_in(
         summary = _summary(conn, batch_id)
     assert summary is not None
     return summary
+
+
+def _rehearse(ranges: Ranges, found: list[Failure]) -> Rehearsal | None:
+    """Groups the new failures by the changes that they point at, if those are known."""
+    run = ranges.run
+    if run.sick or not (found and ranges.repository and (run.mainline or ranges.target)):
+        return None
+    with ranges.yard.store.read() as conn:
+        new = newcomers(conn, run, [each.signature for each in found])
+    keys = {each.key for each in new.failures}
+    tests = [each.test_id for each in found if each.signature.key in keys]
+    if not (tests and (changes := ranges.commonest(tests[:: len(tests) // 100 + 1]))):
+        return None
+    from failure_analysis.suspects.judging import by_changes
+
+    try:
+        return Rehearsal(new, new.grouped(by_changes(changes)))
+    except Exception:  # No repository, however odd, may cost a batch its results.
+        log.exception("batch %s: its failures are grouped without the diffs", run.batch_id)
+        return None
 
 
 def _store(

@@ -15,7 +15,7 @@ from testyard.notifications.notices import Notice, alert
 from testyard.outbox.events import Key
 from testyard.triage import branches, flakes
 from testyard.triage.batch_run import BatchRun
-from testyard.triage.clustering import assign
+from testyard.triage.clustering import Rehearsal, assign
 from testyard.triage.clusters import DECIDED, take_turn
 from testyard.triage.due_diagnoses import note_due
 from testyard.triage.flakes import Rerun
@@ -34,12 +34,19 @@ class Failure:
 
 
 def publish(
-    yard: Yard, conn: Connection, run: BatchRun, counts: Counts, passed: set[int], found: list[Failure]
+    yard: Yard,
+    conn: Connection,
+    run: BatchRun,
+    counts: Counts,
+    passed: set[int],
+    found: list[Failure],
+    rehearsal: Rehearsal | None = None,
 ) -> None:
     take_turn(conn, run.project)
     whole = all(each.test_id for each in found)
     if found:
-        for each, home in zip(found, assign(conn, run, [each.signature for each in found]), strict=True):
+        homes = assign(conn, run, [each.signature for each in found], rehearsal)
+        for each, home in zip(found, homes, strict=True):
             each.cluster_id = home
         _apply_quarantines(yard, conn, run, found)
     red = {each.test_id for each in found if each.test_id and each.signature.case.red}

@@ -18,6 +18,7 @@ from testyard.triage.catalogue import Transaction
 from testyard.triage.clusters import Cluster, select_clusters, take_turn
 from testyard.triage.diagnoses import record_by_rules
 from testyard.triage.flakes import Rerun, followed_machine
+from testyard.triage.lineups import lineups_in
 from testyard.triage.logs import batch_logs, local_paths
 from testyard.triage.tables import (
     RESULT_OF_FAILURE,
@@ -109,6 +110,9 @@ def _facts(
     ranges = {
         row.cluster_id: row for row in where_in(conn, on_branch, cluster_branches.c.cluster_id, members)
     }
+    drifts = {
+        id: each.summary for id, each in lineups_in(conn, run.batch_id, members).items() if each.drifted
+    }
     wavering = {key for key, rows in members.items() if any(row.rerun for row in rows)}
     facts = {}
     for key, rows in sorted(members.items(), key=lambda item: (bool(item[1][0].name), -len(item[1]))):
@@ -127,6 +131,7 @@ def _facts(
             failed_on_rerun=any(row.rerun == Rerun.FAILED for row in rows),
             follows_machine=followed_machine(conn, run, key) if key in wavering else "",
             known_flaky=all(row.flakes for row in rows),
+            drift=drifts.get(key, ""),
             last_good_commit=(span and span.last_good_commit) or "",
             first_bad_commit=(span and span.first_bad_commit) or "",
         )

@@ -34,6 +34,7 @@ from testyard.triage.tables import (
     failures,
     intakes,
     known_issues,
+    lineups,
     red_tests,
     sightings,
     signatures,
@@ -85,7 +86,7 @@ def split_cluster(
 
 
 def _fold(conn: Connection, other: Cluster, target: Cluster) -> None:
-    for table in (failures, signatures, red_tests, diagnoses, known_issues):
+    for table in (failures, signatures, red_tests, diagnoses, known_issues, lineups):
         conn.execute(table.update().where(table.c.cluster_id == other.id).values(cluster_id=target.id))
     both = (other.id, target.id)
     # Where both have a row, the target's sighting stays, and the standing that has been open for longer.

@@ -12,6 +12,7 @@ from testyard.core.actor import Actor
 from testyard.core.yard import Yard
 from testyard.triage.clusters import Source
 from testyard.triage.history import batch_clusters
+from testyard.triage.lineups import Lineup, SuspectCommit, lineups_in
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Cause:
     overcome: bool  # met only by batches that were then retried on other machines
     source: Source | None
     known_issue_id: int | None
+    suspects: list[SuspectCommit]  # best first
+    lineup: Lineup | None
 
 
 def submission_causes(yard: Yard, actor: Actor, submission_id: int) -> list[Cause]:
@@ -38,7 +41,10 @@ def submission_causes(yard: Yard, actor: Actor, submission_id: int) -> list[Caus
     causes: dict[int, Cause] = {}
     with yard.store.read() as conn:
         for batch in conn.execute(involved.order_by(batches.c.id)).all():
-            for found in batch_clusters(conn, batch.id):
+            met = batch_clusters(conn, batch.id)
+            lineups = lineups_in(conn, batch.id, [each.id for each in met])
+            for found in met:
+                lineup = lineups.get(found.id)
                 so_far = causes.get(found.id) or Cause(
                     found.id,
                     found.title,
@@ -49,6 +55,8 @@ def submission_causes(yard: Yard, actor: Actor, submission_id: int) -> list[Caus
                     True,
                     found.source,
                     found.known_issue_id,
+                    lineup.suspects if lineup else [],
+                    lineup,
                 )
                 causes[found.id] = replace(
                     so_far,

@@ -238,3 +238,39 @@ quarantines = table(
     Column("signatures", JSON, nullable=False),  # the ways of failing that it excuses
     Column("version", Integer, nullable=False),
 )
+
+# What is known of why a cluster broke, in a batch where it was new or returned.
+lineups = table(
+    "lineups",
+    id_column(),
+    Column("project", Name, nullable=False),
+    Column("cluster_id", Id, nullable=False, index=True),
+    Column("batch_id", Id, nullable=False, index=True),
+    Column("branch", Name, nullable=False),
+    Column("good_batch_id", Id),
+    Column("good", Word),
+    Column("bad", Word),
+    Column("summary", Text, nullable=False, default=""),
+    Column("stands_out", Boolean, nullable=False, default=False),
+    Column("suspects", JSON, nullable=False, default=[]),
+    Column("chances", JSON, nullable=False, default={}),  # by commit of the main line, to seed a bisection
+    Column("differences", JSON, nullable=False, default=[]),
+    Column("drifted", Boolean, nullable=False, default=False),
+    Column("culprit", Word),
+    Column("proof", JSON(none_as_null=True)),
+    Column("culprit_files", JSON, nullable=False, default=[]),  # which later rankings learn from
+    Index(None, "project", "culprit"),
+)
+
+fingerprints = table(
+    "fingerprints",
+    Column("batch_id", Id, primary_key=True, autoincrement=False),
+    Column("machines", Text, nullable=False),
+    Column("installed", Word, nullable=False),  # the digest of its `installed_versions`
+)
+
+installed_versions = table(
+    "installed_versions",
+    Column("digest", Word, primary_key=True),
+    Column("versions", JSON, nullable=False),
+)
