@@ -63,8 +63,10 @@ def _ask(machines: BatchMachines, machine: AssignedMachine) -> dict[str, str]:
     if ran.code:
         raise PoolError(f"{machine.name} did not list all that it has installed")
     versions: dict[str, set[str]] = {}
-    for line in machines.lease.masker.mask(ran.output).splitlines()[:MOST_VERSIONS]:
+    for line in ran.output.splitlines()[:MOST_VERSIONS]:
         name, _, version = line.partition("\t")
+        if name.startswith("compiler"):  # a program of the suite's choice, which has its secrets
+            version = machines.lease.masker.mask(version)
         if version:
             versions.setdefault(name[:200], set()).add(version[:200])
     return {name: ", ".join(sorted(each)) for name, each in versions.items()}
