@@ -41,6 +41,7 @@ class SuspectHunk(BaseModel, frozen=True):
     why: str
     path: str
     hunk: str
+    proven: bool = False
 
 
 class Code(BaseModel, frozen=True):

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic.json_schema import SkipJsonSchema
 
 from diagnosis_agent.diagnose.case import (
     SOURCE_QUESTIONS,
@@ -21,7 +22,7 @@ from diagnosis_agent.diagnose.case import (
     ShowCommit,
 )
 from diagnosis_agent.tools import Finish, NoArguments, Refusal, Tool
-from failure_analysis.diagnosis import Citation, Diagnosis, MachineAdvice, Verdict
+from failure_analysis.diagnosis import Citation, Diagnosis, MachineAdvice, SourceCitation, Verdict
 
 SUBMIT = "submit_diagnosis"
 MOST_CITATIONS = 12
@@ -38,6 +39,13 @@ QUESTIONS: dict[str, tuple[str, type[BaseModel]]] = {
     "blame_source": ("The commits that last changed some lines.", ReadSource),
     "probe": ("Run a listed read-only probe on a machine of the failed batch.", RunProbe),
 }
+
+
+class DiagnosisFromLogs(Diagnosis):
+    """Why the tests failed, and who should do what about it."""
+
+    source: SkipJsonSchema[list[SourceCitation]] = []
+    commit: SkipJsonSchema[str] = ""
 
 
 def investigating_tools(case: Case, ask: Ask) -> list[Tool[Any]]:
@@ -85,7 +93,8 @@ def submit_tool(case: Case, ask: Ask) -> Tool[Diagnosis]:
         report = supported(diagnosis, checked.true, code)
         return Finish({"diagnosis": report.model_dump(mode="json")}, report.summary)
 
-    return Tool(SUBMIT, "Give your report, which ends the investigation.", Diagnosis, submit)
+    shape = Diagnosis if case.code else DiagnosisFromLogs
+    return Tool(SUBMIT, "Give your report, which ends the investigation.", shape, submit)
 
 
 def supported(diagnosis: Diagnosis, evidence: list[Citation], code: CheckedSource) -> Diagnosis:

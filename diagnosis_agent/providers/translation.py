@@ -61,7 +61,8 @@ def parameters(tools: Sequence[Tool[Any]], shape: Shape | None, dialect: Dialect
 
 def reply(response: theirs.ModelResponse, name: str) -> Reply:
     # Some templates open the thinking themselves, so that only its closing tag is in the reply.
-    text = (response.text or "").rpartition("</think>")[2].strip()
+    text = (response.text or "").strip()
+    text = text if text.startswith("{") else text.rpartition("</think>")[2].strip()
     if response.finish_reason == "length":  # a call that was cut short could write half a file
         return Reply(text, cut=True)
     calls = [Call(call.tool_name, as_json_text(call.args), call.tool_call_id) for call in response.tool_calls]

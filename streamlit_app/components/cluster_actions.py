@@ -24,6 +24,7 @@ from testyard.batches.rerun import rerun_batch
 from testyard.batches.submit import Submitted
 from testyard.bisection.actions import start_bisection, stop_bisection
 from testyard.bisection.record import Bisection, Progress
+from testyard.code_tasks.reverts import propose_revert
 from testyard.code_tasks.start import propose_fix
 from testyard.core.paging import MAX_LIMIT
 from testyard.diagnoses.actions import diagnose_again
@@ -32,6 +33,7 @@ from testyard.triage.clusters import Cluster, Seen
 from testyard.triage.details import list_cluster_tests
 from testyard.triage.inbox import Filter, list_clusters
 from testyard.triage.known_issues import save_known_issue
+from testyard.triage.lineups import Culprit
 from testyard.triage.split_and_merge import merge_clusters, split_cluster
 
 
@@ -50,7 +52,7 @@ def confirm_button(cluster: Cluster, style: actions.Style = "secondary") -> None
         actions.button("Confirm", seen, lambda: call(verdicts.give_verdict, *seen), done, style, "check")
 
 
-def action_bar(cluster: Cluster, batch_id: int) -> None:
+def action_bar(cluster: Cluster, batch_id: int, culprit: Culprit | None) -> None:
     seen = (cluster.id, cluster.version)
     others = {verdict: label for verdict, label in VERDICTS.items() if verdict is not cluster.verdict}
     with side_by_side():
@@ -70,6 +72,8 @@ def action_bar(cluster: Cluster, batch_id: int) -> None:
             _known_issue(cluster)
         st.space("stretch")
         _investigate(cluster, batch_id)
+        if culprit:
+            _revert(cluster, culprit)
 
 
 def _investigate(cluster: Cluster, batch_id: int) -> None:
@@ -86,6 +90,12 @@ def _investigate(cluster: Cluster, batch_id: int) -> None:
     )
     if yard().settings.model:
         _ask_the_agent(cluster)
+
+
+def _revert(cluster: Cluster, culprit: Culprit) -> None:
+    with actions.asking("Propose a revert", cluster.id) as form:
+        show(muted(f"Of {culprit.commit:.10}. The tests must fail on the pool before it, and pass after."))
+        form.submit("Propose", lambda: call(propose_revert, cluster.id, culprit.commit), started)
 
 
 def _ask_the_agent(cluster: Cluster) -> None:

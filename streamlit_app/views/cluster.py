@@ -58,7 +58,8 @@ def main() -> None:
         "Agent": lambda: _agent(detail),
     }
     if may(cluster.project):
-        action_bar(cluster, batch.id)
+        lineup = detail.context.lineup
+        action_bar(cluster, batch.id, lineup.culprit if lineup else None)
         drawn["Split or merge"] = lambda: regroup(cluster, batch.id)
     with st.container():
         _findings(detail, batch, bisection)

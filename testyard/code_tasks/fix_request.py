@@ -13,6 +13,7 @@ from testyard.triage.clusters import load_cluster
 from testyard.triage.context import failed_tests
 from testyard.triage.diagnoses import standing_diagnosis
 from testyard.triage.history import batch_clusters
+from testyard.triage.lineups import lineup_of
 from testyard_base.errors import BadInput
 
 _MOST_TESTS = 200  # that must pass for the proof
@@ -33,7 +34,7 @@ class Failure:
     repository: str | None
     commit: str | None
     culprit: str | None  # proven
-    suspect: str | None  # named by the agent's diagnosis
+    suspect: str | None  # named by the agent's diagnosis, or standing out in the ranking
 
 
 def describe_cluster(actor: Actor, yard: Yard, cluster_id: int) -> Failure:
@@ -43,9 +44,11 @@ def describe_cluster(actor: Actor, yard: Yard, cluster_id: int) -> Failure:
         batch = load_batch(conn, cluster.last_batch_id)
         failed = failed_tests(conn, cluster.id, batch.id, _MOST_TESTS)
         diagnosis = standing_diagnosis(conn, cluster)
+        lineup = lineup_of(conn, cluster.id, batch.id)
         others = [
             test for each in batch_clusters(conn, batch.id) if each.id != cluster.id for test in each.tests
         ]
+    likeliest = lineup.suspects[0].commit if lineup and lineup.stands_out else None
     ids = list(dict.fromkeys(test.runner_id for test in failed))
     output = f"{failed[0].error}\n{failed[0].text}" if failed else batch.reason
     parts = [
@@ -67,13 +70,13 @@ def describe_cluster(actor: Actor, yard: Yard, cluster_id: int) -> Failure:
         cell=batch.cell,
         repository=batch.repository,
         commit=batch.commit,
-        culprit=None,
-        suspect=diagnosis.report.commit if diagnosis else None,
+        culprit=lineup.culprit.commit if lineup and lineup.culprit else None,
+        suspect=(diagnosis and diagnosis.report.commit) or likeliest or None,
     )
 
 
 def suspected_change(yard: Yard, failure: Failure) -> str:
-    """The diff of the commit that broke the tests or, failing that, of the one that the agent named."""
+    """The diff of the commit that broke the tests or, failing that, of the main suspect."""
     if not ((commit := failure.culprit or failure.suspect) and failure.repository and failure.commit):
         return ""
     source = Source(mirror(yard, failure.repository, having=failure.commit), failure.commit)

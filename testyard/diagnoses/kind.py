@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from diagnosis_agent.diagnose.case import SOURCE_QUESTIONS, Case, RunProbe, SearchVerdicts, report_of
+from diagnosis_agent.diagnose.case import SOURCE_QUESTIONS, Case, Code, RunProbe, SearchVerdicts, report_of
 from diagnosis_agent.diagnose.logs import EVIDENCE_BYTES, EVIDENCE_BYTES_BESIDE_CODE, Logs
 from diagnosis_agent.diagnose.source import Source
 from diagnosis_agent.protocol import Ending
@@ -20,7 +20,7 @@ from testyard.batches.secrets import masker_of
 from testyard.core.actor import SYSTEM
 from testyard.core.yard import Yard
 from testyard.diagnoses.automatic import OVER_BUDGET, budget_left
-from testyard.diagnoses.code import opening_code
+from testyard.diagnoses.code import failing_test
 from testyard.diagnoses.holds import hold
 from testyard.diagnoses.probes import probe_commands, run_probe
 from testyard.diagnoses.snapshots import Snapshot, told
@@ -104,7 +104,7 @@ class _Inquiry:
         runbooks = knowledge_for(
             self.yard, self.attempt.project, self.attempt.title, max_chars=RUNBOOK_CHARACTERS
         )
-        code = opening_code(source, snapshot.failures) if (source := self.source()) else None
+        code = self.code()
         shows_code = code and (code.suspects or code.test)
         return Case(
             logs=list(logs.files),
@@ -132,6 +132,13 @@ class _Inquiry:
         files, passing = self._inside_the_archive(keys), self._inside_the_archive(baselines)
         focus = self.snapshot.focus or [self.attempt.title]
         return Logs(files, passing, focus=focus, elsewhere=self.snapshot.elsewhere)
+
+    def code(self) -> Code | None:
+        if (source := self.source()) is None:
+            return None
+        test = failing_test(source, self.snapshot.failure) if self.snapshot.failure else ""
+        suspects = [s.model_copy(update={"hunk": source.masker.mask(s.hunk)}) for s in self.snapshot.suspects]
+        return Code(suspects=suspects, test=test)
 
     def source(self) -> Source | None:
         """The batch's own repository at the commit that it tested, if the model may see it."""

@@ -3,14 +3,15 @@
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from diagnosis_agent.diagnose.case import Pace
+from diagnosis_agent.diagnose.case import Pace, SuspectHunk
 from diagnosis_agent.tools import clip
 from failure_analysis.diagnosis import Diagnosis, Verdict
 from testyard.agent_tasks.creation import NewTask
 from testyard.batches.batch import Batch, load_batch
 from testyard.core.yard import Yard
-from testyard.triage.context import ClusterContext, cluster_context
+from testyard.triage.context import ClusterContext, FailedTest, cluster_context
 from testyard.triage.history import batch_clusters
+from testyard.triage.lineups import Lineup
 from testyard.triage.logs import Log
 from testyard.triage.past_verdicts import PastVerdict
 
@@ -18,6 +19,7 @@ FAILURE_BYTES = 20_000
 FAILURES_SHOWN = 3
 OTHER_CLUSTERS = 30
 NAMED_TESTS = 10
+MOST_SUSPECTS = 3
 
 
 class Failure(BaseModel, frozen=True):
@@ -36,7 +38,8 @@ class Snapshot(BaseModel, frozen=True):
     repository: str | None
     commit: str | None
     last_good_commit: str | None
-    failures: list[Failure] = []
+    failure: Failure | None = None  # of the first test
+    suspects: list[SuspectHunk] = []
     focus: list[str] = []  # how the logs name this failure and its tests
     elsewhere: list[str] = []  # and the batch's other failures
 
@@ -63,10 +66,8 @@ def diagnosis_task(
         repository=batch.repository,
         commit=batch.commit,
         last_good_commit=context.last_good_commit,
-        failures=[
-            Failure(test=test.name, message=clip(test.message, 2000), text=clip(test.text, FAILURE_BYTES))
-            for test in context.tests[:FAILURES_SHOWN]
-        ],
+        failure=next(map(_failure, context.tests), None),
+        suspects=_suspects(context.lineup) if context.lineup else [],
         focus=_as_logged(context.cluster.title, [test.name for test in context.tests]),
         elsewhere=[
             name
@@ -92,6 +93,20 @@ def told(past: PastVerdict) -> str:
     return f"{past.verdict.label} ({past.summary}) for: {past.title}"
 
 
+def _failure(test: FailedTest) -> Failure:
+    return Failure(test=test.name, message=clip(test.message, 2000), text=clip(test.text, FAILURE_BYTES))
+
+
+def _suspects(lineup: Lineup) -> list[SuspectHunk]:
+    """Once a culprit is proven, the others are of no interest."""
+    ranked = [SuspectHunk.model_validate(vars(suspect)) for suspect in lineup.suspects]
+    if not (culprit := lineup.culprit):
+        return ranked[:MOST_SUSPECTS]
+    path, hunk = next(((s.path, s.hunk) for s in ranked if s.commit == culprit.commit), ("", ""))
+    named = {"commit": culprit.commit, "subject": culprit.subject, "why": culprit.reason}
+    return [SuspectHunk(**named, path=path, hunk=hunk, proven=True)]
+
+
 def _as_logged(title: str, tests: list[str]) -> list[str]:
     """Each runner joins a test's class to its name in its own way, so only the name is looked for."""
     names = (test.rpartition("::")[2][:200] for test in tests[:NAMED_TESTS])
@@ -105,6 +120,7 @@ def _facts(context: ClusterContext, batch: Batch) -> dict[str, object]:
         "batch": batch.title,
         "history": context.cluster.mark,
         "on_rerun": sorted({test.rerun for test in context.tests if test.rerun}),
+        "changed_besides_code": context.lineup and [str(each) for each in context.lineup.differences[:5]],
         "branch": batch.branch,
         "commit": batch.commit,
         "last_good_commit": context.last_good_commit,

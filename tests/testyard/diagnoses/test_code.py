@@ -6,14 +6,19 @@ from tests.support.diagnoses import LOG, report, tool_outputs
 from tests.support.git_project import GitProject
 from tests.support.model_server import ModelServer, call, said
 from tests.support.nights import crashed, night, passed
-from tests.support.pages import signed_in, text, visit
+from tests.support.pages import press, signed_in, text, visit
+from tests.support.suites import write_suite
 from testyard.agent_tasks.attempt import load_attempt
 from testyard.agent_tasks.creation import create_task
 from testyard.agent_tasks.local import run_here
+from testyard.agent_tasks.queries import list_tasks
 from testyard.code_tasks.codemaps import CodeQuestion, start_codemap
+from testyard.code_tasks.fix_request import describe_cluster, suspected_change
 from testyard.core.actor import SYSTEM
 from testyard.diagnoses.kind import KIND
 from testyard.diagnoses.snapshots import diagnosis_task
+from testyard.triage.lineups import Culprit
+from testyard.triage.tables import lineups
 from testyard_base.errors import Conflict, Forbidden
 
 PAGER = "class Pager:\n    def fetch(self, key):\n        return self.pages.get(key)\n"
@@ -52,6 +57,26 @@ def test_the_agent_starts_from_the_suspect_and_its_report_quotes_the_code(yard, 
     with signed_in(yard):
         page = text(visit(f"cluster?cluster={cluster.id}"))
     assert f"{guilty:.12} Fetch faster" in page and "db/pager.py, at the tested commit" in page
+
+
+def test_a_proven_culprit_leads_a_diagnosis_and_a_fix_and_can_be_reverted(yard, home, project):
+    guilty, cluster, _ = break_it(yard, project)
+    write_suite(home / "suites", "unit", project="db", repository=str(project.folder))
+
+    def told():
+        return suspected_change(yard, describe_cluster(SYSTEM, yard, cluster.id))
+
+    assert "was proven" not in told()
+    proof = Culprit(guilty, "dev", "dev@example.com", "Fetch faster", "2 runs failed on it.", 1)
+    with yard.store.write() as conn:
+        conn.execute(lineups.update().values(culprit=guilty, proof=vars(proof)))
+        [suspect] = diagnosis_task(yard, conn, cluster.id).spec["suspects"]
+    assert suspect["proven"] and "self.pages[key]" in suspect["hunk"]
+    assert "was proven" in told() and "-        return self.pages.get(key)" in told()
+    with signed_in(yard):
+        press(visit(f"cluster?cluster={cluster.id}"), "Propose")
+    [task] = list_tasks(yard, SYSTEM, kind="code").items
+    assert task.title == 'Revert "Fetch faster"'
 
 
 def test_a_site_can_keep_its_source_from_the_model(make_yard, home, project, monkeypatch, tmp_path):
