@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
 
-from machine_pool.simulation import Job, Schedule, read_trace, simulate, summarise
+from machine_pool.simulation import PADDING_SECONDS, Job, Schedule, read_trace, simulate, summarise
 
 Trace = tuple[list[Job], int]
 
@@ -53,9 +53,9 @@ def broken_promises(jobs: Sequence[Job], schedule: Schedule) -> Iterator[str]:
     older_started = -math.inf
     for job in sorted(jobs, key=lambda job: job.submit):
         since = max(job.submit, older_started)
-        if (waited := starts[job.name] - since) > 3 * job.limit:
+        if (waited := starts[job.name] - since) > 3 * (job.limit + PADDING_SECONDS):
             in_play = [j.limit for j in jobs if starts[j.name] <= since < starts[j.name] + j.runtime]
-            if waited > 3 * max(in_play, default=0):
+            if waited > 3 * (max(in_play, default=0) + PADDING_SECONDS):
                 yield job.name
         older_started = max(older_started, starts[job.name])
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection
 
-from machine_pool import health, holds, machines, reservations
+from machine_pool import health, holds, machines, past_runs, reservations
 from machine_pool.health import Result
 from machine_pool.holds import Hold
 from machine_pool.pools import Pool
@@ -39,7 +39,7 @@ def release(
     kept = {"fault": Fault.EVIDENCE, "reason": f"the files of batch {id} could not be archived"}
     machines.change(conn, owned_by(id), machines.table.c.name.in_(unarchived), **kept)
     if result:
-        conn.execute(reservations.table.update().where(reservations.table.c.id == id).values(ran_until=now))
+        past_runs.record(conn, now, reservation)
         health.record(conn, now, pool, id, (machine.name for machine in reservation.machines), result)
     settled = holds.begin(conn, now, pool, reservation) if wanted else None
     if settled is None or settled.state is HoldState.REFUSED:

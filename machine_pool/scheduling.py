@@ -9,7 +9,7 @@ from functools import cache
 
 from sqlalchemy import Connection, Text, bindparam, select, type_coerce
 
-from machine_pool import admission, inventory, machines, pools, reservations, tables
+from machine_pool import admission, inventory, machines, past_runs, pools, reservations, tables
 from machine_pool.admission import Decision, Fleet, Need, Promise, Quota, Request, Snapshot, Start
 from machine_pool.inventory import Entry
 from machine_pool.machines import Machine
@@ -17,7 +17,6 @@ from machine_pool.pools import Pool
 from machine_pool.reservations import Reservation, ReservedMachine, needs_of
 from machine_pool.states import OWNED, UNCLEAN, MachineState, ReservationState
 
-HISTORY = 1000
 ANY_PROJECT = "*"
 CLEANING = "cleaning"
 
@@ -40,7 +39,9 @@ def snapshot(conn: Connection, now: float, pool: Pool) -> Snapshot:
         owner = owners.get(machine.holder) if machine.leaving and machine.state in OWNED else None
         if owner and owner.project in quotas:
             quotas[owner.project] = _less(quotas[owner.project], machine)
-    return Snapshot(now, fleet_of(serving), waiting, taken, promises, quotas, _history(conn, pool))
+    keys = {key for each in waiting for key in each.keys} | {key for each in taken for key in each.keys}
+    history = past_runs.history(conn, pool.name, keys)
+    return Snapshot(now, fleet_of(serving), waiting, taken, promises, quotas, history)
 
 
 def _waiting(conn: Connection, pool: Pool) -> tuple[list[Request], list[Promise]]:
@@ -97,19 +98,6 @@ def _taken(
             each = replace(each, start=owner.granted_at or 0, hold=owner.state is ReservationState.HELD)
         taken.append(each)
     return taken
-
-
-def _history(conn: Connection, pool: Pool) -> admission.History:
-    rows = conn.execute(
-        select(_queue.history_keys, _queue.time_limit, _queue.ran_until - _queue.granted_at, _queue.needs)
-        .where(_queue.pool == pool.name, _queue.ran_until.is_not(None))
-        .order_by(_queue.ran_until.desc())
-        .limit(HISTORY)
-    ).all()
-    return admission.History(
-        admission.PastReservation(tuple(keys), limit, ran, sum(need["count"] for need in needs))
-        for keys, limit, ran, needs in reversed(rows)
-    )
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import csv
 import heapq
 import math
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
@@ -25,6 +25,8 @@ from testyard_base.csv_sheets import Row, SheetError, read_sheet
 
 SLOWDOWN_FLOOR_SECONDS = 10
 """Bounded slowdown counts a shorter job as this long, as is usual in the scheduling literature."""
+PADDING_SECONDS = 900
+"""What a live pool adds to a suite's own limit by default, to acquire, deliver, collect and clean."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +41,8 @@ class Job:
     def request(self) -> Request:
         """The job as the policy sees it, which is without its runtime."""
         keys = f"{self.user}/{self.limit}/{self.machines}", f"{self.user}/{self.limit}", self.user
-        return Request(self.name, self.user, self.submit, self.limit, (Need(count=self.machines),), keys=keys)
+        limit = self.limit + PADDING_SECONDS
+        return Request(self.name, self.user, self.submit, limit, (Need(count=self.machines),), keys=keys)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +77,8 @@ def read_trace(path: Path, machines: int) -> list[Job]:
     return read_sheet(path, ["job", "submit_s", "machines", "runtime_s", "limit_s"], ["user"]).parse(job)
 
 
-def simulate(jobs: Sequence[Job], machines: int) -> Schedule:
-    """Run a pass whenever a job arrives or ends. Every job must fit the pool."""
+def simulate(jobs: Sequence[Job], machines: int, watch: Callable[[Snapshot], None] | None = None) -> Schedule:
+    """Run a pass whenever a job arrives or ends, and show it to `watch`. Every job must fit the pool."""
     fleet, history, schedule = Fleet(Machine(str(n)) for n in range(machines)), History(), Schedule()
     by_name = {job.name: job for job in jobs}
     arrivals = deque(sorted(jobs, key=attrgetter("submit")))
@@ -87,15 +90,15 @@ def simulate(jobs: Sequence[Job], machines: int) -> Schedule:
         now = min(arrivals[0].submit if arrivals else math.inf, ends[0][0] if ends else math.inf)
         while ends and ends[0][0] <= now:
             ended = by_name[heapq.heappop(ends)[1]]
-            history.record(
-                PastReservation(running.pop(ended.name).keys, ended.limit, ended.runtime, ended.machines)
-            )
+            held = running.pop(ended.name)
+            history.record(PastReservation(held.keys, held.until - held.start, ended.runtime, ended.machines))
         while arrivals and arrivals[0].submit <= now:
             job = arrivals.popleft()
             waiting[job.name] = job.request()
-        decision = admit(
-            Snapshot(now, fleet, [*waiting.values()], [*running.values()], promises, {}, history)
-        )
+        pool = Snapshot(now, fleet, [*waiting.values()], [*running.values()], promises, {}, history)
+        if watch:
+            watch(pool)
+        decision = admit(pool)
         for start in decision.starts:
             del waiting[start.request]
             running[start.request] = start.reservation

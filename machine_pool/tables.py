@@ -92,6 +92,13 @@ reservations = _table(
     Index(None, "pool", "ran_until"),
 )
 
+run_durations = _table(
+    "run_durations",
+    Column("pool", Name, primary_key=True),
+    Column("history_key", Name, primary_key=True),
+    Column("durations", JSON, nullable=False),  # of its last few runs, the latest first
+)
+
 holds = _table(
     "holds",
     Column("id", BigInteger, primary_key=True, autoincrement=False),  # its reservation's

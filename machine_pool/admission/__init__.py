@@ -1,6 +1,7 @@
 """Who starts now, on which machines, and what the rest are promised. Nothing here does any I/O."""
 
 from machine_pool.admission.durations import History, PastReservation
+from machine_pool.admission.estimates import expected_starts
 from machine_pool.admission.fleet import Fleet
 from machine_pool.admission.ledger import Snapshot
 from machine_pool.admission.model import Machine, Need, Promise, Quota, Request, Reservation
@@ -24,6 +25,7 @@ __all__ = [
     "Start",
     "Wait",
     "admit",
+    "expected_starts",
     "explain",
     "hold_limit",
     "why_never",

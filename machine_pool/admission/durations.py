@@ -4,11 +4,13 @@ A forecast is a distribution and not one figure. A suite that usually runs for h
 in seconds is both worth starting early and dangerous to squeeze into a gap, and no average says both.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from operator import mul, truediv
+from itertools import accumulate
+from operator import attrgetter, mul, truediv
 from statistics import fmean, geometric_mean
 
 RUNS_PER_KEY = 8
@@ -20,6 +22,7 @@ SPECIFICITY = 3
 POOL_WEIGHT = 6
 """The weight of the pool's habits, where the latest run under the broadest key weighs 1."""
 POOL_QUANTILES = 8
+NEIGHBOURS = 15
 BRIEFEST = 0.05
 """Runs under this share of the pool's typical run are all equally urgent, or noise would decide."""
 INSTANT = 1e-9
@@ -40,8 +43,9 @@ class PastReservation:
 class Workload:
     """A pool's habits. Every length of time that the policy uses comes from here."""
 
-    limit_used: Sequence[float]
-    """Quantiles of the share of its limit that a run uses."""
+    limits: Sequence[float]
+    shares_used: Sequence[float]
+    """Each run's limit, in rising order, and the share of it that the run used."""
     briefest: float
     urgency: float
     length: float
@@ -53,15 +57,22 @@ class Workload:
     def of(cls, runs: Sequence[PastReservation]) -> Workload:
         durations = [max(run.duration, INSTANT) for run in runs]
         areas = [duration * run.machines for duration, run in zip(durations, runs, strict=True)]
-        used = sorted(min(1, run.duration / max(run.limit, INSTANT)) for run in runs)
+        by_limit = sorted(runs, key=attrgetter("limit"))
         briefest = BRIEFEST * geometric_mean([run.duration for run in runs if run.duration > 0] or [INSTANT])
         return cls(
-            limit_used=[used[int((n + 0.5) / POOL_QUANTILES * len(used))] for n in range(POOL_QUANTILES)],
+            limits=[run.limit for run in by_limit],
+            shares_used=[min(1, run.duration / max(run.limit, INSTANT)) for run in by_limit],
             briefest=briefest,
             urgency=fmean([1 / max(duration, briefest) for duration in durations]),
             length=fmean(durations, areas),
             area=fmean(areas, areas),
         )
+
+    def durations(self, limit: float) -> list[float]:
+        """Quantiles, from the runs with the nearest limits. Much of a short limit is only padding."""
+        first = max(0, bisect_left(self.limits, limit) - NEIGHBOURS)
+        used = sorted(self.shares_used[first : bisect_right(self.limits, limit) + NEIGHBOURS])
+        return [limit * used[int((n + 0.5) / POOL_QUANTILES * len(used))] for n in range(POOL_QUANTILES)]
 
 
 class Forecast:
@@ -82,6 +93,14 @@ class Forecast:
     def overrun(self, gap: float) -> float:
         """The mean time for which the run goes on after `gap` seconds."""
         return sum([p * (d - gap) for d, p in zip(self._durations, self._chances, strict=True) if d > gap])
+
+    def quantile(self, share: float, elapsed: float = 0) -> float:
+        """The duration within which that share ends, of the runs that are still going after `elapsed`."""
+        left = sorted(pair for pair in zip(self._durations, self._chances, strict=True) if pair[0] > elapsed)
+        if not left:
+            return elapsed + share * max(0, self._limit - elapsed)
+        passed = list(accumulate(chance for _, chance in left))
+        return left[bisect_left(passed, share * passed[-1])][0]
 
     def having_lasted(self, elapsed: float) -> float:
         """The mean duration of a run that is still going after `elapsed` seconds."""
@@ -118,6 +137,11 @@ class History:
             self._forecasts.clear()
             self._forecasts_by_key.clear()
 
+    def remember(self, key: str, durations: Sequence[float]) -> None:
+        """A key's runs, latest first, which may be older than all of the pool's recent ones."""
+        if len(durations) > len(self._durations.get(key, ())):
+            self._durations[key] = deque(durations, maxlen=RUNS_PER_KEY)
+
     def workload(self) -> Workload | None:
         """None until a run has ended."""
         if self._workload is None and self._runs:
@@ -136,7 +160,7 @@ class History:
     def _forecast(self, keys: tuple[str, ...], limit: float) -> Forecast:
         if (workload := self.workload()) is None:
             return Forecast([limit], [1], limit, INSTANT)
-        durations, counts = [share * limit for share in workload.limit_used], []
+        durations, counts = workload.durations(limit), []
         for key in reversed(keys):
             recent = self._durations.get(key, ())
             durations += [duration if duration < limit else limit for duration in recent]

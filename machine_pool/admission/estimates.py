@@ -1,17 +1,72 @@
-"""Expected start times: the queue laid out in rank order on the likely releases."""
+"""Expected start times: the policy itself, played forward on likely durations. No arrival is foreseen."""
 
 import heapq
 from bisect import insort
 from collections import defaultdict
+from dataclasses import replace
 from operator import itemgetter
+from typing import NamedTuple
 
-from machine_pool.admission.ledger import Ledger, Release, Share
-from machine_pool.admission.model import Request
+from machine_pool.admission.ledger import Ledger, Release, Share, Snapshot
+from machine_pool.admission.model import Request, Reservation
 from machine_pool.admission.policy import Pass
 
+EFFORT = 20_000
+"""The requests and reservations that the passes of one forecast may look at, all told."""
+PASS_EFFORT = 20
+LUCKY, LIKELY, UNLUCKY = 0.25, 0.5, 0.8
+"""The quantile of its forecast for which every run lasts, in each of three futures."""
+WIDENING = 1.8
+"""Arrivals and odd runs move a start beyond those futures, so the range is this much wider on each side."""
 
-def expected_starts(admission: Pass) -> dict[str, float]:
-    """By id, for the requests that a finished pass left waiting. Later arrivals are not foreseen."""
+
+class StartRange(NamedTuple):
+    earliest: float
+    expected: float
+    latest: float
+
+
+def start_ranges(pool: Snapshot) -> dict[str, StartRange]:
+    """By id, for each request that can ever start."""
+    futures = [expected_starts(pool, luck) for luck in (LUCKY, LIKELY, UNLUCKY)]
+    ranges = {}
+    for id, expected in futures[1].items():
+        waits = [future.get(id, expected) - pool.now for future in futures]
+        ranges[id] = StartRange(pool.now + min(waits) / WIDENING, expected, pool.now + max(waits) * WIDENING)
+    return ranges
+
+
+def expected_starts(pool: Snapshot, luck: float = LIKELY) -> dict[str, float]:
+    starts: dict[str, float] = {}
+    ends = [(_end(pool, held, luck), held) for held in pool.reservations]
+    effort = 0
+    while pool.waiting:
+        admission = Pass(pool)
+        admission.run()
+        starts |= dict.fromkeys(admission.starts, pool.now)
+        ends += [(_end(pool, each.reservation, luck), each.reservation) for each in admission.starts.values()]
+        effort += PASS_EFFORT + len(pool.waiting) + len(ends)
+        if effort > EFFORT or not ends:
+            return starts | laid_out_starts(admission)
+        now = min(end for end, _ in ends)
+        ends = [each for each in ends if each[0] > now]
+        taken, promises = [held for _, held in ends], admission.promises.made()
+        pool = replace(pool, now=now, waiting=admission.waiting, reservations=taken, promises=promises)
+    return starts
+
+
+def _end(pool: Snapshot, held: Reservation, luck: float) -> float:
+    left = max(0, held.until - pool.now)
+    if held.hold or (held.project and not held.keys):
+        return pool.now + left
+    if not held.project:  # cleaning, which mostly takes a small part of its limit
+        return pool.now + left * luck**5
+    forecast = pool.history.forecast(held.keys, held.until - held.start)
+    return max(pool.now, held.start + forecast.quantile(luck, pool.now - held.start))
+
+
+def laid_out_starts(admission: Pass) -> dict[str, float]:
+    """For the far end of a long queue: those that a pass left waiting, in rank order, with no backfill."""
     ledger, outlook = admission.ledger, admission.outlook
     layout = _Layout(ledger)
     for held, mask in ledger.taken:

@@ -1,10 +1,11 @@
 """Why a request waits, behind what, and until when."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
-from machine_pool.admission.estimates import expected_starts
+from machine_pool.admission.estimates import start_ranges
 from machine_pool.admission.fleet import Fleet
 from machine_pool.admission.ledger import Snapshot
 from machine_pool.admission.model import Need, Quota, Request
@@ -21,6 +22,9 @@ class Wait:
     """Ids of requests, or the owners of the first few reservations that are likely to end."""
     expected_start: float | None = None
     promised_start: float | None = None
+    earliest_start: float | None = None
+    latest_start: float | None = None
+    """About four starts in five fall between these two."""
 
 
 def explain(pool: Snapshot) -> dict[str, Wait]:
@@ -29,13 +33,16 @@ def explain(pool: Snapshot) -> dict[str, Wait]:
         return {}
     admission = Pass(pool)
     admission.run()
-    obstacles, expected = _Obstacles(admission), expected_starts(admission)
+    obstacles, ranges = _Obstacles(admission), start_ranges(pool)
     waits = dict.fromkeys(admission.starts, Wait(Reason.STARTING, "it starts at the next pass", (), pool.now))
     for request in admission.waiting:
         claim = admission.promises.claims.get(request.id)
-        waits[request.id] = Wait(
-            *obstacles.of(request), expected.get(request.id), claim.at if claim else None
-        )
+        wait = Wait(*obstacles.of(request), promised_start=claim.at if claim else None)
+        if times := ranges.get(request.id):
+            sure = max(claim.at, pool.now) if claim else math.inf
+            earliest, expected, latest = (min(time, sure) for time in times)
+            wait = replace(wait, earliest_start=earliest, expected_start=expected, latest_start=latest)
+        waits[request.id] = wait
     return waits
 
 

@@ -136,6 +136,14 @@ def _waiting(batch: Batch) -> None:
             "amber",
             sentence(wait.message),
             wait.expected_start and (" It should start ", when(wait.expected_start), "."),
+            wait.latest_start
+            and (
+                " That could be as soon as ",
+                when(wait.earliest_start),
+                " or as late as ",
+                when(wait.latest_start),
+                ".",
+            ),
         )
     else:
         empty("Waiting", "It joins the queue when its build is ready and Airflow or a worker takes it up.")

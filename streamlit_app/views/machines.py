@@ -138,7 +138,10 @@ def _queue(pool: str) -> None:
                 sentence(wait.message),
                 aside(*(("behind ", link("batch", id)) for id in wait.behind[:5])),
             ),
-            "Expected start": lambda wait: when(wait.expected_start),
+            "Expected start": lambda wait: (
+                when(wait.expected_start),
+                wait.latest_start and aside((when(wait.earliest_start), " to ", when(wait.latest_start))),
+            ),
             "Promised by": lambda wait: when(wait.promised_start),
         },
         wide="Why",

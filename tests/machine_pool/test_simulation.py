@@ -53,7 +53,8 @@ def test_no_decision_depends_on_a_runtime_that_has_not_ended():
 
 
 @pytest.mark.parametrize("scale", [1 / 64, 128])
-def test_the_schedule_is_the_same_at_any_time_scale(scale):
+def test_the_schedule_is_the_same_at_any_time_scale(scale, monkeypatch):
+    monkeypatch.setattr("machine_pool.simulation.PADDING_SECONDS", 0)
     jobs = random_jobs(5)
     scaled = [
         replace(j, submit=j.submit * scale, runtime=j.runtime * scale, limit=j.limit * scale) for j in jobs

@@ -39,7 +39,7 @@ def test_a_quota_wait_names_the_project_s_own_batches():
     assert (wait.reason, wait.behind, wait.expected_start) == (Reason.QUOTA, ("own",), 70)
 
 
-@pytest.mark.parametrize(("now", "expected"), [(10, 30), (40, 100)])
+@pytest.mark.parametrize(("now", "expected"), [(10, 30), (40, 70)])
 def test_the_expected_start_follows_history_until_the_run_outlives_it(now, expected):
     history = History([PastReservation(("k",), 100, 30)] * 5)
     pool = Snapshot(now, fleet(1), [request("r")], [busy("a", "m0", keys=("k",))], history=history)
@@ -100,3 +100,10 @@ def test_a_hold_may_not_keep_the_quota_that_a_promise_needs():
     waiting, promises = [request("gpu", label="gpu")], [Promise("gpu", 150)]
     pool = Snapshot(10, fleet(2, gpu=1), waiting, taken, promises, {"p": Quota(machines=2)})
     assert hold_limit(pool, frozenset({"m0", "m1"}), "p") == HoldLimit(150, "gpu")
+
+
+def test_a_start_is_expected_in_the_gap_that_the_policy_will_fill():
+    taken = [busy("soon", "m0", until=60), busy("late", "m1", until=5000)]
+    waiting = [request("wide", 2, priority=1), request("brief", since=1, limit=3)]
+    brief = explain(Snapshot(10, fleet(2), waiting, taken))["brief"]
+    assert brief.earliest_start < brief.expected_start == 60 < brief.latest_start < 200

@@ -31,6 +31,8 @@ class Waiting:
     behind: list[int]
     expected_start: float | None
     promised_start: float | None
+    earliest_start: float | None
+    latest_start: float | None
 
 
 def list_queue(yard: Yard, actor: Actor, pool: str | None = None, limit: int = 200) -> list[Waiting]:
@@ -61,6 +63,8 @@ def list_queue(yard: Yard, actor: Actor, pool: str | None = None, limit: int = 2
             behind=[int(owner) for owner in wait.behind if owner.isdigit()],
             expected_start=wait.expected_start,
             promised_start=wait.promised_start,
+            earliest_start=wait.earliest_start,
+            latest_start=wait.latest_start,
         )
         for row in rows
         if (wait := waits.get(row.id))

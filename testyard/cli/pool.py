@@ -104,12 +104,12 @@ def queue(
             w.title,
             w.pool,
             w.machines,
-            *map(when, (w.first_wait, w.expected_start, w.promised_start)),
+            *map(when, (w.first_wait, w.expected_start, w.earliest_start, w.latest_start, w.promised_start)),
             w.message,
         )
         for w in waiting
     )
-    header = ("BATCH", "SUITE", "POOL", "MACHINES", "SINCE", "EXPECTED", "PROMISED", "WHY")
+    header = ("BATCH", "SUITE", "POOL", "MACHINES", "SINCE", "EXPECTED", "FROM", "TO", "PROMISED", "WHY")
     return print_table(header, rows, "No batch is waiting for machines.")
 
 

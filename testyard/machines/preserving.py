@@ -159,8 +159,9 @@ def _delays(conn: Connection, pool: Pool, held: Sequence[int]) -> dict[int, dict
 
     def starts(without: int | None) -> dict[int, float]:
         others = [each for each in seen.reservations if each.owner != str(without)]
-        waits = admission.explain(replace(seen, reservations=others))
-        return {int(id): wait.expected_start for id, wait in waits.items() if wait.expected_start is not None}
+        return {
+            int(id): at for id, at in admission.expected_starts(replace(seen, reservations=others)).items()
+        }
 
     present = starts(None)
     return {

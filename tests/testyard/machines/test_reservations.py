@@ -206,3 +206,15 @@ def test_the_timeline_shows_what_each_machine_did(any_desk):
         ("local-1", "free", None, 1),
         *((f"local-{number}", "free", None, 2) for number in (2, 3, 4)),
     ]
+
+
+def test_a_rare_suite_s_duration_outlives_the_pool_s_recent_runs(desk, monkeypatch):
+    monkeypatch.setattr("machine_pool.past_runs.RUNS_PER_POOL", 1)
+    for key, seconds in (("rare", 1800), ("common", 5)):
+        batch = desk.start(keys=("shard", key) if key == "common" else (key, f"{key}/a", f"{key}/b"))
+        desk.sleep(seconds)
+        desk.finish(batch, True)
+    desk.start(4, keys=("rare", "rare/a", "rare/b"))
+    desk.ask()
+    (seen,) = list_queue(desk.yard, SYSTEM)
+    assert seen.expected_start - desk.now == pytest.approx(1800, abs=60)
