@@ -95,14 +95,16 @@ def _readiness(report: BranchReport) -> None:
     inbox = _address("", project=report.project, branch=report.branch)
     if report.ready:
         handled = report.open and f" Still failing, but handled: {count(report.open, 'cause')}."
-        callout("amber" if handled else "green", h("b", "Nothing unreviewed blocks a release."), handled)
+        callout("green", h("b", "Nothing unreviewed blocks a release."), handled)
     else:
         reasons = [
             report.needs_person
             and inside(inbox, f"Nobody has reviewed {count(report.needs_person, 'cause')}."),
             *(f"On the tip, {row.suite} {row.gap}." for row in report.suites if row.gap),
         ]
-        callout("red", h("b", "Not ready for release"), h("ul", (h("li", each) for each in reasons if each)))
+        callout(
+            "amber", h("b", "Not ready for release"), h("ul", (h("li", each) for each in reasons if each))
+        )
     notes = [
         not report.tip_confirmed and "No repository confirmed the tip, so the branch may have newer commits.",
         report.unused_suites

@@ -9,12 +9,14 @@ from sqlalchemy import Connection, Row, select
 
 from failure_analysis.diagnosis import Verdict
 from failure_analysis.reports.cases import RED, Status
+from testyard.batches.tables import batches
 from testyard.core.actor import Actor
 from testyard.core.store.bulk import where_in
 from testyard.core.yard import Yard
 from testyard.insights.commits import CommitRange, ranges_between
 from testyard.insights.differences import Change, Difference, Tested, differences, load_tested
 from testyard.insights.snapshots import Kind, Part, Snapshot, find_snapshot
+from testyard.triage.arguments import visible
 from testyard.triage.flakes import Rerun
 from testyard.triage.tables import clusters, failures, tests
 
@@ -89,7 +91,8 @@ class Comparison:
 def compare(yard: Yard, actor: Actor, a: str, b: str, project: str | None = None) -> Comparison:
     """B against A. Each is a branch, a run's number or a commit, and may say so, as in `run:12`."""
     actor.require_any()
-    old, new = (find_snapshot(yard, actor, name, project) for name in (a, b))
+    scope = visible(actor, batches.c.project, project)
+    old, new = (find_snapshot(yard, name, scope) for name in (a, b))
     with yard.store.read() as conn:
         before, after = load_tested(conn, old.batches), load_tested(conn, new.batches)
         parts = sorted({*before, *after})

@@ -12,10 +12,9 @@ from sqlalchemy import ColumnElement, Connection, Text, cast, func, or_, select
 
 from testyard.batches.states import ENDED, Origin, Outcome, State
 from testyard.batches.tables import batches, test_lists
-from testyard.core.actor import Actor
 from testyard.core.yard import Yard
 from testyard.git import repositories
-from testyard.triage.arguments import one_line, visible
+from testyard.triage.arguments import one_line
 from testyard.triage.batch_run import MAINLINE
 from testyard.triage.tables import intakes
 from testyard_base.errors import BadInput, NotFound
@@ -137,10 +136,9 @@ def _latest(history: Sequence[Ran]) -> list[Ran]:
     return chosen or [each for each in history if each.submission_id == newest.submission_id]
 
 
-def find_snapshot(yard: Yard, actor: Actor, name: str, project: str | None) -> Snapshot:
+def find_snapshot(yard: Yard, name: str, scope: ColumnElement[bool]) -> Snapshot:
     """`name` is tried as a branch, a run's number, a commit, and then whatever else git knows it as."""
     name = one_line("a run, commit or branch", name, 260)
-    scope = visible(actor, batches.c.project, project)
     kind, _, bare = name.partition(":") if re.match("(run|commit|branch):", name) else ("", "", name)
     with yard.store.read() as conn:
         if kind in ("", "branch") and (ran := lately_on(yard, conn, bare, scope)):
