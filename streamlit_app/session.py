@@ -7,6 +7,7 @@ from typing import Concatenate
 
 import streamlit as st
 
+from streamlit_app import reads
 from testyard.access.sessions import actor_from_session, end_session
 from testyard.access.sign_in import actor_from_claims
 from testyard.core.actor import Actor, Role
@@ -60,6 +61,17 @@ def call[**Arguments, Result](
     *args: Arguments.args,
     **kwargs: Arguments.kwargs,
 ) -> Result:
+    """A page follows whatever it reads in this way."""
+    return reads.noted(lambda: call_once(use_case, *args, **kwargs))
+
+
+def call_once[**Arguments, Result](
+    use_case: Callable[Concatenate[Yard, Actor, Arguments], Result],
+    /,
+    *args: Arguments.args,
+    **kwargs: Arguments.kwargs,
+) -> Result:
+    """For what cannot change, such as an archived log."""
     return use_case(yard(), actor(), *args, **kwargs)
 
 

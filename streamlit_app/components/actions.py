@@ -102,9 +102,10 @@ def lines_of(text: str) -> list[str]:
     return [line.strip() for line in text.splitlines() if line.strip()]
 
 
-def show_notice() -> None:
-    """How the last action went."""
-    tone, said = st.session_state.pop("notice", ("", ""))
+def show_notice(again: bool) -> None:
+    """How the last action went. It stays while the page only catches up."""
+    shown = st.session_state.get("notice_shown") if again else None
+    tone, said = st.session_state["notice_shown"] = st.session_state.pop("notice", shown or ("", ""))
     # It is always drawn, and differs each turn, so that the page keeps its shape and the fading starts again.
     show(h(f"div.notice.callout.{tone}", said, role="status", data_turn=turn()) if said else h("i.unseen"))
 

@@ -30,7 +30,6 @@ from streamlit_app.components.parts import (
     heading,
     muted,
     panel,
-    refusals_shown,
     revision,
     rows,
     side_by_side,
@@ -43,7 +42,7 @@ from testyard.batches.batch import Batch
 from testyard.batches.cancel import cancel_batch
 from testyard.batches.files import File, get_file, list_files, role_for
 from testyard.batches.live import live_output
-from testyard.batches.queries import batch_history, get_batch
+from testyard.batches.queries import batch_history
 from testyard.batches.queue import list_queue
 from testyard.batches.rerun import rerun_batch
 from testyard.batches.states import State
@@ -52,8 +51,6 @@ from testyard.core.actor import Actor
 from testyard.core.paging import MAX_LIMIT
 from testyard.triage.details import list_batch_clusters
 from testyard.triage.results import list_results
-
-# Streamlit holds a download in memory.
 
 
 def show_batch(batch: Batch) -> None:
@@ -110,22 +107,17 @@ def _facts(batch: Batch) -> Markup:
     )
 
 
-@st.fragment(run_every=3)
 def _live(batch: Batch) -> None:
-    with refusals_shown():
-        now = call(get_batch, batch.id)
-        if (now.state, now.version) != (batch.state, batch.version):
-            st.rerun()
-        if batch.state is State.WAITING:
-            _waiting(batch)
-        elif (live := call(live_output, batch.id)).logs:
-            copied = muted("copied ", when(live.copied_at))
-            show(
-                logs.excerpt((h("b", name), copied), h("div.output.tail", h("div", text)))
-                for name, text in live.logs.items()
-            )
-        else:
-            empty(f"{spoken(batch.state)}…", "The output of its running jobs appears here.")
+    if batch.state is State.WAITING:
+        _waiting(batch)
+    elif (live := call(live_output, batch.id)).logs:
+        copied = muted("copied ", when(live.copied_at))
+        show(
+            logs.excerpt((h("b", name), copied), h("div.output.tail", h("div", text)))
+            for name, text in live.logs.items()
+        )
+    else:
+        empty(f"{spoken(batch.state)}…", "The output of its running jobs appears here.")
 
 
 def _waiting(batch: Batch) -> None:
@@ -185,6 +177,9 @@ def _logs(batch: Batch) -> None:
     files = [
         file for kind in ("log", "probe") for file in call(list_files, batch.id, kind, limit=MAX_LIMIT).items
     ]
+    if not files and not batch.ended:
+        empty("Its logs are archived when its tests end", "Until then, the Live tab shows their output.")
+        return
     logs.reader(
         batch.id,
         {file.name: file.size for file in sorted(files, key=lambda file: not file.is_main) if file.key},

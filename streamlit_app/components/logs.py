@@ -13,7 +13,7 @@ from streamlit_app.components.address_bar import search_box
 from streamlit_app.components.markup import address, h, inside, show
 from streamlit_app.components.parts import empty, muted, side_by_side
 from streamlit_app.components.words import capital, count, size
-from streamlit_app.session import call, linked
+from streamlit_app.session import call_once, linked
 from testyard.batches.files import LogPage, read_log, search_log
 from testyard_base.errors import YardError
 
@@ -112,7 +112,7 @@ def _page(batch_id: int, name: str, marks: list[range]) -> None:
 
 
 def _matches(batch_id: int, name: str, pattern: str, regex: bool) -> None:
-    found = call(search_log, batch_id, name, pattern, regex)
+    found = call_once(search_log, batch_id, name, pattern, regex)
     if not found.lines:
         empty("No line matches", "The whole log was searched, in any letter case.")
         return
@@ -130,5 +130,5 @@ def _to_line(batch_id: int, name: str, line: int, label: object) -> Markup:
 
 def _read(batch_id: int, name: str, first: int, lines: int) -> LogPage:
     """An archived log never changes, and every click would otherwise scan a large one again."""
-    read = st.session_state.setdefault("read_log", lru_cache(32)(lambda *asked: call(read_log, *asked)))
+    read = st.session_state.setdefault("read_log", lru_cache(32)(lambda *asked: call_once(read_log, *asked)))
     return cast(LogPage, read(batch_id, name, first, lines))

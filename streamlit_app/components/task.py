@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components import actions
@@ -17,7 +16,6 @@ from streamlit_app.components.parts import (
     heading,
     panel,
     prose,
-    refusals_shown,
     side_by_side,
     tone_of,
 )
@@ -26,10 +24,10 @@ from streamlit_app.components.words import dollars, duration, when
 from streamlit_app.session import call
 from testyard.agent_tasks.actions import follow_up, share_task, steer_task, stop_task
 from testyard.agent_tasks.creation import Started
-from testyard.agent_tasks.queries import Session, Task, TaskDetail, get_task
+from testyard.agent_tasks.queries import Session, Task, TaskDetail
 from testyard.agent_tasks.states import State, Visibility
 from testyard.code_tasks.changes import get_change
-from testyard.code_tasks.stages import UNDER_WAY, Stage
+from testyard.code_tasks.stages import Stage
 
 KINDS = {"diagnosis": "Diagnosis", "code": "Code task", "codemap": "Codemap"}
 VISIBILITIES = {
@@ -57,10 +55,10 @@ def show_task(detail: TaskDetail) -> None:
         )
         if detail.may_direct:
             _direct(detail)
-    if task.state in LIVE or stage in UNDER_WAY:
-        _follow(task, stage)
-        return
     panel(_progress(detail))
+    if task.state in LIVE:
+        show_traces(task.id)
+        return
     made: dict[str, Callable[[], object]] = {}
     if task.kind == "code":
         made["Patch"] = lambda: show_change(task, call(get_change, task.id))
@@ -77,16 +75,6 @@ def show_task(detail: TaskDetail) -> None:
 
 def started(new: Started) -> object:
     return ("Started ", link("task", new.task_id), ".")
-
-
-@st.fragment(run_every=2)
-def _follow(task: Task, stage: Stage | None) -> None:
-    with refusals_shown():
-        detail = call(get_task, task.id)
-        if (detail.task.version, _stage(task)) != (task.version, stage):
-            st.rerun()
-        panel(_progress(detail))
-        show_traces(task.id)
 
 
 def _stage(task: Task) -> Stage | None:

@@ -10,7 +10,7 @@ from streamlit_app.components.batch import show_batch
 from streamlit_app.components.batches import cancel_button, show_batches, show_run, submitted
 from streamlit_app.components.branches import branch_filter
 from streamlit_app.components.markup import h, inside
-from streamlit_app.components.parts import aside, badge, callout, empty, heading, refusals_shown, side_by_side
+from streamlit_app.components.parts import aside, badge, callout, empty, heading, side_by_side
 from streamlit_app.components.words import count, spoken, when
 from streamlit_app.session import call, linked, may
 from testyard.batches.cancel import cancel_submission
@@ -46,10 +46,8 @@ def _all() -> None:
     _list(suite, branch, None if state == "all" else State(state), bool(names))
 
 
-@st.fragment(run_every=10)
 def _list(suite: str | None, branch: str | None, state: State | None, has_suites: bool) -> None:
     with (
-        refusals_shown(),
         paged(
             "batches",
             lambda cursor: call(list_batches, None, suite, state, None, cursor, 30, branch),
@@ -104,15 +102,7 @@ def _submission(id: int) -> None:
         )
         if not run.ended and may(run.project):
             cancel_button("Cancel all its batches", id, partial(call, cancel_submission, id))
-    st.fragment(_progress, run_every=None if run.ended else 5)(id, run.ended)
-
-
-def _progress(id: int, had_ended: bool) -> None:
-    with refusals_shown():
-        run = call(get_submission, id)
-        if run.ended != had_ended:
-            st.rerun()
-        show_run(id, run.batches)
+    show_run(id, run.batches)
 
 
 main()

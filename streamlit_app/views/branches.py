@@ -17,7 +17,6 @@ from streamlit_app.components.parts import (
     figures,
     heading,
     muted,
-    refusals_shown,
     section,
     table,
 )
@@ -65,30 +64,28 @@ def _address(page: str, **query: object) -> str:
     return f"{page}?{urlencode(query)}"
 
 
-@st.fragment(run_every=30)
 def _branch(project: str, branch: str) -> None:
-    with refusals_shown():
-        report = call(show_branch, project, branch)
-        tips = joined(dict.fromkeys(commit(row.tip) for row in report.suites), ", ")
-        heading(
-            branch,
-            aside(
-                project != "default" and project,
-                tips and ("tip " if report.tip_confirmed else "newest tested commit ", tips),
-                inside(_address("compare", project=project, b=f"branch:{branch}"), "Compare"),
-                inside(_address("batches", branch=branch), "Batches"),
-            ),
-            back=("branches", "Branches"),
-        )
-        _readiness(report)
-        figures(
-            figure("Need a person", report.needs_person, tone="red" if report.needs_person else "green"),
-            figure("New causes", report.new, "or returned"),
-            figure("Open causes", report.open, f"{report.open - report.needs_person} handled"),
-            figure("Fixed causes", len(report.fixed), f"in the last {count(len(report.commits), 'commit')}"),
-        )
-        _suites(report)
-        _causes(report)
+    report = call(show_branch, project, branch)
+    tips = joined(dict.fromkeys(commit(row.tip) for row in report.suites), ", ")
+    heading(
+        branch,
+        aside(
+            project != "default" and project,
+            tips and ("tip " if report.tip_confirmed else "newest tested commit ", tips),
+            inside(_address("compare", project=project, b=f"branch:{branch}"), "Compare"),
+            inside(_address("batches", branch=branch), "Batches"),
+        ),
+        back=("branches", "Branches"),
+    )
+    _readiness(report)
+    figures(
+        figure("Need a person", report.needs_person, tone="red" if report.needs_person else "green"),
+        figure("New causes", report.new, "or returned"),
+        figure("Open causes", report.open, f"{report.open - report.needs_person} handled"),
+        figure("Fixed causes", len(report.fixed), f"in the last {count(len(report.commits), 'commit')}"),
+    )
+    _suites(report)
+    _causes(report)
 
 
 def _readiness(report: BranchReport) -> None:

@@ -29,6 +29,7 @@ from testyard.machines.preserving import list_holds
 from testyard.monitoring.trail import list_entries
 from testyard.selection.tables import selection_checks
 from testyard.triage.inbox import list_clusters
+from testyard.triage.tables import results
 from testyard_base.errors import NotSignedIn
 
 pytestmark = pytest.mark.browser
@@ -102,6 +103,18 @@ def test_a_whole_mornings_triage(make_yard, browser):
         told(page, "It is yours")
         follow(page, "ChecksumError")
         expect(page.locator(".evidence .lines > [class]", has_text=ERRORS["storage"])).to_be_visible()
+
+        # The page waits for someone who types, and then catches up with its folds as they were.
+        page.locator("td summary").click()
+        press(page, "Ticket")
+        page.get_by_label("Ticket's address").fill("half typed")
+        with yard.store.write() as conn:
+            conn.execute(results.update().values(text="Told anew"))
+        expect(page.get_by_role("button", name="This page has changed")).to_be_visible()
+        expect(page.get_by_label("Ticket's address")).to_have_value("half typed")
+        page.locator("h1").click()
+        expect(page.locator("td").get_by_text("Told anew")).to_be_visible()
+
         page.locator(".evidence a").first.click()
         expect(page.get_by_text(re.compile("Lines .* of 501 lines"))).to_be_visible()
         page.go_back()
@@ -178,11 +191,14 @@ def test_two_people_sign_in_by_oidc_and_act_on_the_same_hold(make_yard, browser,
             press(late, "Extend", row(late, f"batch {other}"))
             late.get_by_role("menuitem", name="Until noon").click()
             told(late, "expires")
+            # The page holds still under a pointer, and says that it is behind.
+            row(late, f"batch {shared}").hover(position={"x": 5, "y": 5})
             press(early, "Take over", row(early, f"batch {shared}"))
             early.get_by_label("Why are the machines needed?").fill("Reading the core dump")
             press(early, "Preserve")
             told(early, "expires")
 
+            expect(late.get_by_role("button", name="This page has changed")).to_be_visible()
             press(late, "Release", row(late, f"batch {shared}"))
             told(late, "has changed since you looked")
             press(late, "Release", row(late, "Reading the core dump"))

@@ -8,7 +8,7 @@ from streamlit_app.components.markup import h, outside
 from tests.support.api import new_token
 from tests.support.furnished import MARK, SUITE, furnish
 from tests.support.nights import add_batch, crashed, night, overflowed
-from tests.support.pages import drawn, fill, markup, press, signed_in, text, visit
+from tests.support.pages import behind, drawn, fill, markup, press, signed_in, text, visit
 from testyard.access.tokens import create_token, revoke_token
 from testyard.core.actor import SYSTEM, Role
 from testyard.core.links import link
@@ -69,6 +69,7 @@ def test_a_page_shows_a_project_only_to_its_people_and_offers_a_viewer_no_action
         page = visit(address)
         assert MARK in text(page)
         assert "callout red" not in markup(page)
+        assert not behind(page)
     with signed_in(full, new_token(full, Role.VIEWER, "db")):
         page = visit(address)
         assert MARK in text(page)

@@ -1,6 +1,7 @@
 """The workbench's pages, run in this process without a browser."""
 
 import html
+import math
 import re
 from contextlib import contextmanager
 from pathlib import Path
@@ -75,3 +76,8 @@ def fill(app, **by_label):
         fields = (*app.text_input, *app.text_area, *app.selectbox, *app.multiselect, *app.number_input)
         next(field for field in fields if field.label.startswith(word)).set_value(value)
     return app
+
+
+def behind(app):
+    """Whether the open page would find, when it next looks, that it is out of date."""
+    return app.session_state["reads"].look_again(math.inf)
