@@ -44,6 +44,8 @@ class Reads:
     made: list[_Read] = field(default_factory=list)
     at: float = field(default_factory=time.monotonic)
     changed: bool = False
+    every: float = 0
+    looked_at: float = field(default_factory=time.monotonic)
 
     @contextmanager
     def kept(self) -> Iterator[None]:
@@ -52,7 +54,9 @@ class Reads:
 
     def look_again(self, now: float) -> bool:
         """Repeats the reads that are due, and says whether any has had another answer."""
-        self.changed = self.changed or any(read.due <= now and read.differs() for read in self.made)
+        if not self.changed and now >= self.looked_at + self.every:
+            self.looked_at = now
+            self.changed = any(read.due <= now and read.differs() for read in self.made)
         return self.changed
 
     def aged(self, now: float) -> bool:

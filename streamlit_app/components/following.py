@@ -13,6 +13,7 @@ import streamlit as st
 from streamlit_app.reads import Reads
 
 EVERY = 2
+SLOWLY = 20
 
 
 @contextmanager
@@ -22,6 +23,11 @@ def followed() -> Iterator[None]:
         _watch(reads)
     with reads.kept():
         yield
+
+
+def slowly() -> None:
+    """For a page whose reads ask another host, such as the forge."""
+    st.session_state["reads"].every = SLOWLY
 
 
 def redrawn() -> bool:

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 import streamlit as st
 from markupsafe import Markup
 
+from streamlit_app.components import following
 from streamlit_app.components.clusters import verdict_of
 from streamlit_app.components.markup import h, inside, joined, link, show
 from streamlit_app.components.parts import (
@@ -65,6 +66,7 @@ def _address(page: str, **query: object) -> str:
 
 
 def _branch(project: str, branch: str) -> None:
+    following.slowly()
     report = call(show_branch, project, branch)
     tips = joined(dict.fromkeys(commit(row.tip) for row in report.suites), ", ")
     heading(
