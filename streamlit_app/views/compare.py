@@ -5,6 +5,7 @@ from collections import defaultdict
 import streamlit as st
 from markupsafe import Markup
 
+from streamlit_app.components import following
 from streamlit_app.components.address_bar import dropdown
 from streamlit_app.components.branches import branch_names
 from streamlit_app.components.markup import address, h, inside, joined, link, show
@@ -40,6 +41,7 @@ def main() -> None:
     if not (a and b):
         empty("Choose two things to compare", "B is judged against A.")
         return
+    following.slowly()
     found = call(compare, a, b, project)
     show(_side("A", found.a), _side("B", found.b))
     _gaps(found)

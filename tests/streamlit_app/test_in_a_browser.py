@@ -52,6 +52,11 @@ def fail(yard, name, **keys):
     ]
 
 
+def rewrite_output(yard, text):
+    with yard.store.write() as conn:
+        conn.execute(results.update().values(text=text))
+
+
 def press(page, name, within=None):
     (within or settled(page)).get_by_role("button", name=re.compile(rf"(^|\s){name}(\s|$)")).last.click()
 
@@ -105,11 +110,11 @@ def test_a_whole_mornings_triage(make_yard, browser):
         expect(page.locator(".evidence .lines > [class]", has_text=ERRORS["storage"])).to_be_visible()
 
         # The page waits for someone who types, and then catches up with its folds as they were.
+        rewrite_output(yard, "Told once")
         page.locator("td summary").click()
         press(page, "Ticket")
         page.get_by_label("Ticket's address").fill("half typed")
-        with yard.store.write() as conn:
-            conn.execute(results.update().values(text="Told anew"))
+        rewrite_output(yard, "Told anew")
         expect(page.get_by_role("button", name="This page has changed")).to_be_visible()
         expect(page.get_by_label("Ticket's address")).to_have_value("half typed")
         page.locator("h1").click()

@@ -16,6 +16,7 @@ import streamlit_app
 from streamlit_app import session
 from testyard.access.sessions import start_session
 from testyard.access.sign_in import sign_in_token
+from testyard_base.errors import NotSignedIn
 
 APP = Path(streamlit_app.__file__).with_name("app.py")
 
@@ -25,7 +26,10 @@ def signed_in(yard, token=None):
     """As a browser that signed in with the token, by default the installation's own."""
     session.yard.cache_clear()
     with patch.object(session, "open_yard", lambda: yard):
-        cookies = {session.cookie_name(): start_session(yard, token or sign_in_token(yard.settings))}
+        try:
+            cookies = {session.cookie_name(): start_session(yard, token or sign_in_token(yard.settings))}
+        except NotSignedIn:
+            cookies = {session.cookie_name(): token}
         # Each AppTest would search all installed packages for components, ten times the cost of a page.
         no_search = patch.object(BidiComponentManager, "discover_and_register_components")
         with patch.object(type(st.context), "cookies", cookies), no_search:
