@@ -71,7 +71,7 @@ def call_once[**Arguments, Result](
     *args: Arguments.args,
     **kwargs: Arguments.kwargs,
 ) -> Result:
-    """For what cannot change, such as an archived log."""
+    """For what never changes, such as an archived log, or changes with the clock, such as a timeline."""
     return use_case(yard(), actor(), *args, **kwargs)
 
 

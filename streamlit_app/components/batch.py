@@ -37,7 +37,7 @@ from streamlit_app.components.parts import (
 )
 from streamlit_app.components.trail import show_trail
 from streamlit_app.components.words import duration, sentence, size, spoken, when
-from streamlit_app.session import call, may, yard
+from streamlit_app.session import call, call_once, may, yard
 from testyard.batches.batch import Batch
 from testyard.batches.cancel import cancel_batch
 from testyard.batches.files import File, get_file, list_files, role_for
@@ -122,7 +122,7 @@ def _live(batch: Batch) -> None:
 
 def _waiting(batch: Batch) -> None:
     if wait := next(
-        (each for each in call(list_queue, batch.pool, MAX_LIMIT) if each.batch_id == batch.id), None
+        (each for each in call_once(list_queue, batch.pool, MAX_LIMIT) if each.batch_id == batch.id), None
     ):
         callout(
             "amber",

@@ -27,7 +27,7 @@ from streamlit_app.components.parts import (
 from streamlit_app.components.timeline import show_timeline
 from streamlit_app.components.trail import who_did_what
 from streamlit_app.components.words import count, duration, sentence, when
-from streamlit_app.session import call, linked, may
+from streamlit_app.session import call, call_once, linked, may
 from testyard.batches.queue import list_queue
 from testyard.core.actor import EVERY_PROJECT, Role
 from testyard.machines.maintenance import drain_machine
@@ -117,12 +117,12 @@ def _timeline(pool: str, machines: list[MachineView]) -> None:
     page = st.pagination(-(-len(machines) // LANES), key=f"lanes-{pool}") if len(machines) > LANES else 1
     with lanes:
         show_timeline(
-            machines[(page - 1) * LANES : page * LANES], call(machine_timeline, pool, hours), time.time()
+            machines[(page - 1) * LANES : page * LANES], call_once(machine_timeline, pool, hours), time.time()
         )
 
 
 def _queue(pool: str) -> None:
-    if not (queue := call(list_queue, pool)):
+    if not (queue := call_once(list_queue, pool)):
         return
     section("Queue")
     table(
@@ -170,7 +170,7 @@ def _machine(machine: MachineView) -> None:
     if machine.state == "preserved":
         show_holds([hold for hold in call(list_holds, limit=200).items if machine.name in hold.logins])
     section("Timeline", "Up to 24 hours back")
-    spans = [span for span in call(machine_timeline, machine.pool) if span.machine == machine.name]
+    spans = [span for span in call_once(machine_timeline, machine.pool) if span.machine == machine.name]
     show_timeline([machine], spans, time.time())
     who_did_what(f"machine:{machine.name}")
 
