@@ -10,10 +10,10 @@ from failure_analysis.stacks.tracebacks import Frame
 
 # One of these is in every notice. Looking for them is far cheaper than trying the patterns.
 _WORDS = (
-    "SIG", "ignal", "ssert", "ASSERT", "Sanitizer", "egmentation", "SEGFAULT", "SegFault", "Abort", "abort",
-    "Check failed", "PANIC", "panic", "fatal error: ", "runtime error: ", "terminate called", "== Invalid ",
-    "is not true", "Bus error", "Illegal instr", "point exception", "overflowed its", "free", "corrupt",
-    "smashing", "Guru ", "ILLEGAL", "NUMERICAL",
+    "SIG", "ignal", "ssertion ", "ssert fail", "TRAP: ", "ASSERT", "Sanitizer", "egmentation", "SEGFAULT",
+    "SegFault", "Aborted", " aborted", "Check failed", "PANIC", "panic", "fatal error: ", "runtime error: ",
+    "terminate called", "== Invalid ", "is not true", "Bus error", "Illegal instr", "point exception",
+    "overflowed its", "free", "alloc(", "_chunk(", "corrupted ", "smashing", "Guru ", "ILLEGAL", "NUMERICAL",
 )  # fmt: skip
 _SIGNALS = {"4": "SIGILL", "5": "SIGTRAP", "6": ABORT, "7": "SIGBUS", "8": "SIGFPE", "11": "SIGSEGV"}
 _SPELLED = {
@@ -24,7 +24,7 @@ _SPELLED = {
 _SIGNAL = r"(?P<signal>SIG(?:SEGV|ABRT|BUS|ILL|FPE|TRAP))\b"
 _NUMBER = r"(?P<signal>[4-8]|11)\b"
 _SPELLING = r"(?P<signal>Segmentation fault|Bus error|Aborted|Illegal instruction|Floating point exception)"
-_FILE = r"(?P<path>[\w./+-]+\.(?:c|cc|cpp|cxx|h|hh|hpp|ic|inl|mm?))"
+_FILE = r"(?<![\w./+-])(?P<path>[\w./+-]+\.(?:c|cc|cpp|cxx|h|hh|hpp|ic|inl|mm?))"
 _LINE = r"(?P<line>\d{1,9})"
 _AT = f"{_FILE}:{_LINE}"
 _PID = re.compile(r"^==(\d+)==|\b(?:PID|pid)[ :=]+(\d+)|^(\d+):[A-Z] |: +(\d+) [A-Z]|\[(\d+)\]")
@@ -70,7 +70,7 @@ _SHAPES: list[tuple[str | Callable[[re.Match[str]], str], str]] = [
     (ASSERTION, rf"{_AT} '(?P<detail>.*)' is not true"),
     (ASSERTION, rf"(?i:assert(?:ion)? fail(?:ed|ure))(?: in| at|:)?(?: file)? {_FILE}"
                 rf"(?::|,? (?:on |at )?line ){_LINE}:? ?(?P<detail>.*?)(?: thread \d+)?$"),
-    (ASSERTION, rf"(?i:assert(?:ion)?) [`'\"]?(?P<detail>.+?)[`'\"]? failed,? (?:at|in) {_AT}"),
+    (ASSERTION, rf"(?i:assertion) [`'\"]?(?P<detail>.+?)[`'\"]? failed,? (?:at|in) {_AT}"),
     (ASSERTION, rf"{_AT}:? (?:(?P<name>[\w:]+): )?(?:Assertion|ASSERT) (?P<detail>.+?) (?i:failed)"),
     (PANIC, r"\bPANIC: +(?P<detail>.+)|Guru Meditation: (?P<other>.+)"),
     (PANIC, r"^(?:panic|fatal error): (?!test timed out)(?P<detail>.+?)(?: \[recovered.*\])?$"),
@@ -94,7 +94,7 @@ _COMPILED = [(kind, re.compile(pattern)) for kind, pattern in _SHAPES]
 
 
 def may_hold_notice(text: str) -> bool:
-    return any(word in text for word in _WORDS)
+    return any(map(text.__contains__, _WORDS))
 
 
 def notice(line: str) -> Notice | None:

@@ -16,19 +16,19 @@ _FORMS = [
         # lldb
         rf"[ *]*frame #\d+: (?:0x\w+ )?(?P<lib>[^`]+)`(?P<name>.+?)(?: at {_AT}| \+ \d+)?(?: \[\w+\])*$",
         # gdb, pstack, eu-stack, systemd-coredump and the sanitizers
-        rf"\s*#\d+ +(?:0x\w+ +(?:in )?)?(?P<name>.*?)(?: (?:at )?{_AT})?"
+        rf"\s*+#\d+ ++(?:0x\w++ ++(?:in )?)?(?P<name>.*?)(?: (?:at )?{_AT})?"
         r"(?: from (?P<lib>\S+)|(?: <null>)? ?\((?P<object>[^\s()]+) ?\+ ?0x\w+\))?(?: \(BuildId: \w+\))?$",
         # valgrind
         rf"==\d+== +(?:at|by) 0x\w+: (?P<name>.+?)(?: \({_AT}\)| \((?:in|within) (?P<lib>\S+)\))?$",
         # glog, Abseil and folly
-        r"\s*(?:PC: )?@ +(?:0x)?[0-9a-f]{6,} +(?:(?:\d+|\(unknown\))  +)?(?P<name>.+?)"
-        rf"(?: +(?:at )?{_AT})?$",
+        r"\s*(?:PC: )?@ ++(?:0x)?[0-9a-f]{6,} ++(?:(?:\d+|\(unknown\))  ++)?(?P<name>.+?)"
+        rf"(?: {{1,2}}(?:at )?{_AT})?$",
         # the JVM's crash file
-        r"(?:# )?[CV]  \[(?P<lib>[^\]+]+)\+0x\w+\] *(?P<name>.*?)(?:\+0x\w+)?$",
+        r"(?:# )?[CV]  \[(?P<lib>[^\]+]+)\+0x\w+\] *+(?P<name>.*?)(?:\+0x\w+)?$",
         r"[jJ] +(?:\d+%? +(?:c[12] )?)?(?P<name>[\w$]+\.[\w.$<>]+)\(.*",
         # glibc's backtrace_symbols, where a process's title may stand for its file
-        rf"\s*(?:{_AT}|(?P<lib>[^()]*))\((?P<name>.*?)(?:\+(?:0x)?\w+)?\) ?\[0x\w+\]$",
-        r"\s*(?P<lib>[^()]+?)(?P<name>) ?\[0x[0-9a-f]{6,}\]$",
+        rf"\s*+(?:{_AT}|(?P<lib>[^()]*+))\((?P<name>.*?)(?:\+(?:0x)?\w+)?\) ?\[0x\w+\]$",
+        r"\s*+(?P<lib>[^()]+?)(?P<name>) ?\[0x[0-9a-f]{6,}\]$",
     )
 ]
 _GO = re.compile(r"\s+(?P<path>\S+\.go):(?P<line>\d{1,9})(?: \+0x.*)?$")
