@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from failure_analysis.stacks.tracebacks import Error, Frame, read_errors
 
 _REACH, _MESSAGE = 300, 40  # lines
+_HEADING_WIDTH = 240
 _TAP_MESSAGE = re.compile(r"^( +)(?:error|message): (?:[|>]-?)?(.*(?:\n(?:\1 .*)?$)*)", re.MULTILINE)
 _BANNER = re.compile(r"_+ (?:ERROR (?:at \w+ of|collecting) )?([^_ ].*?) _+$")
 _PYTEST_EDGE = re.compile(_BANNER.pattern + r"|={3,} |-{3,} Captured |- generated ")
@@ -58,9 +59,10 @@ def ends_trace(lines: Sequence[str], index: int) -> bool:
 def heading_at(lines: Sequence[str], index: int) -> str:
     """The test under whose heading a line stands, if any."""
     for at in range(index, max(index - _REACH, -1), -1):
-        if heading := _BANNER.match(lines[at]) or (index - at < _MESSAGE and _HEADING.match(lines[at])):
+        line = lines[at][:_HEADING_WIDTH]
+        if heading := _BANNER.match(line) or (index - at < _MESSAGE and _HEADING.match(line)):
             return next(filter(None, heading.groups())).strip()
-        if _MOVED_ON.match(lines[at]):
+        if _MOVED_ON.match(line):
             break
     return ""
 
