@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, groupby, pairwise, permutations
 
 from failure_analysis.crashes.crash import DEATH, HANG, Crash
 from failure_analysis.crashes.of_tests import crash_of, name_of_test, with_crash
@@ -17,10 +17,10 @@ _DEAD_SERVER = re.compile(
     r"|broken pipe|(?:closed|lost) (?:the )?connection|connection to (?:the )?server.{0,200} (?:lost|failed)"
     r"|(?:can't|cannot|could not|couldn't|failed to|unable to) connect|I/O error reading|unexpected EOF"
     r"|has gone away|socket hang up|in recovery mode|crash of another server|not yet accepting connections"
-    r"|Connection(?:Refused|Reset)?Error|ConnectException|RemoteDisconnected"
+    r"|Connection(?:Refused|Reset)?Error|ConnectException|RemoteDisconnected|got: undef\b|empty reply"
 )
 _REFUSED = re.compile(r"(?i)refused|(?:not|n't|to) connect")
-_FLOOD = 8
+_FLOOD, _PERMUTED = 8, 6
 _MOST = 2000  # failures that are looked at one by one
 
 
@@ -128,13 +128,33 @@ def _in_order(failed: list[_Failed], loose: list[Crash]) -> list[Crash]:
     cores = [crash for crash in placed if not crash.is_hang]
     if len(dead) != len(cores) and len(distinct(cores)) == 1 and len(dead) < 2 * len(cores):
         cores = cores[:1] * len(dead)  # a few were overwritten, or told twice, and all the rest are alike
-    matches = list(zip(dead, cores, strict=False))
+    matches = list(zip(dead, _aligned([each.case for each, _ in dead], cores), strict=False))
     if len(dead) == len(cores) and all(can_be_same(told, core) for (_, told), core in matches):
         pairs += [(each, core) for (each, _), core in matches]
     for each, crash in pairs:
         _give(each, crash)
     given = {crash.identity for _, crash in pairs}
     return [crash for crash in loose if crash.identity not in given]
+
+
+def _aligned(cases: Sequence[Case], crashes: Sequence[Crash]) -> Sequence[Crash]:
+    """The crashes in order of time, unless names show that the reports list the tests in another order."""
+    if not 1 < len(cases) == len(crashes) <= _PERMUTED:
+        return crashes
+    tests = [_words(case.id) for case in cases]
+    code = [
+        _words(" ".join(f"{frame.file} {frame.function}" for frame in each.frames[:3])) for each in crashes
+    ]
+    common = set.intersection(*code)
+    orders = permutations(range(len(crashes)))
+    best = max(
+        orders, key=lambda order: sum(bool(tests[at] & code[one] - common) for at, one in enumerate(order))
+    )
+    return [crashes[one] for one in best]
+
+
+def _words(text: str) -> set[str]:
+    return {word.lower()[:6] for word in re.findall(r"[A-Z]?[a-z]{3,}|[A-Z]{4,}", text)} - {"test", "tests"}
 
 
 def _gather_floods(failed: list[_Failed]) -> None:
@@ -167,7 +187,7 @@ def _find_victims(failed: list[_Failed], loose: list[Crash], cases: Sequence[Cas
         else:
             orphans.append(each)
     outages = next((each for each in _outages(orphans, cases) if len(each) == len(crashes)), [])
-    for outage, crash in zip(outages, crashes, strict=False):
+    for outage, crash in zip(outages, _aligned([each[0].case for each in outages], crashes), strict=False):
         for each in outage:
             each.found, each.victim = replace(crash, test=crash.test or name_of_test(outage[0].case)), True
     return [crash for crash in loose if not (outages and crash in crashes)]
@@ -191,5 +211,5 @@ def met_dead_server(error: str) -> bool:
 def _first_error(case: Case) -> str:
     """A test that got a wrong result before the server died is no mere victim."""
     error = read_errors(case.message, case.text)[0]
-    opening = [] if error.frames else case.text[:300].split("\n")[:2]
+    opening = [] if len(error.frames) > 1 else case.text[:400].split("\n")[:3]
     return " ".join([str(error), *error.detail[:2], *opening])

@@ -14,6 +14,7 @@ _WORDS = (
     "SegFault", "Aborted", " aborted", "Check failed", "PANIC", "panic", "fatal error: ", "runtime error: ",
     "terminate called", "== Invalid ", "is not true", "Bus error", "Illegal instr", "point exception",
     "overflowed its", "free", "alloc(", "_chunk(", "corrupted ", "smashing", "Guru ", "ILLEGAL", "NUMERICAL",
+    "code 13", "status 13", "code: 13", "status: 13",
 )  # fmt: skip
 _SIGNALS = {"4": "SIGILL", "5": "SIGTRAP", "6": ABORT, "7": "SIGBUS", "8": "SIGFPE", "11": "SIGSEGV"}
 _SPELLED = {
@@ -43,6 +44,7 @@ class Notice(NamedTuple):
 
 def _signal(match: re.Match[str]) -> str:
     said = match["signal"]
+    said = str(int(said) % 128) if said.isdigit() else said  # a shell adds 128
     return _SIGNALS.get(said) or _SPELLED.get(said.lower(), said)
 
 
@@ -87,6 +89,7 @@ _SHAPES: list[tuple[str | Callable[[re.Match[str]], str], str]] = [
               rf" [Ss]ignal:? {_NUMBER}"),
     (_signal, rf"(?:^|: +\d+ |(?:Exception|error|[Ss]ignal): |\(){_SPELLING}"
               r"(?:$|\)| +\(core dumped| {2})"),
+    (_signal, r"^\W*(?i:exit(?:ed with)? (?:code|status)):? (?P<signal>13[24569])\W*$"),
     (_signal, r"(?:^|\*\*\*Exception: |\()"
               r"(?P<signal>SEGFAULT|SegFault|ILLEGAL|NUMERICAL|(?:Subprocess|Child) aborted)\b"),
 ]  # fmt: skip

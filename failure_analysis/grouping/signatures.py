@@ -124,9 +124,7 @@ def signature(case: Case) -> Signature:
     crash = crash_of(case)
     if crash and not crash.is_check:
         return crash_signature(case, crash)
-    errors = (
-        [Error(crash.kind, crash.detail, crash.frames)] if crash else read_errors(case.message, case.text)
-    )
+    errors = [Error("", crash.title, crash.frames)] if crash else read_errors(case.message, case.text)
     error = errors[0]
     site = _site(error)
     is_check = _is_check(case, error, site)

@@ -225,7 +225,7 @@ def _report(ruling: _Ruling, reading: Reading, facts: Facts) -> Diagnosis:
         missing_evidence=[ruling.advice] * (verdict is _OPEN) + list(reading.lacking if unplaced else ()),
         crash=report_of(_masked(crash), facts.victims) if crash else None,
         next_steps=steps,
-        machine=_machine_advice(verdict, cause),
+        machine=_machine_advice(verdict, cause, facts),
         needs_test_owner=verdict is not _INFRASTRUCTURE,
         needs_maintainer=verdict is _INFRASTRUCTURE or bool(facts.machine_problems or reading.rival),
     )
@@ -252,14 +252,15 @@ def _in_short(other: Finding) -> str:
     return f"{other.test} failed" + f" with {shortened(other.text)}" * (other.sign is Sign.OUTPUT)
 
 
-def _machine_advice(verdict: Verdict, cause: Finding | None) -> MachineAdvice:
+def _machine_advice(verdict: Verdict, cause: Finding | None, facts: Facts) -> MachineAdvice:
     sampled = cause and cause.crash and cause.crash.is_hang and cause.crash.site
     if cause and (cause.hang or sampled) and verdict is not Verdict.FLAKY:
         return MachineAdvice(action="preserve", reason="What it was waiting for may still be on the machine.")
     if cause and verdict is not _OPEN:
         if cause.sign in (Sign.HARDWARE, Sign.KERNEL):
             return MachineAdvice(action="preserve", reason="The fault can be examined only on this machine.")
-        if cause.sign is Sign.DATABASE or (cause.sign is Sign.CRASH and "core dumped" in cause.text):
+        unread = "core dumped" in cause.text + facts.failure_text and not (cause.crash and cause.crash.site)
+        if cause.sign is Sign.DATABASE or (cause.sign is Sign.CRASH and unread):
             return MachineAdvice(action="preserve", reason="Cleaning would remove the core or data files.")
     return MachineAdvice(reason="Nothing was found that needs the machine.")
 

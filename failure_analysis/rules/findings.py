@@ -30,6 +30,10 @@ _SHRUGGED_OFF = re.compile(
     r"(?i)^\W*warn|\bWARN|retrying|will retry|\(ignored\)|ignoring|falling back|simulat|inject"
     r"|\.\.\. (?:ignored|skipped)|(?:^|: |\s\s)(?:note|warning): "
 )
+_FAILED_CHECK = re.compile(
+    r"(?im)^[\s#]*(?:failed test\b|(?:got|expected|actual|wanted)\b.{0,12}:)"
+    r"|\b(?:check|require|assert)\w*\(.*fail"
+)
 _THIS_HOST = re.compile(r"localhost|127\.0\.0\.1|\[::1\]")
 _WHAT_WENT_WRONG = "* What went wrong:"
 _ANNOUNCES = re.compile(r"(?:[:!]| for| of)$|^Execution failed for task")
@@ -144,11 +148,17 @@ def in_text(failure_text: str) -> list[Finding]:
     if hang := find_hang(page):
         return [*found, _hung(page, hang)]
     error = read_errors("", failure_text)[0]
+    if not (found or error.kind) and _FAILED_CHECK.search(failure_text[:2000]):
+        return [Finding(Sign.ASSERTION, " ".join([str(error), *_compared(error)]), 1, Error())]
     if not found and error.frames:  # any class may be thrown, and Go has only messages
         checks = hinted(f"{error.frames[0].file}:1: {error}") is Sign.ASSERTION
         if checks or error.kind:
             return [Finding(Sign.ASSERTION if checks else Sign.EXCEPTION, str(error), 1, error)]
     return found
+
+
+def _compared(error: Error) -> list[str]:
+    return [" ".join(line.split()) for line in error.detail if _FAILED_CHECK.match(line)][:2]
 
 
 def at_line(name: str, found: Study, index: int, sign: Sign) -> Finding:

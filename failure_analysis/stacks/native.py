@@ -85,7 +85,7 @@ def native_frame(line: str, previous: str = "") -> Frame | None:
 
 def source_path(path: str) -> str:
     """Without the working folder, which differs from run to run."""
-    return _WORKING_FOLDER.sub("", path)
+    return re.sub(r"(?<![^/])[\w-]+/\.\./", "", _WORKING_FOLDER.sub("", path))
 
 
 def function_name(signature: str) -> str:

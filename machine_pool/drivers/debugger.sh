@@ -53,16 +53,31 @@ candidates() {
 } 2>/dev/null
 
 catch_cores() {
-    (candidates "$1") | while IFS= read -r file; do
-        held=$cores/$(stat -c %d%i "$file")
-        [ ! -e "$held" ] && is_core "$file" || continue
-        say "$file" >"$held.from"
-        # A hard link keeps the space in use, so there must be plenty.
-        { [ "$(free_kilobytes)" -gt $(($(stat -c %s "$file") / 256)) ] && ln "$file" "$held"; } 2>/dev/null ||
-            ln -sf "$file" "$held"
-        # Of too many, the first and the latest say most.
-        set -- $(held_cores)
-        [ $# -le $MOST_CORES ] || { shift $((MOST_CORES / 2)) && rm -f "$cores/$1" "$cores/$1.from"; }
+    (candidates "$1") | while IFS= read -r file; do ! is_core "$file" || hold "$file" "$cores/found-$$"; done
+}
+
+# Links the core $1, by way of the name $2: the link comes first, since the next crash may be moments away.
+hold() {
+    ln -f "$1" "$2" 2>/dev/null || ln -sf "$1" "$2"
+    facts=$(stat -L -c '%d%i %s' "$2" 2>/dev/null) || return 0
+    held=$cores/${facts% *}
+    # A hard link keeps the space in use, so there must be plenty.
+    [ "$(free_kilobytes)" -gt $((${facts#* } / 256)) ] || ln -sf "$1" "$2"
+    [ -e "$held" ] || { say "$1" >"$held.from" && mv "$2" "$held"; }
+    rm -f "$2"
+    # Of too many, the first and the latest say most.
+    set -- $(held_cores)
+    [ $# -le $MOST_CORES ] || { shift $((MOST_CORES / 2)) && rm -f "$cores/$1" "$cores/$1.from"; }
+}
+
+# Where all cores have one name, each replaces the last. `tail -F` is the one usual tool that hears of it at once.
+guard_folders() {
+    case $pattern in *%* | */* | '|'* | @* | '') return ;; esac
+    { say "$cores/since" && find "$run/work" -maxdepth 2 -name .git -prune -o -type d -printf "%p/$pattern\n"; } |
+        head -n 200 | LC_ALL=C xargs -d '\n' tail -F -s 0.1 -c 0 2>&1 >/dev/null | while IFS= read -r said; do
+        case $said in *'following new file') ;; *) continue ;; esac
+        file=${said#*\'} heard=$((heard + 1))
+        hold "${file%\'*}" "$cores/heard-$$-$heard" &
     done
 }
 
@@ -70,6 +85,7 @@ held_cores() { ls -trL "$cores" 2>/dev/null | grep -x '[0-9]*'; }
 
 # systemd keeps cores packed, under its journal.
 ask_systemd() {
+    while has_time && [ "$left" -gt 15 ] && systemctl -q is-active 'systemd-coredump@*'; do sleep 1; done
     since=@$(stat -c %Y "$cores/since")
     for pid in $(coredumpctl -q --no-pager --since="$since" -F COREDUMP_PID list | sort -n | tail -n $MOST_CORES); do
         has_time || break
@@ -172,6 +188,7 @@ do_prepare() {
 do_watch() {
     looked=$cores/looked-$1 rest=10 rested=0 turn=0 # in hundredths of a second
     touch -r "$cores/since" "$looked"
+    guard_folders &
     while sleep "$((rest / 100)).$((rest / 10 % 10))"; do
         [ $((turn % 30)) != 5 ] || note_folders
         if [ -n "$(candidates "$looked")" ]; then

@@ -1,5 +1,6 @@
 """Real C programs that crash and hang, read by the real gdb."""
 
+import re
 import shutil
 import subprocess
 
@@ -9,11 +10,13 @@ from machine_pool.control import Job, MachineControl
 from machine_pool.debugging import debugger_command
 from machine_pool.drivers.link import debugger_script
 from machine_pool.drivers.local import LocalShell
+from tests.support.pages import signed_in, text, visit
 from tests.support.suites import write_suite
-from tests.support.yards import run_suite
+from tests.support.yards import archived, run_suite
 from testyard.batches.files import list_files
 from testyard.batches.timeline import batch_timeline
 from testyard.core.actor import SYSTEM
+from testyard.diagnoses.probes import run_probe
 from testyard.triage.details import list_batch_clusters
 
 pytestmark = pytest.mark.process
@@ -71,18 +74,30 @@ def test_each_core_is_read_and_given_to_its_tests(program, yard, tmp_path):
     server = f"mkdir data; (cd data; {program} read) 2>/dev/null; {kept}; rm -r data"
     victims = "for t in get put; do echo RUN $t; date '+%F %T Connection refused'; echo FAIL $t; done"
     batch, clusters = clusters_of(
-        yard, tmp_path, f"{server}; {victims}; echo RUN key; {program} key", timeout="60s"
+        yard, tmp_path, f"{server}; {victims}; echo RUN key; {program} key", timeout="60s", preserve="always"
     )
 
     server, own = clusters.pop("SIGSEGV in read_page, db.c:8"), clusters.pop("SIGSEGV in key_size, db.c:9")
     assert not clusters
-    assert server.tests == server.diagnosis.crash.victims == ["::get", "::put"]
-    assert (own.tests, own.diagnosis.crash.victims, own.diagnosis.verdict) == (["::key"], [], "product_bug")
+    assert server.tests == server.diagnosis.crash.victims == ["suite::get", "suite::put"]
+    assert (own.tests, own.diagnosis.crash.victims, own.diagnosis.verdict) == (
+        ["suite::key"],
+        [],
+        "product_bug",
+    )
     assert own.diagnosis.crash.backtrace[own.diagnosis.crash.blamed].endswith("key_size () at db.c:9")
     assert own.diagnosis.evidence[0].file.endswith("/crashes.log")
     assert not [file for file in list_files(yard, SYSTEM, batch.id).items if "core" in file.name]
     timeline = batch_timeline(yard, SYSTEM, batch.id)
     assert timeline.clocks and "refused" in timeline.events[0].line.text
+
+    with signed_in(yard):
+        page = text(visit(f"cluster?cluster={server.id}"))
+    assert "read_page () at db.c:8" in page and "2 tests only met the dead process" in page
+    log = server.diagnosis.evidence[0].file
+    pid = re.search(r"process (\d+) left a core", archived(yard, batch.id, log))[1]
+    name, _ = run_probe(yard, batch.id, log.partition("/")[0], f"locals {pid} 1 0", lambda: True)
+    assert "slot = 42" in archived(yard, batch.id, name)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +110,7 @@ def test_each_core_is_read_and_given_to_its_tests(program, yard, tmp_path):
 def test_a_timeout_shows_where_the_test_is_stuck(test, title, words, program, yard, tmp_path):
     _, clusters = clusters_of(yard, tmp_path, f"echo RUN {test}; {program} {test}", timeout="2s")
     (cluster,) = clusters.values()
-    assert (cluster.title, cluster.tests) == (f"{title}, during {test}", [f"::{test}"])
+    assert (cluster.title, cluster.tests) == (f"{title}, during suite::{test}", [f"suite::{test}"])
     assert cluster.diagnosis.verdict == "product_bug"
     assert words in cluster.diagnosis.summary
 
@@ -120,7 +135,7 @@ def test_the_debugger_answers_about_the_batchs_cores_and_nothing_else(program, t
     assert by_pattern(f"{tmp_path}/core.%e.%p", "backtraces", "60").count("left a core") == 1
     assert "set kernel.core_pattern" in by_pattern("|/bin/false", "check")
 
-    assert "slot = 42" in control.run(debugger_command(f"locals {pid} 1 0", control.workdir)).output
+    assert "read_page" in control.run(debugger_command(f"threads {pid}", control.workdir)).output
     assert "not a living process" in control.run(debugger_command("threads 0", control.workdir)).output
     assert debugger_command(f"threads {pid}; id", control.workdir) is None
     control.clean()
