@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from textwrap import dedent
 
+from failure_analysis.crashes.reading import find_crashes
 from failure_analysis.reports.cases import Case, Status, UnfinishedReport, clip, seconds
 from failure_analysis.stacks.tracebacks import uncoloured
 
@@ -52,6 +53,7 @@ class _Point:
     after: list[str]
     yaml: list[str] = field(default_factory=list)
     subtests: list[_Point] = field(default_factory=list)
+    follows_a_pass: bool = False
 
 
 def read_tap(lines: Iterable[str], classname: str) -> Iterator[Case]:
@@ -96,6 +98,7 @@ class _Stream:
             if depth % indent == 0 and depth < _MAX_DEPTH and (match := _POINT.match(text)):
                 number = int(match[2][:10]) if match[2] else None
                 point = _Point(depth, number, not match[1], match[3].strip(), heading, notes, notes := [])
+                point.follows_a_pass = not points or points[-1].ok
                 self._adopt(point)
                 points.append(point)
             elif plan := _PLAN.match(text):
@@ -108,7 +111,7 @@ class _Stream:
                 heading = text[2:200] if line.startswith("# ") else heading
                 indent = 2 if text.startswith("KTAP version") else indent
                 self.output_first = self.output_first or bool(_OUTPUT_FIRST.match(text))
-                notes.append(text.removeprefix("#"))
+                notes.append(text if text[1:2].isdigit() else text.removeprefix("#"))  # a stack's frame
                 if len(notes) > _MAX_NOTES:
                     del notes[_MAX_NOTES // 2]
 
@@ -151,6 +154,9 @@ class _Stream:
             self.output_first = True
         for position, point in enumerate(self.points, 1):
             yield from self._flatten(point, "", position)
+        last = self.points[-1] if self.points else None
+        if last and last.ok and len(self.points) < sum(self.plans[0]) and _tells_of_a_crash(last.after):
+            yield Case(self.classname, "[suite failed]", Status.ERRORED, text=clip("\n".join(last.after)))
 
     def _flatten(self, point: _Point, prefix: str, position: int) -> list[Case]:
         name, status, message = point.description, Status.PASSED if point.ok else Status.FAILED, ""
@@ -179,6 +185,8 @@ class _Stream:
             return
         # After a YAML block, a comment is the next test's heading.
         notes = [] if yaml else _own_output(point.before) if self.output_first else point.after
+        if not self.output_first and point.follows_a_pass and _tells_of_a_crash(point.before):
+            notes = [*notes, *point.before]  # A server writes its report before the test finds it gone.
         case.message = clip(fields.get("message") or fields.get("error") or _comparison(written))
         if ending and (not notes or ending.lower().startswith("timeout")):
             case.message = case.message or ending.replace("exit=", "exit status ")
@@ -206,6 +214,10 @@ def _name(description: str, timed: bool) -> tuple[str, float, str]:
         name, duration = name[: time.start()], seconds(time[1]) / (1000 if time[2] else 1)
         name = name.removeprefix("+ ")  # pg_regress marks a test that ran in a parallel group
     return name.strip(), duration, ending
+
+
+def _tells_of_a_crash(notes: list[str]) -> bool:
+    return any(crash.site for crash in find_crashes(notes))
 
 
 def _own_output(notes: list[str]) -> list[str]:

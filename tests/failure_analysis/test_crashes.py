@@ -1,3 +1,5 @@
+from itertools import islice
+
 import pytest
 
 from failure_analysis.crashes.attribution import attribute
@@ -7,6 +9,7 @@ from failure_analysis.grouping.signatures import signatures
 from failure_analysis.logs.lines import Line
 from failure_analysis.logs.timeline import Clock, merge
 from failure_analysis.reports.cases import Case, Status
+from failure_analysis.reports.tap import read_tap
 from failure_analysis.rules.by_rules import diagnose
 
 LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
@@ -65,6 +68,7 @@ REPORTS = {
     "index out of bounds\nstack backtrace:\n   0: core::panicking::panic_fmt\n"
     "        at /rustc/59/library/core/src/panicking.rs:80:14\n   1: shop::page\n"
     "        at ./src/page.rs:1:31",
+    "SIGSEGV": "exit code 139\nOutput from the process: (none)",
     "Hang in reads a page": "[TIMEOUT]: state follows.\nclient 1 => (IN PROGRESS) reads a page",
     "Crash in Wal.Empty": "[ RUN      ] Wal.Add\n[       OK ] Wal.Add (0 ms)\n[ RUN      ] Wal.Empty",
 }
@@ -146,6 +150,23 @@ def test_each_dead_server_has_its_own_victims_and_hides_no_wrong_result():
     assert [is_victim(case.text) for case in noted] == [True, True, False, False, True]
     assert (crash_in(noted[4].text).title, loose) == ("SIGSEGV in get, db.c:1", [])
     assert attribute(cases[2:3], crashes)[1] == crashes
+
+
+def test_victims_find_their_crash_by_name_where_reports_are_in_another_order():
+    cases = [failed("works", "Failed test\n got: undef", classname) for classname in ("delete", "touch")]
+    crashes = [crash_in(core(f"run_{name}_command () at db.c:1")) for name in ("touch", "delete")]
+    noted, _ = attribute(cases, crashes)
+    assert [crash_in(case.text).site.function for case in noted] == [
+        "run_delete_command",
+        "run_touch_command",
+    ]
+
+
+@pytest.mark.parametrize("ending", ["\nnot ok 2 - reads\n#   Failed test 'reads'", ""])
+def test_a_crash_among_taps_lines_is_kept(ending):
+    lines = f"1..3\nok 1 - writes\n{core('put () at db.c:5')}{ending}".split("\n")
+    _, case = islice(read_tap(lines, "db"), 2)
+    assert (case.red, crash_in(case.text).title) == (True, "SIGSEGV in put, db.c:5")
 
 
 def judge(tmp_path, text):
