@@ -35,7 +35,10 @@ def search(
         try:
             output = b"".join(ripgrep(source.parent, arguments, timeout))
         except BadInput as error:
-            raise BadInput(f"{path.name}: {error}") from None
+            if str(error).startswith("regex parse error"):
+                fault = str(error).rpartition("error: ")[2].partition("\n")[0]
+                raise BadInput(f"That is not a regular expression: {fault}") from None
+            raise BadInput(f"{path.name}: {str(error).replace(f'{source.absolute()}: ', '')}") from None
     found = [row.partition(b":") for row in split(with_plain_spaces(output)) if row]
     return Matches([Line(int(number), clean(raw)) for number, _, raw in found[:limit]], len(found) > limit)
 

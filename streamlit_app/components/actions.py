@@ -15,7 +15,7 @@ import streamlit as st
 from pydantic import ValidationError
 
 from streamlit_app.components.markup import h, show
-from streamlit_app.components.words import sentence
+from streamlit_app.components.words import plain, sentence
 from testyard_base.errors import YardError
 
 Style = Literal["primary", "secondary", "tertiary"]
@@ -134,9 +134,10 @@ def _once(key: str, action: Callable[[], object], done: Done) -> Callable[[], No
 def _reason(refusal: Exception) -> str:
     if isinstance(refusal, ValidationError):
         return " ".join(
-            sentence(": ".join([*map(str, each["loc"]), each["msg"]])) for each in refusal.errors()
+            sentence(plain(": ".join([*map(str, each["loc"]), each["msg"].removeprefix("Value error, ")])))
+            for each in refusal.errors()
         )
-    return sentence(str(refusal))
+    return sentence(plain(str(refusal)))
 
 
 def _icon(name: str) -> str | None:

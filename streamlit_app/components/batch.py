@@ -11,6 +11,7 @@ from streamlit_app import downloads
 from streamlit_app.components import actions, logs
 from streamlit_app.components.address_bar import choice, paged, search_box, tabs
 from streamlit_app.components.batches import (
+    can_rerun,
     cancel_button,
     result_notes,
     run_link,
@@ -85,7 +86,7 @@ def _buttons(batch: Batch) -> None:
     key = actions.turn()
     if not batch.ended:
         cancel_button("Cancel the batch", batch.id, partial(call, cancel_batch, batch.id, batch.version))
-    elif batch.pool:
+    elif can_rerun(batch):
         actions.button(
             "Rerun", batch.id, lambda: call(rerun_batch, batch.id, None, key), submitted, icon="replay"
         )
@@ -97,7 +98,7 @@ def _facts(batch: Batch) -> Markup:
         {
             "Submitted": (when(batch.submitted_at), f" by {batch.submitted_by}"),
             "Part of": run_link(batch),
-            "Revision": revision(batch.branch, batch.commit),
+            "Revision": revision(batch.branch, batch.commit, batch.repository),
             "Pool": batch.pool,
             "Waited": batch.started_at and batch.first_wait and duration(batch.started_at - batch.first_wait),
             "Took": took(batch),

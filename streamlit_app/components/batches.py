@@ -10,6 +10,7 @@ from streamlit_app.components.parts import aside, badge, bar, commit, folded, mu
 from streamlit_app.components.words import count, duration, spoken, when
 from streamlit_app.session import call
 from testyard.batches.batch import Batch
+from testyard.batches.states import Origin
 from testyard.batches.submit import Submitted
 from testyard.triage.history import BatchCluster
 from testyard.triage.results import Result
@@ -21,7 +22,7 @@ def show_batches(batches: Sequence[Batch], of_one_run: bool = False) -> None:
         "Batch": lambda batch: (link("batch", batch.id, batch.title, style="name"), muted(f" #{batch.id}")),
         "Status": lambda batch: (badge(batch.status), batch.retried_by and muted(" retried")),
         "Tests": lambda batch: tally(batch.counts) or h("div.muted.wraps", batch.reason[:120]),
-        "Branch": lambda batch: (batch.branch, aside(commit(batch.commit))),
+        "Branch": lambda batch: (batch.branch, aside(commit(batch.commit, batch.repository))),
         "Took": took,
     }
     if not of_one_run:
@@ -84,6 +85,10 @@ def result_notes(result: Result) -> Markup:
     )
     headline = result.message.partition("\n")[0][:300] or (result.text and "Output")
     return h("div.spread", folded(headline, result.text), notes)
+
+
+def can_rerun(batch: Batch) -> bool:
+    return not batch.is_build and batch.origin != Origin.UPLOAD
 
 
 def cancel_button(label: str, subject: int, cancel: Callable[[str], object]) -> None:

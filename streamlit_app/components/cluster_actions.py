@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from streamlit_app.components import actions
-from streamlit_app.components.batches import submitted
+from streamlit_app.components.batches import can_rerun, submitted
 from streamlit_app.components.clusters import VERDICTS, show_matches
 from streamlit_app.components.markup import h, link, show
 from streamlit_app.components.parts import (
@@ -20,7 +20,9 @@ from streamlit_app.components.parts import (
 )
 from streamlit_app.components.task import started
 from streamlit_app.session import actor, call, may, yard
+from testyard.batches.batch import Batch
 from testyard.batches.rerun import rerun_batch
+from testyard.batches.states import Origin
 from testyard.batches.submit import Submitted
 from testyard.bisection.actions import start_bisection, stop_bisection
 from testyard.bisection.record import Bisection, Progress
@@ -30,7 +32,7 @@ from testyard.core.paging import MAX_LIMIT
 from testyard.diagnoses.actions import diagnose_again
 from testyard.triage import verdicts
 from testyard.triage.clusters import Cluster, Seen
-from testyard.triage.details import list_cluster_tests
+from testyard.triage.details import ClusterDetail, list_cluster_tests, list_members
 from testyard.triage.inbox import Filter, list_clusters
 from testyard.triage.known_issues import save_known_issue
 from testyard.triage.lineups import Culprit
@@ -52,7 +54,8 @@ def confirm_button(cluster: Cluster, style: actions.Style = "secondary") -> None
         actions.button("Confirm", seen, lambda: call(verdicts.give_verdict, *seen), done, style, "check")
 
 
-def action_bar(cluster: Cluster, batch_id: int, culprit: Culprit | None) -> None:
+def action_bar(detail: ClusterDetail, batch: Batch) -> None:
+    cluster, lineup = detail.cluster, detail.context.lineup
     seen = (cluster.id, cluster.version)
     others = {verdict: label for verdict, label in VERDICTS.items() if verdict is not cluster.verdict}
     with side_by_side():
@@ -71,12 +74,17 @@ def action_bar(cluster: Cluster, batch_id: int, culprit: Culprit | None) -> None
         if not cluster.known_issue_id:
             _known_issue(cluster)
         st.space("stretch")
-        _investigate(cluster, batch_id)
-        if culprit:
-            _revert(cluster, culprit)
+        if can_rerun(batch):
+            _rerun(cluster, batch.id)
+        if batch.repository and detail.branches:
+            _bisect(detail)
+        if yard().settings.model:
+            _ask_the_agent(cluster, batch)
+        if lineup and lineup.culprit:
+            _revert(cluster, lineup.culprit)
 
 
-def _investigate(cluster: Cluster, batch_id: int) -> None:
+def _rerun(cluster: Cluster, batch_id: int) -> None:
     key = actions.turn()
 
     def rerun() -> Submitted:
@@ -85,11 +93,14 @@ def _investigate(cluster: Cluster, batch_id: int) -> None:
         return call(rerun_batch, batch_id, tests if tests and page.next is None else None, key)
 
     actions.button("Rerun", cluster.id, rerun, submitted, icon="replay")
-    actions.button(
-        "Bisect", cluster.id, lambda: call(start_bisection, cluster.id), "Bisecting.", icon="alt_route"
-    )
-    if yard().settings.model:
-        _ask_the_agent(cluster)
+
+
+def _bisect(detail: ClusterDetail) -> None:
+    id, known = detail.cluster.id, any(each.last_good_commit for each in detail.branches)
+    with actions.asking("Bisect", id, "alt_route") as form:
+        usual = "The last one on which Testyard saw them pass" if known else "Testyard has not seen them pass"
+        good = form.text("A commit or tag on which its tests passed", hint=usual)
+        form.submit("Bisect", lambda: call(start_bisection, id, None, good() or None), "Bisecting.")
 
 
 def _revert(cluster: Cluster, culprit: Culprit) -> None:
@@ -98,14 +109,18 @@ def _revert(cluster: Cluster, culprit: Culprit) -> None:
         form.submit("Propose", lambda: call(propose_revert, cluster.id, culprit.commit), started)
 
 
-def _ask_the_agent(cluster: Cluster) -> None:
+def _ask_the_agent(cluster: Cluster, batch: Batch) -> None:
     with actions.asking("Diagnose again", cluster.id) as form:
         hint = form.text("A hint for the agent", hint="What should it look at?", lines=3)
         form.submit("Diagnose", lambda: call(diagnose_again, cluster.id, hint()), started)
+    if not batch.repository:
+        return
     with actions.asking("Propose a fix", cluster.id) as form:
         advice = form.text("Advice for the agent", hint="Optional", lines=3)
+        usual = "The merge request's own" if batch.origin == Origin.MERGE_REQUEST else batch.branch
+        branch = form.text("Branch to mend", hint=usual or "The default branch")
         show(muted("The tests must fail on the pool before its patch, and pass after."))
-        form.submit("Start", lambda: call(propose_fix, cluster.id, advice()), started)
+        form.submit("Start", lambda: call(propose_fix, cluster.id, advice(), None, branch() or None), started)
 
 
 def note_button(cluster: Cluster) -> None:
@@ -140,13 +155,12 @@ def _known_issue(cluster: Cluster) -> None:
                 show_matches(cluster.id, error(), tests())
 
 
-def regroup(cluster: Cluster, batch_id: int) -> None:
+def regroup(cluster: Cluster) -> None:
     seen = (cluster.id, cluster.version)
     split, merge = st.columns(2, gap="large")
     with split, actions.form("split", cluster.id) as form:
         section("Split", "These tests fail for another reason")
-        failed = call(list_cluster_tests, cluster.id, batch_id, limit=MAX_LIMIT).items
-        tests = form.some_of("Tests to move", {test.test_id: test.name for test in failed})
+        tests = form.some_of("Tests to move", call(list_members, cluster.id))
         title = form.text("Title of the new cluster", hint="Optional")
         form.submit(
             "Split off",
@@ -167,17 +181,20 @@ def regroup(cluster: Cluster, batch_id: int) -> None:
         )
 
 
-def show_bisection(bisection: Bisection) -> None:
+def show_bisection(bisection: Bisection, repository: str | None) -> None:
     said: object = bisection.reason
     if bisection.state is Progress.FOUND and bisection.suspects:
         culprit = bisection.suspects[0]
-        said = (commit(culprit.commit), f" {culprit.subject}, by {culprit.author}")
+        said = (commit(culprit.commit, repository), f" {culprit.subject}, by {culprit.author}")
     runs = (link("batch", run.batch_id, commit(run.commit), f" {run.result}") for run in bisection.runs)
     name = link("bisection", bisection.id, "Bisection", style="name")
     with only_row("bisection", bisection.id):
         show(
             h("div.row", badge(bisection.state), name, h("span", said)),
-            aside(("Between ", commit(bisection.good), " and ", commit(bisection.bad)), *runs),
+            aside(
+                ("Between ", commit(bisection.good, repository), " and ", commit(bisection.bad, repository)),
+                *runs,
+            ),
         )
         if bisection.state is Progress.RUNNING and may(bisection.project):
             seen = (bisection.id, bisection.version)

@@ -12,7 +12,7 @@ from failure_analysis.logs.lines import Line
 from streamlit_app.components.address_bar import search_box
 from streamlit_app.components.markup import address, h, inside, show
 from streamlit_app.components.parts import empty, muted, side_by_side
-from streamlit_app.components.words import capital, count, size
+from streamlit_app.components.words import capital, count, plain, size
 from streamlit_app.session import call_once, linked
 from testyard.batches.files import LogPage, read_log, search_log
 from testyard_base.errors import YardError
@@ -40,7 +40,7 @@ def cited(batch_id: int, citation: Citation, errors: Collection[str]) -> Markup:
     try:
         lines = _read(batch_id, name, start, min(last + AROUND - start + 1, PAGE)).lines
     except YardError as refusal:
-        return excerpt(muted(place), h("div.output", str(refusal)))
+        return excerpt(muted(place), h("div.output", plain(str(refusal))))
 
     def tone(line: Line) -> str:
         if not first <= line.number <= last:

@@ -7,8 +7,10 @@ import streamlit as st
 from markupsafe import Markup
 from streamlit.delta_generator import DeltaGenerator
 
-from streamlit_app.components.markup import h, inside, joined, show
-from streamlit_app.components.words import sentence, spoken
+from streamlit_app.components.markup import h, inside, joined, outside, show
+from streamlit_app.components.words import plain, sentence, spoken
+from streamlit_app.session import yard
+from testyard.forges.addresses import commit_address
 from testyard_base.errors import YardError
 
 _STATES = {
@@ -42,12 +44,17 @@ def prose(text: str) -> Markup:
     return h("p.prose", text)
 
 
-def commit(sha: str | None) -> Markup | None:
-    return h("span.mono", sha[:8], title=sha) if sha else None
+def commit(sha: str | None, repository: str | None = None) -> Markup | None:
+    """A link, if a forge hosts the repository."""
+    if not sha:
+        return None
+    short = h("span.mono", sha[:8], title=sha)
+    address = repository and commit_address(yard().settings, repository, sha)
+    return outside(address, short) if address else short
 
 
-def revision(branch: str | None, sha: str | None) -> Markup:
-    return joined([branch, commit(sha)], " ")
+def revision(branch: str | None, sha: str | None, repository: str | None = None) -> Markup:
+    return joined([branch, commit(sha, repository)], " ")
 
 
 def heading(title: str, *below: object, back: tuple[str, str] | None = None, onward: object = None) -> None:
@@ -140,4 +147,4 @@ def refusals_shown() -> Iterator[None]:
     try:
         yield
     except YardError as refusal:
-        callout("red", sentence(str(refusal)))
+        callout("red", sentence(plain(str(refusal))))

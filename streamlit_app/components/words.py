@@ -1,5 +1,6 @@
 """Numbers, times and states, as people say them."""
 
+import re
 import time
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo
@@ -8,6 +9,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components.markup import h
+from streamlit_app.session import yard
 from testyard.core.fields import format_duration
 
 
@@ -26,6 +28,14 @@ def capital(text: str) -> str:
 
 def sentence(text: str) -> str:
     return capital(text) + ("" if not text or text.endswith((".", "?", "!")) else ".")
+
+
+def plain(message: str) -> str:
+    """A message without the server's folders, and with the name of its field in words."""
+    settings = yard().settings
+    for folder in sorted({settings.home, settings.path(".")}, reverse=True):
+        message = re.sub(rf"(?<![\w/.]){re.escape(str(folder))}/", "", message)
+    return re.sub(r"^[a-z]+(_[a-z]+)+(?=: )", lambda field: field[0].replace("_", " "), message)
 
 
 def duration(seconds: float | None) -> str:

@@ -24,6 +24,7 @@ from streamlit_app.components.parts import (
     section,
     table,
 )
+from streamlit_app.components.second_opinion import show_second_opinion
 from streamlit_app.components.traces import show_traces
 from streamlit_app.components.trail import show_trail
 from streamlit_app.components.words import count, sentence, when
@@ -54,13 +55,12 @@ def main() -> None:
     drawn = {
         **({"Tests": lambda: _tests(detail)} if detail.context.test_count else {}),
         "Logs": lambda: _logs(detail),
-        "History": lambda: _history(detail),
+        "History": lambda: _history(detail, batch.repository),
         "Agent": lambda: _agent(detail),
     }
     if may(cluster.project):
-        lineup = detail.context.lineup
-        action_bar(cluster, batch.id, lineup.culprit if lineup else None)
-        drawn["Split or merge"] = lambda: regroup(cluster, batch.id)
+        action_bar(detail, batch)
+        drawn["Split or merge"] = lambda: regroup(cluster)
     with st.container():
         _findings(detail, batch, bisection)
     tabs(drawn)
@@ -70,7 +70,8 @@ def _findings(detail: ClusterDetail, batch: Batch, bisection: Bisection | None) 
     cluster = detail.cluster
     held = batch_hold(batch)
     for each in [bisection] if bisection else call(list_bisections, cluster.id, limit=1, current=True).items:
-        show_bisection(each)
+        show_bisection(each, batch.repository)
+    show_second_opinion(detail)
     if issue := detail.known_issue:
         name = h("b", link("known_issue", issue.id, f"Known issue {issue.id}"))
         callout("green", joined([name, outside(issue.ticket), f"owned by {issue.owner}"]))
@@ -158,7 +159,7 @@ def _test(test: FailedTest) -> Markup:
     )
 
 
-def _history(detail: ClusterDetail) -> None:
+def _history(detail: ClusterDetail, repository: str | None) -> None:
     id = detail.cluster.id
     for standing in detail.branches:
         commits = {
@@ -166,7 +167,7 @@ def _history(detail: ClusterDetail) -> None:
             "first bad": standing.first_bad_commit,
             "fixed by": standing.fixed_commit,
         }
-        known = aside(*((f"{name} ", commit(sha)) for name, sha in commits.items() if sha))
+        known = aside(*((f"{name} ", commit(sha, repository)) for name, sha in commits.items() if sha))
         show(h("div.row", badge(standing.mark), h("b", standing.branch or "No branch"), known))
         if len(standing.suites) > 1:
             show(map(_in_suite, standing.suites))
@@ -178,7 +179,7 @@ def _history(detail: ClusterDetail) -> None:
                     address("cluster", id, batch=seen.batch_id), f"{seen.title} #{seen.batch_id}"
                 ),
                 "When": lambda seen: when(seen.submitted_at),
-                "Revision": lambda seen: revision(seen.branch, seen.commit),
+                "Revision": lambda seen: revision(seen.branch, seen.commit, repository),
                 "Tests": lambda seen: seen.tests,
                 "Mark": lambda seen: badge(seen.mark),
             },

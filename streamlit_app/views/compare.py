@@ -170,7 +170,10 @@ def _commits(span: CommitRange) -> None:
         return
     section("Commits", joined([f"{span.ahead:,} only in B", span.behind and f"{span.behind:,} only in A"]))
     if span.commits:
-        columns = {"Commit": lambda each: commit(each.commit), "Subject": lambda each: each.subject}
+        columns = {
+            "Commit": lambda each: commit(each.commit, span.repository),
+            "Subject": lambda each: each.subject,
+        }
         table(span.commits, columns | {"Author": lambda each: each.author}, wide="Subject")
     if span.ahead > len(span.commits):
         show(muted(f"These are the newest {len(span.commits)}."))

@@ -79,13 +79,16 @@ def fix_cluster(
     cluster: Annotated[int, typer.Argument(min=1, max=2**63 - 1)],
     advice: Annotated[str, typer.Argument(help="Anything that the agent should know.")] = "",
     check: Check = None,
+    target: Annotated[
+        str | None, typer.Option(help="The branch to mend; by default where it failed.")
+    ] = None,
     detach: Detach = False,
     as_json: AsJson = False,
 ) -> None:
     """Propose a fix for a cluster. Its tests must fail on the pool before the patch, and pass after."""
     from testyard.code_tasks.start import propose_fix
 
-    _conclude(session.call(propose_fix, cluster, advice, check), detach, as_json)
+    _conclude(session.call(propose_fix, cluster, advice, check, target), detach, as_json)
 
 
 @group.command("revert")

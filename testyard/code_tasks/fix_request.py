@@ -6,6 +6,7 @@ from diagnosis_agent.diagnose.source import Source
 from diagnosis_agent.tools import clip
 from failure_analysis.diagnosis import Diagnosis
 from testyard.batches.batch import load_batch
+from testyard.batches.states import Origin
 from testyard.core.actor import Actor, Role
 from testyard.core.yard import Yard
 from testyard.git.repositories import mirror
@@ -15,6 +16,7 @@ from testyard.triage.diagnoses import standing_diagnosis
 from testyard.triage.history import batch_clusters
 from testyard.triage.lineups import lineup_of
 from testyard_base.errors import BadInput
+from testyard_base.git import git
 
 _MOST_TESTS = 200  # that must pass for the proof
 _SHOWN_TESTS = 20
@@ -27,6 +29,7 @@ class Failure:
     batch_id: int
     suite: str
     branch: str | None
+    of_request: bool
     tests: list[str] | None  # None when the batch failed as a whole
     description: str
     title: str
@@ -64,6 +67,7 @@ def describe_cluster(actor: Actor, yard: Yard, cluster_id: int) -> Failure:
         batch_id=batch.id,
         suite=batch.suite,
         branch=batch.branch,
+        of_request=batch.origin == Origin.MERGE_REQUEST,
         tests=ids or None,
         description="\n\n".join(filter(None, parts)),
         title=cluster.title,
@@ -73,6 +77,18 @@ def describe_cluster(actor: Actor, yard: Yard, cluster_id: int) -> Failure:
         culprit=lineup.culprit.commit if lineup and lineup.culprit else None,
         suspect=(diagnosis and diagnosis.report.commit) or likeliest or None,
     )
+
+
+def branch_to_mend(yard: Yard, failure: Failure) -> str | None:
+    """A merge request is tested under a name of its own. Its fix belongs on the branch that it comes from."""
+    if not (failure.of_request and failure.repository and failure.commit):
+        return failure.branch
+    folder = mirror(yard, failure.repository)
+    listed = ("for-each-ref", "--format=%(refname:lstrip=2)", f"--points-at={failure.commit}", "refs/heads")
+    match git(folder, *listed).split():
+        case [branch]:
+            return branch
+    raise BadInput("the merge request's branch has moved on, or is in a fork; name the branch to mend")
 
 
 def suspected_change(yard: Yard, failure: Failure) -> str:

@@ -9,7 +9,7 @@ from testyard.agent_tasks.creation import NewTask, Started, create_task
 from testyard.agent_tasks.states import Visibility
 from testyard.code_tasks import validation
 from testyard.code_tasks.branches import tip
-from testyard.code_tasks.fix_request import Failure, describe_cluster, suspected_change
+from testyard.code_tasks.fix_request import Failure, branch_to_mend, describe_cluster, suspected_change
 from testyard.code_tasks.stages import CodeSpec
 from testyard.code_tasks.tables import changes
 from testyard.code_tasks.validation import Budget
@@ -51,14 +51,24 @@ def start_code_task(yard: Yard, actor: Actor, task: CodeTask) -> Started:
 
 
 def propose_fix(
-    yard: Yard, actor: Actor, cluster_id: int, advice: str = "", check: str | None = None
+    yard: Yard,
+    actor: Actor,
+    cluster_id: int,
+    advice: str = "",
+    check: str | None = None,
+    target: str | None = None,
 ) -> Started:
     """Asks for a fix of a cluster. Its tests must fail on the pool before the patch, and pass after."""
     failure = describe_cluster(actor, yard, cluster_id)
     added = advice.strip() and f"The task's owner adds:\n{advice}"
     request = "\n\n".join(filter(None, [failure.description, suspected_change(yard, failure), added]))
     task = CodeTask(
-        request, check=check, suite=failure.suite, tests=failure.tests, fix=True, target=failure.branch
+        request,
+        check=check,
+        suite=failure.suite,
+        tests=failure.tests,
+        fix=True,
+        target=target or branch_to_mend(yard, failure),
     )
     return _start(yard, actor, task, failure)
 
@@ -125,7 +135,7 @@ def pinned(yard: Yard, task: CodeTask, repository: str, title: str) -> CodeSpec:
     folder = repositories.mirror(yard, repository)
     target = task.target or repositories.default_branch(yard, repository)
     if not target or not (base := tip(folder, target)):
-        raise BadInput(f"target: {repository} has no branch {target or 'checked out'}; name one that it has")
+        raise BadInput(f"the repository has no branch {target or 'checked out'}; name a target that it has")
     words = "-".join(re.findall("[a-z0-9]+", title.lower())[:6])[:50] or "task"
     branch = task.branch or f"testyard/{words}-{secrets.token_hex(3)}"
     validation.check_branch(yard.settings, branch, target)

@@ -29,6 +29,7 @@ class CommitRange:
     ahead: int = 0  # how many those are
     behind: int = 0  # how many A has and B has not
     problem: str | None = None  # why they could not be listed
+    repository: str | None = None
 
 
 def repositories_of(yard: Yard, ran: list[Ran]) -> dict[tuple[str, str], str]:
@@ -73,4 +74,5 @@ def _range(yard: Yard, url: str | None, a: str, b: str) -> CommitRange:
     except YardError as error:
         return CommitRange(a, b, problem=str(error))
     entries = log.encode(errors="replace").decode().split("\0")[:-1]
-    return CommitRange(a, b, [Commit(*each.split("\n", 2)) for each in entries], int(ahead), int(behind))
+    listed = [Commit(*each.split("\n", 2)) for each in entries]
+    return CommitRange(a, b, listed, int(ahead), int(behind), repository=url)

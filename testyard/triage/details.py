@@ -9,7 +9,7 @@ from testyard.core import audit
 from testyard.core.actor import Actor, Role
 from testyard.core.paging import Page, page
 from testyard.core.yard import Yard
-from testyard.triage.clusters import Cluster, Mark, load_cluster
+from testyard.triage.clusters import Cluster, Mark, Source, load_cluster
 from testyard.triage.context import (
     ClusterContext,
     FailedTest,
@@ -21,7 +21,7 @@ from testyard.triage.diagnoses import StoredDiagnosis, standing_diagnosis
 from testyard.triage.history import BatchCluster, batch_clusters
 from testyard.triage.known_issues import KnownIssue, load_issue
 from testyard.triage.standings import Standing, standings
-from testyard.triage.tables import diagnoses, failures, sightings
+from testyard.triage.tables import diagnoses, failures, sightings, tests
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,12 @@ class ClusterDetail:
     known_issue: KnownIssue | None
     context: ClusterContext
     trail: list[audit.Entry]
+
+    @property
+    def overruled(self) -> StoredDiagnosis | None:
+        """The agent's latest report, if it came after the standing diagnosis and did not replace it."""
+        later = (each for each in self.diagnoses if self.diagnosis and each.id > self.diagnosis.id)
+        return next((each for each in later if each.source is Source.AGENT), None)
 
 
 def show_cluster(yard: Yard, actor: Actor, cluster_id: int, batch_id: int | None = None) -> ClusterDetail:
@@ -99,6 +105,16 @@ def list_cluster_tests(
         cluster = _viewable(conn, actor, cluster_id)
         query = select_failed_tests(cluster.id, batch_id or cluster.last_batch_id)
         return page(conn, query, failures.c.id, failed_test, cursor, limit, newest_first=False)
+
+
+def list_members(yard: Yard, actor: Actor, cluster_id: int) -> dict[int, str]:
+    """The names, by id, of the tests that have failed in a cluster in any batch: what a split can move."""
+    with yard.store.read() as conn:
+        failed = select(failures.c.test_id).filter_by(cluster_id=_viewable(conn, actor, cluster_id).id)
+        query = select(tests.c.id, tests.c.name, tests.c.suite).where(tests.c.id.in_(failed))
+        rows = conn.execute(query.order_by(tests.c.name, tests.c.id)).all()
+    one_suite = len({row.suite for row in rows}) == 1
+    return {row.id: row.name if one_suite else f"{row.name} ({row.suite})" for row in rows}
 
 
 def list_batch_clusters(yard: Yard, actor: Actor, batch_id: int) -> list[BatchCluster]:
