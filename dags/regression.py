@@ -41,6 +41,13 @@ with DAG(
             None, type=["null", "string"], title="Commit", description="By default, the branch's tip"
         ),
         "tests": Param(None, type=["null", "array"], items={"type": "string"}, title="Only these tests"),
+        "parameters": Param(
+            None,
+            type=["null", "array"],
+            items={"type": "string"},
+            title="Parameters",
+            description="NAME=VALUE on each line, for those that the suite declares",
+        ),
         "priority": Param(None, type=["null", "integer"], minimum=-1000, maximum=1000, title="Priority"),
         "batch_id": Param(None, type=["null", "integer"], title="Batch", section="Or run a batch again"),
     },

@@ -31,7 +31,7 @@ class Foreground:
         order = prepare(yard, suite, request, path)
         check_secrets(yard, suite, path)
         yard.archive.check_writable()
-        self.left_out = uncommitted_files(order.suite.repository, order.suite.commit, besides=path)
+        self.left_out = [] if request.patch else uncommitted_files(suite.repository, order.base, besides=path)
         alone = yard.settings.airflow.model_copy(update={"url": None})
         self.yard = replace(yard, settings=yard.settings.model_copy(update={"airflow": alone}))
         self.submission_id = place(self.yard, [order], actor, advanced_by=AdvancedBy.CALLER).id

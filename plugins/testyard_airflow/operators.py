@@ -8,6 +8,7 @@ from airflow.sdk import BaseOperator, BaseOperatorLink, Context
 from airflow.sdk.exceptions import AirflowFailException
 
 from testyard.batches.cancel import cancel_submission
+from testyard.batches.patching import parameters_in
 from testyard.batches.queries import get_batch, get_submission
 from testyard.batches.rerun import rerun_batch
 from testyard.batches.retention import expire
@@ -113,6 +114,7 @@ class TakeBatchOperator(_Operator):
         if not params["suite"]:
             raise BadInput("choose a suite")
         chosen: dict[str, Any] = {name: params[name] or None for name in ("branch", "commit", "tests")}
+        chosen["parameters"] = parameters_in(params["parameters"] or [])
         request = Submission(
             params["suite"], **chosen, priority=params["priority"], key=self.run_key(context)
         )

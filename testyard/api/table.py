@@ -10,11 +10,12 @@ from testyard.api.binding import Binding, get, post
 
 
 def batches() -> Iterator[Binding]:
-    from testyard.batches import cancel, files, queries, queue, timeline
+    from testyard.batches import cancel, files, queries, queue, repetitions, timeline
 
     yield get("/suites", queries.list_configured)
     yield get("/submissions/{submission_id}", queries.get_submission)
     yield post("/submissions/{submission_id}/cancel", cancel.cancel_submission)
+    yield get("/submissions/{submission_id}/failure-rate", repetitions.failure_rate)
     yield get("/batches", queries.list_batches)
     yield get("/batches/{batch_id}", queries.get_batch)
     yield get("/batches/{batch_id}/history", queries.batch_history)
@@ -105,8 +106,9 @@ def selection() -> Iterator[Binding]:
 
 
 def merge_requests() -> Iterator[Binding]:
-    from testyard.merge_requests import review
+    from testyard.merge_requests import patches, review
 
+    yield get("/submissions/{submission_id}/against-base", patches.compare_with_base)
     yield get("/merge-requests", review.list_merge_requests)
     yield get("/merge-requests/{request_id}", review.show_merge_request)
     yield post("/merge-requests/{request_id}/approve", review.approve_commit)

@@ -38,8 +38,10 @@ def add_batches(
     shards: int,
     test_list_id: int | None,
     common: Mapping[str, Any],
+    note: str = "",
 ) -> None:
     row = {**common, **_describe(suite, cell), "shards": shards, "test_list_id": test_list_id}
+    row["title"] += note
     row["build_id"] = _build(conn, suite, cell, common) if suite.build else None
     titles = [f"{row['title']} {n}/{shards}" for n in range(1, shards + 1)] if shards > 1 else [row["title"]]
     conn.execute(batches.insert(), [{**row, "shard": n, "title": title} for n, title in enumerate(titles, 1)])
@@ -52,7 +54,10 @@ def add_retry(conn: Connection, failed: RowMapping, avoid: list[str]) -> int:
     row = {name: failed[name] for name in _INHERITED}
     row.update(state=State.WAITING, step=Step.BUILD, retry_of=failed["id"], driven_at=clock(conn))
     row["driver"] = AdvancedBy.CALLER if failed["driver"] == AdvancedBy.CALLER else AdvancedBy.WORKER
-    row["progress"] = BatchProgress(tries=before.tries + 1, avoid=sorted({*before.avoid, *avoid})).stored()
+    avoid = sorted({*before.avoid, *avoid})
+    row["progress"] = BatchProgress(
+        tries=before.tries + 1, avoid=avoid, until_failure=before.until_failure
+    ).stored()
     retry = conn.execute(batches.insert(), row).lastrowid
     conn.execute(batches.update().where(batches.c.build_id == failed["id"]).values(build_id=retry))
     return retry

@@ -35,6 +35,7 @@ class BatchProgress(BaseModel, extra="allow", defer_build=True):
 
     tries: int = 0  # the earlier batches that this one retries
     avoid: tuple[str, ...] = ()  # the machines that they suspected
+    until_failure: bool = False  # its failure ends the repetitions that it is one of
     delivered: bool = False
     built_in: str | None = None  # a build's working folder
     ready: tuple[str, ...] = ()  # roles

@@ -63,6 +63,8 @@ class Origin(StrEnum):
     MERGE_REQUEST = "merge_request"
     BISECTION = "bisection"
     CODE_TASK = "code_task"
+    PATCH = "patch"  # or other parameters
+    REPEAT = "repeat"
     UPLOAD = "upload"
 
 

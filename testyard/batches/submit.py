@@ -12,6 +12,8 @@ from sqlalchemy.exc import IntegrityError
 from machine_pool.errors import PoolError
 from testyard.batches.cancel import supersede
 from testyard.batches.creation import add_batches, add_test_list, digest
+from testyard.batches.patching import changed_parameters, patched
+from testyard.batches.progress import BatchProgress
 from testyard.batches.requirements import check_machines
 from testyard.batches.secrets import maskable
 from testyard.batches.states import AdvancedBy, Origin
@@ -26,9 +28,12 @@ from testyard.git import repositories
 from testyard.git.hosts import FetchFailed
 from testyard.suites.files import configured_plans, configured_suites, suite_for
 from testyard.suites.plan import Plan
-from testyard.suites.suite import Suite
+from testyard.suites.suite import MAX_BATCHES, Suite
 from testyard_base.errors import BadInput, Conflict, Forbidden
 from testyard_base.yaml_files import explained
+
+REPEAT_PRIORITY = -100
+UNTIL_FAILURE_RUNS = 100
 
 Pins = dict[tuple[str, str | None], str]  # commits by repository and branch
 
@@ -48,6 +53,10 @@ class Submission:
     secrets: bool | None = None  # by default, only trusted code gets the suite's secrets
     repository: str | None = None  # where else the commit is to be found
     key: str | None = None  # a repeat with the same key returns the first submission
+    patch: str | None = None  # a unified diff to apply to the commit
+    parameters: dict[str, str] = field(default_factory=dict)  # of those that the suite declares
+    repeat: int | None = None  # run it so many times, each as a batch
+    until_failure: bool = False  # and stop at the first failure
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,7 @@ class Order:
     suite: Suite
     request: Submission
     cells: list[dict[str, str]]
+    base: str | None  # the commit before any patch
 
 
 def submit(yard: Yard, actor: Actor, request: Submission) -> Submitted:
@@ -88,7 +98,7 @@ def order_for(actor: Actor, yard: Yard, request: Submission) -> Order:
 
 def _vetted(yard: Yard, actor: Actor, request: Submission, order: Order) -> Order:
     """A commit on no branch or tag may be a fork's. It needs a maintainer's word, and is never trusted."""
-    repository, commit, project = order.suite.repository, order.suite.commit, order.suite.project
+    repository, commit, project = order.suite.repository, order.base, order.suite.project
     vouched = actor.can(Role.MAINTAINER, project) and request.commit == commit
     if not (repository and commit) or (vouched and not request.trusted):
         return order
@@ -100,7 +110,7 @@ def _vetted(yard: Yard, actor: Actor, request: Submission, order: Order) -> Orde
                 f"commit {commit} is on no branch or tag of {repository}, so it may be a fork's; "
                 "a maintainer must approve it, or submit it by its whole hash"
             )
-    return replace(order, request=replace(request, trusted=False, secrets=bool(request.secrets)))
+    return replace(order, request=replace(order.request, trusted=False, secrets=bool(request.secrets)))
 
 
 def submit_plan(yard: Yard, actor: Actor, plan: str, key: str | None = None) -> Submitted:
@@ -144,9 +154,14 @@ def prepare(
     if overrides:
         with explained(source):
             suite = Suite.model_validate({**suite.model_dump(), **overrides})
-    if request.secrets is None:
-        request = replace(request, secrets=request.trusted)
     with _blamed(source):
+        parameters = changed_parameters(suite, request.parameters)
+        if is_patched := request.patch is not None or bool(parameters):
+            request = replace(request, origin=Origin.PATCH, trusted=False)
+        if request.secrets is None:
+            request = replace(request, secrets=request.trusted)
+        if request.repeat is not None or request.until_failure:
+            suite, request = _repeated(suite, request)
         if request.tests is not None and not (request.tests and all(_is_id(test) for test in request.tests)):
             raise BadInput("tests: give one id or more, each on one line, in UTF-8 and with no leading dash")
         cells = [cell for cell in suite.cells() if request.cell.items() <= cell.items()]
@@ -157,7 +172,22 @@ def prepare(
         suite = _pinned(yard, suite, {} if pins is None else pins)
         if request.commit and request.origin is Origin.MANUAL:
             suite = _off_branch_if_unmerged(yard, suite)
-    return Order(suite, request, cells)
+    base = suite.commit
+    if is_patched:
+        with _blamed(source):
+            suite = patched(yard, suite, request.patch, parameters)
+    return Order(suite, request, cells, base)
+
+
+def _repeated(suite: Suite, request: Submission) -> tuple[Suite, Submission]:
+    """Each repetition is one plain run. They take idle machines, unless they are given a priority."""
+    most = MAX_BATCHES // len(suite.cells())
+    repeat = min(most, UNTIL_FAILURE_RUNS) if request.repeat is None else request.repeat
+    if not 1 <= repeat <= most:
+        raise BadInput(f"repeat: choose from 1 to {most:,}")
+    priority = REPEAT_PRIORITY if request.priority is None else request.priority
+    suite = suite.model_copy(update={"shards": 1, "reruns": 0, "priority": priority})
+    return suite, replace(request, origin=Origin.REPEAT, repeat=repeat)
 
 
 def check_secrets(yard: Yard, suite: Suite, source: object) -> None:
@@ -223,8 +253,20 @@ def _write(conn: Connection, order: Order, submission_id: int, actor: Actor, adv
         "driven_at": now,
     }
     test_list = add_test_list(conn, request.tests, shards)
-    for cell in order.cells:
-        add_batches(conn, suite, cell, shards, test_list, common)
+    if request.until_failure:
+        common["progress"] = BatchProgress(until_failure=True).stored()
+    note = ", patched" if request.patch else ", with parameters" if request.origin is Origin.PATCH else ""
+    for number in range(1, (request.repeat or 1) + 1):
+        for cell in order.cells:
+            add_batches(
+                conn,
+                suite,
+                cell,
+                shards,
+                test_list,
+                common,
+                f"{note}, run {number}" if request.repeat else note,
+            )
 
 
 def _pinned(yard: Yard, suite: Suite, pins: Pins) -> Suite:

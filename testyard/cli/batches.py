@@ -1,5 +1,6 @@
 """Commands that run suites and look at batches."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +12,7 @@ from testyard.cli.output import AsJson, note, print_json, print_table, say, when
 from testyard_base.errors import BadInput
 
 if TYPE_CHECKING:
-    from testyard.batches.submit import Submitted
+    from testyard.batches.submit import Submission, Submitted
 
 app = typer.Typer()
 group = typer.Typer(help="List, inspect, cancel and rerun batches.", no_args_is_help=True)
@@ -22,6 +23,14 @@ Tests = Annotated[list[str] | None, typer.Option("--test", help="Only this test,
 Priority = Annotated[int | None, typer.Option(help="Higher goes first.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Follow it to the end, and exit as `run` does.")]
 Key = Annotated[str | None, typer.Option(help="A repeat with the same key submits nothing new.")]
+Patch = Annotated[Path | None, typer.Option(help="Apply this diff first; - is standard input.")]
+WorkingTree = Annotated[bool, typer.Option("--working-tree", help="Test your clone's unpushed changes.")]
+Parameters = Annotated[
+    list[str] | None, typer.Option("--set", help="NAME=VALUE, for one of the suite's parameters.")
+]
+Repeat = Annotated[int | None, typer.Option(help="Run it so many times, and report how often it fails.")]
+UntilFailure = Annotated[bool, typer.Option("--until-failure", help="Repeat it until it fails.")]
+Against = Annotated[int | None, typer.Option(help="An earlier repeated submission, to compare rates with.")]
 
 
 @app.command()
@@ -30,6 +39,12 @@ def run(
     branch: Branch = None,
     commit: Commit = None,
     tests: Tests = None,
+    patch: Patch = None,
+    working_tree: WorkingTree = False,
+    parameters: Parameters = None,
+    repeat: Repeat = None,
+    until_failure: UntilFailure = False,
+    against: Against = None,
     as_json: AsJson = False,
 ) -> None:
     """Run one suite in this process, with no servers.
@@ -38,21 +53,24 @@ def run(
     """
     import signal
 
+    from testyard.batches.queries import get_submission
     from testyard.batches.submit import Submission
     from testyard.cli.narration import Narrator
+    from testyard.cli.unpushed import note_left_out, with_changes
     from testyard.core.outages import outage_in
     from testyard.core.yard import STORE_DOWN
     from testyard.foreground import Foreground
-    from testyard.suites.files import configured_suites
+    from testyard.suites.files import configured_suites, load_suite
 
     actor, yard = session.local_user(), session.local_yard()
     if str(suite) == suite.stem and not suite.is_file():
         shelf = configured_suites(yard.settings)
         suite = shelf.paths[shelf.get(suite.stem).name]
-    running = Foreground(yard, actor, suite, Submission("", branch, commit, tests or None))
-    if files := running.left_out:
-        more = f" and {len(files) - 1} more" if files[1:] else ""
-        note(f"Testing the last commit, without your uncommitted changes to {files[0]}{more}.")
+    request = Submission("", branch, commit, tests or None, repeat=repeat, until_failure=until_failure)
+    request = with_changes(request, patch, working_tree, parameters, lambda: load_suite(suite).repository)
+    _check_against(against, request, lambda id: get_submission(yard, actor, id))
+    running = Foreground(yard, actor, suite, request)
+    note_left_out(running.left_out)
 
     def interrupt(number: int, _frame: object) -> None:
         running.interrupted = True
@@ -67,7 +85,7 @@ def run(
     except STORE_DOWN as error:
         note(f"testyard: {outage_in(error)}. The next worker finishes submission {running.submission_id}.")
         raise typer.Exit(3) from None
-    raise typer.Exit(narrator.conclude(running.submission_id, as_json))
+    raise typer.Exit(narrator.conclude(running.submission_id, as_json, against))
 
 
 @app.command()
@@ -77,6 +95,12 @@ def submit(
     branch: Branch = None,
     commit: Commit = None,
     tests: Tests = None,
+    patch: Patch = None,
+    working_tree: WorkingTree = False,
+    parameters: Parameters = None,
+    repeat: Repeat = None,
+    until_failure: UntilFailure = False,
+    against: Against = None,
     priority: Priority = None,
     key: Key = None,
     wait: Wait = False,
@@ -84,11 +108,31 @@ def submit(
 ) -> None:
     """Queue a configured suite or plan for the running stack."""
     from testyard.batches import submit as submitting
+    from testyard.batches.queries import get_submission
+    from testyard.cli import unpushed
 
     if not plan:
-        request = submitting.Submission(name, branch, commit, tests or None, priority=priority, key=key)
-        _follow(session.call(submitting.submit, request), wait, as_json)
-    elif branch or commit or tests or priority is not None:
+        request = submitting.Submission(
+            name,
+            branch,
+            commit,
+            tests or None,
+            priority=priority,
+            key=key,
+            repeat=repeat,
+            until_failure=until_failure,
+        )
+        request = unpushed.with_changes(
+            request, patch, working_tree, parameters, lambda: unpushed.repository_of(name)
+        )
+        _check_against(against, request, lambda id: session.call(get_submission, id))
+        submitted = session.call(submitting.submit, request)
+        if not request.patch:
+            unpushed.note_left_out(unpushed.left_out_of(submitted))
+        _follow(submitted, wait or against is not None, as_json, against)
+    elif any(
+        (branch, commit, tests, patch, working_tree, parameters, repeat, until_failure, priority is not None)
+    ):
         raise BadInput("--plan: a plan names its own branches, suites and priority")
     else:
         _follow(session.call(submitting.submit_plan, name, key), wait, as_json)
@@ -227,7 +271,15 @@ def note_queued(submitted: Submitted) -> None:
     note(f"Queued batch{'es' * (len(ids) != 1)} {', '.join(map(str, ids))}, as submission {submitted.id}.")
 
 
-def _follow(submitted: Submitted, wait: bool, as_json: bool) -> None:
+def _check_against(against: int | None, request: Submission, look_up: Callable[[int], object]) -> None:
+    """Now, and not after the repetitions have run."""
+    if against is not None:
+        if not (request.repeat or request.until_failure):
+            raise BadInput("--against: compares two repeated runs, so give --repeat too")
+        look_up(against)
+
+
+def _follow(submitted: Submitted, wait: bool, as_json: bool, against: int | None = None) -> None:
     import time
 
     from testyard.cli.narration import Narrator
@@ -237,7 +289,7 @@ def _follow(submitted: Submitted, wait: bool, as_json: bool) -> None:
         narrator = Narrator(session.call)
         while not narrator.tell(submitted.id):
             time.sleep(1)
-        raise typer.Exit(narrator.conclude(submitted.id, as_json))
+        raise typer.Exit(narrator.conclude(submitted.id, as_json, against))
     if as_json:
         print_json(submitted)
 

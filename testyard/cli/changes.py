@@ -35,7 +35,9 @@ def select(
     base: Annotated[str | None, typer.Argument(help="The revision that the change would go into.")] = None,
     head: Annotated[str, typer.Argument(help="The change.")] = "HEAD",
     diff: Annotated[Path | None, typer.Option(help="A unified diff instead; - is standard input.")] = None,
-    repo: Annotated[Path, typer.Option(help="The checkout.")] = Path(),
+    repo: Annotated[
+        Path | None, typer.Option(help="By default this clone, or the suite's repository.")
+    ] = None,
     suite: SuiteName = None,
     max_tests: Annotated[int | None, typer.Option(min=1, help="At most this many tests.")] = None,
     max_time: Annotated[str | None, typer.Option(help="Tests for at most this long, such as 20m.")] = None,
@@ -47,6 +49,7 @@ def select(
     from testyard.selection.selecting import select_tests
 
     seconds = None if max_time is None else arguments.seconds(max_time, "--max-time")
+    repo = repo or (Path() if diff else _checkout(suite))
     change = _read_change(base, head, diff, repo)
     selection = session.call(select_tests, change, suite, max_tests, seconds)
     submitted = None
@@ -60,6 +63,16 @@ def select(
     if as_json:
         return print_json({**vars(selection), "submission": submitted})
     return _show_selection(selection)
+
+
+def _checkout(suite: str | None) -> Path:
+    from testyard.cli.unpushed import repository_of
+    from testyard.git.repositories import mirror
+    from testyard_base.git import find_commit
+
+    if find_commit(Path()) or not (address := repository_of(suite)):
+        return Path()
+    return Path(address) if Path(address).is_dir() else mirror(session.local_yard(), address)
 
 
 def _read_change(base: str | None, head: str, diff: Path | None, repo: Path) -> Diff:

@@ -10,7 +10,8 @@ from machine_pool.states import OUT_OF_SERVICE, MachineState
 from testyard.batches.batch import Batch
 from testyard.batches.queries import SubmissionResult, get_submission, list_batches
 from testyard.batches.queue import list_queue
-from testyard.batches.states import Outcome, State, Step
+from testyard.batches.repetitions import failure_rate
+from testyard.batches.states import Origin, Outcome, State, Step
 from testyard.cli.crashes import say_crash
 from testyard.cli.output import note, print_json, say, when
 from testyard.core.paging import MAX_LIMIT
@@ -63,15 +64,17 @@ class Narrator:
         aside = ", ".join(f"{machines[state]} {state}" for state in _SET_ASIDE if machines.get(state))
         return f"{why} ({aside}: see `testyard pool list`)" if why and aside else why
 
-    def conclude(self, submission_id: int, as_json: bool) -> int:
+    def conclude(self, submission_id: int, as_json: bool, against: int | None = None) -> int:
         """Prints the outcome and the failures by cause, and returns the exit status."""
         result: SubmissionResult = self._call(get_submission, submission_id)
         causes: list[Cause] = self._call(submission_causes, submission_id)
         outcome = result.outcome or State.CANCELLED
+        findings = self._findings(result, against)
         if as_json:
             standing = [cause for cause in causes if not cause.overcome]
             print_json(
                 {"outcome": outcome, "counts": result.counts, "clusters": standing, "batches": result.batches}
+                | {key: found for key, (found, _) in findings.items()}
             )
         else:
             for cause in causes[:MAX_CAUSES]:
@@ -82,9 +85,31 @@ class Narrator:
             colour = "green" if outcome is Outcome.PASSED else "red"
             heading = outcome.replace("_", " ").capitalize()
             say(f"\n{heading}: {counts}" if counts else f"\n{heading}", colour=colour, bold=True)
+            for _, words in findings.values():
+                say(words)
             if causes:
                 self._suggest(causes[0], result)
         return EXIT_STATUS.get(result.outcome, OTHER_OUTCOME) if result.outcome else OTHER_OUTCOME
+
+    def _findings(self, result: SubmissionResult, against: int | None) -> dict[str, tuple[object, str]]:
+        """What a repeated or patched run adds to its outcome, as data and in words."""
+        if result.origin is Origin.REPEAT:
+            rate = self._call(failure_rate, result.id, against)
+            return {"failure_rate": (rate, f"Submission {result.id}. {rate.summary}")}
+        if result.origin is not Origin.PATCH:
+            return {}
+        from testyard.merge_requests.patches import compare_with_base
+        from testyard.merge_requests.verdict import Blame
+
+        verdict = self._call(compare_with_base, result.id)
+        base = result.batches[0].branch or "its base"
+        lines = [f"Against {base}: {verdict.summary}."]
+        headings = {Blame.NEW: "New", Blame.ON_BASE: "Already failing", Blame.FLAKY: "Known flaky"}
+        for blame, heading in headings.items():
+            if tests := [failure.test for failure in verdict.blamed(blame)]:
+                more = f", and {len(tests) - 5} more" if tests[5:] else ""
+                lines.append(f"  {heading}: {', '.join(tests[:5])}{more}")
+        return {"against_base": (verdict, "\n".join(lines))}
 
     def _suggest(self, cause: Cause, result: SubmissionResult) -> None:
         from testyard.machines.preserving import list_holds

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from diagnosis_agent.code.patches import DIFF_OPTIONS, Patch
 from testyard.code_tasks.stages import CodeSpec
 from testyard.core.yard import Yard
 from testyard.forges.connect import git_credentials
+from testyard.git import patches
 from testyard.git.repositories import mirror
 from testyard_base.errors import Conflict
 from testyard_base.git import GitError, git
@@ -21,23 +21,12 @@ def tip(folder: Path, branch: str) -> str | None:
 
 def commit_patch(yard: Yard, folder: Path, parent: str, patch: bytes, message: str, at: float) -> str:
     """The same arguments give the same commit, so a retry pushes nothing twice."""
-    settings = yard.settings.code
-    identity = {"NAME": settings.author, "EMAIL": settings.author_email, "DATE": f"@{int(at)} +0000"}
-    env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()}
-    with TemporaryDirectory() as scratch:
-        env["GIT_INDEX_FILE"] = f"{scratch}/index"
-        git(folder, "read-tree", parent, env=env)
-        try:
-            text = patch.decode(errors="surrogateescape")
-            git(folder, "apply", "--cached", "--whitespace=nowarn", "--allow-empty", env=env, stdin=text)
-        except GitError as error:
-            raise Conflict(f"The patch does not apply. {error}") from None
-        tree = git(folder, "write-tree", env=env)
-    commit = git(
-        folder, "commit-tree", "--no-gpg-sign", "-p", parent, tree, env=env, stdin=message.replace("\0", "")
-    )
-    git(folder, "update-ref", f"refs/testyard/{commit}", commit)
-    return commit
+    author = patches.Author(yard.settings.code.author, yard.settings.code.author_email, at)
+    try:
+        text = patch.decode(errors="surrogateescape")
+        return patches.commit_patch(folder, parent, text, message, author, "--allow-empty")
+    except GitError as error:
+        raise Conflict(f"The patch does not apply. {error}") from None
 
 
 def difference(folder: Path, revisions: str) -> Patch:

@@ -10,7 +10,7 @@ from testyard.machines import reserving
 from testyard.triage.diagnoses import preserved_by_rules
 
 # Nobody comes in the morning to look at the machines of these.
-NEVER_HELD = (Origin.BISECTION, Origin.MERGE_REQUEST, Origin.CODE_TASK)
+NEVER_HELD = (Origin.BISECTION, Origin.MERGE_REQUEST, Origin.CODE_TASK, Origin.PATCH, Origin.REPEAT)
 
 
 def hold(conn: Connection, batch_id: int, cluster_id: int, reason: str) -> bool:

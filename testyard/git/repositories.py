@@ -118,9 +118,12 @@ def default_branch(yard: Yard, url: str) -> str | None:
     return found[1] if found else None
 
 
-def uncommitted_files(url: str | None, commit: str | None, besides: Path) -> list[str]:
-    """The edits that a test of `commit` leaves out, if `url` is a working tree that has it checked out."""
-    if not url or not (tree := Path(url)).joinpath(".git").exists() or find_commit(tree, "HEAD") != commit:
-        return []
-    changed = git(tree, "diff", "--name-only", "-z", "HEAD", "--").split("\0")[:-1]
-    return [name for name in changed if tree / name != besides.resolve()]
+def uncommitted_files(url: str | None, commit: str | None, besides: Path | None = None) -> list[str]:
+    """The edits that a test of `commit` leaves out, in this folder's clone or in `url`, if it is one."""
+    trees = [Path(), *([Path(url)] if Path(url, ".git").exists() else [])] if url and commit else []
+    for tree in trees:
+        if find_commit(tree) == commit and git(tree, "rev-parse", "--is-inside-work-tree") == "true":
+            top = Path(git(tree, "rev-parse", "--show-toplevel"))
+            changed = git(top, "diff", "--name-only", "-z", "HEAD", "--").split("\0")[:-1]
+            return [name for name in changed if not besides or top / name != besides.resolve()]
+    return []

@@ -95,6 +95,7 @@ class Suite(Housekeeping):
     machines: int = Field(1, ge=1)
     roles: dict[RoleName, Role] = {}
     secrets: dict[Variable, SecretReference] = {}
+    parameters: dict[Variable, Value] = Field({}, description="Variables that a run may set, with defaults")
     timeout: Duration = 3600
     setup_timeout: Duration = 600
 
@@ -124,6 +125,8 @@ class Suite(Housekeeping):
         self._check_roles()
         if (self.branch or self.commit) and not self.repository:
             raise ValueError("repository: is missing; a branch or commit needs one")
+        if both := sorted(self.parameters.keys() & {*self.matrix, *self.secrets}):
+            raise ValueError(f"parameters: {both[0]} is also in `matrix` or `secrets`; rename one")
         if self.runner and (self.printed or self.test_id):
             raise ValueError("runner: brings its own ids and patterns; remove `printed` and `test_id`")
         if self.runner and self.reports and not self.harness.takes_reports:
@@ -195,8 +198,9 @@ class Suite(Housekeeping):
     def as_build(self) -> Suite:
         """The build step as a suite of its own, which a batch can run like any other."""
         assert self.build
-        shared = "name project owner priority repository branch commit env secrets retries reports build"
+        shared = "name project owner priority repository branch commit secrets retries reports build"
         own = self.build.model_dump(exclude={"outputs"}) | {"pool": self.build.pool or self.pool}
+        own["env"] = {**self.env, **self.parameters}
         return Suite(**{key: getattr(self, key) for key in shared.split()}, **own)
 
     def _complete(self, role: Role, driver: bool, cell: dict[str, str]) -> Role:
@@ -213,7 +217,7 @@ class Suite(Housekeeping):
                 **lists,
                 **commands,
                 "cpus": role.cpus or self.cpus,
-                "env": {**self.env, **role.env, **cell},
+                "env": {**self.env, **role.env, **self.parameters, **cell},
                 "command": role.command or (self.command if driver else None),
                 "driver": driver,
             }

@@ -8,9 +8,13 @@ from sqlalchemy import Connection
 
 from machine_pool.health import Result
 from testyard.batches.batch import Batch
+from testyard.batches.cancel import ask_to_cancel
 from testyard.batches.creation import add_retry
+from testyard.batches.queries import counting_batches
+from testyard.batches.repetitions import has_failed
 from testyard.batches.states import Origin, Outcome, State, Step
 from testyard.batches.tables import batches
+from testyard.core.actor import SYSTEM
 from testyard.core.links import link
 from testyard.core.yard import Yard
 from testyard.machines import reserving
@@ -41,7 +45,8 @@ def settle(lease: Lease) -> bool:
     passed, broken = batch.outcome is Outcome.PASSED, batch.outcome is Outcome.INFRASTRUCTURE_ERROR
     wanted = suite.preserve == "always" or (suite.preserve == "on_failure" and not passed)
     wanted = wanted and not broken and batch.origin in _WATCHED_BY_PEOPLE
-    _save_probes_before_a_hold(lease, wanted)
+    caught = batch.origin is Origin.REPEAT and has_failed(batch)
+    _save_probes_before_a_hold(lease, wanted or caught)
     with lease.yard.store.write() as conn:
         lease.change(conn, version=batches.c.version + 1)  # locks the row, and shows a late cancellation
         if lease.batch.cancelled_by:
@@ -49,13 +54,30 @@ def settle(lease: Lease) -> bool:
         if wanted:
             reason = f"{batch.reason or 'it passed'}, and its suite says `preserve: {suite.preserve}`"
             reserving.preserve(conn, batch.id, reason, owner=batch.owner)
+        if caught:
+            _keep_the_catch(lease, conn)
         retry = None
         if broken and not lease.ending.final and lease.progress.tries < suite.retries:
             retry = add_retry(conn, lease.row, lease.ending.suspects)
         # A broken run says nothing of how long the suite takes, and the health check judges its machines.
-        result = None if broken else Result(passed, batch.suite, batch.commit or "")
+        # Nor is a machine sick for catching a flake that others missed.
+        result = None if broken or caught else Result(passed, batch.suite, batch.commit or "")
         finish(lease, conn, State.DONE, result, retried_by=retry)
     return True
+
+
+def _keep_the_catch(lease: Lease, conn: Connection) -> None:
+    """Preserves the machines of the first repetition that fails, and calls off the rest if asked to."""
+    batch = lease.batch
+    others = [each for each in counting_batches(conn, batch.submission_id) if each.id != batch.id]
+    if lease.suite.preserve != "never" and not any(each.ended and has_failed(each) for each in others):
+        reserving.preserve(
+            conn, batch.id, f"a repeated run failed here: {batch.reason}", owner=batch.submitted_by
+        )
+    if lease.progress.until_failure:
+        for each in others:
+            if each.outcome is None:  # one that has its answer still counts
+                ask_to_cancel(conn, SYSTEM, each.id, f"batch {batch.id} has caught the failure")
 
 
 def _save_probes_before_a_hold(lease: Lease, wanted: bool) -> None:
