@@ -4,7 +4,7 @@ import shlex
 
 from testyard.core.yard import Yard
 from testyard.git.patches import Author, commit_as_saved, commit_patch
-from testyard.git.repositories import mirror
+from testyard.git.repositories import default_branch, mirror
 from testyard.suites.suite import Suite
 from testyard_base.errors import BadInput
 from testyard_base.git import git
@@ -49,4 +49,5 @@ def patched(yard: Yard, suite: Suite, patch: str | None, parameters: dict[str, s
         commit = commit_patch(folder, suite.commit, "", message, author, "--allow-empty")
     else:
         commit = commit_as_saved(folder, suite.commit, patch, message, author)
-    return suite.model_copy(update={"commit": commit})
+    branch = suite.branch or default_branch(yard, suite.repository)  # what it is compared with
+    return suite.model_copy(update={"commit": commit, "branch": branch})

@@ -60,12 +60,10 @@ def run(
     from testyard.core.outages import outage_in
     from testyard.core.yard import STORE_DOWN
     from testyard.foreground import Foreground
-    from testyard.suites.files import configured_suites, load_suite
+    from testyard.suites.files import load_suite, suite_path
 
     actor, yard = session.local_user(), session.local_yard()
-    if str(suite) == suite.stem and not suite.is_file():
-        shelf = configured_suites(yard.settings)
-        suite = shelf.paths[shelf.get(suite.stem).name]
+    suite = suite_path(yard.settings, suite)
     request = Submission("", branch, commit, tests or None, repeat=repeat, until_failure=until_failure)
     request = with_changes(request, patch, working_tree, parameters, lambda: load_suite(suite).repository)
     _check_against(against, request, lambda id: get_submission(yard, actor, id))
@@ -136,6 +134,14 @@ def submit(
         raise BadInput("--plan: a plan names its own branches, suites and priority")
     else:
         _follow(session.call(submitting.submit_plan, name, key), wait, as_json)
+
+
+@app.command()
+def mcp() -> None:
+    """Serve a coding agent over MCP, on standard input and output."""
+    from testyard.cli.mcp_server import make_server
+
+    make_server().run()
 
 
 @app.command()

@@ -67,29 +67,37 @@ class Narrator:
     def conclude(self, submission_id: int, as_json: bool, against: int | None = None) -> int:
         """Prints the outcome and the failures by cause, and returns the exit status."""
         result: SubmissionResult = self._call(get_submission, submission_id)
-        causes: list[Cause] = self._call(submission_causes, submission_id)
-        outcome = result.outcome or State.CANCELLED
-        findings = self._findings(result, against)
         if as_json:
-            standing = [cause for cause in causes if not cause.overcome]
-            print_json(
-                {"outcome": outcome, "counts": result.counts, "clusters": standing, "batches": result.batches}
-                | {key: found for key, (found, _) in findings.items()}
-            )
+            print_json(self.conclusion(submission_id, against))
         else:
-            for cause in causes[:MAX_CAUSES]:
-                _show(cause)
-            if len(causes) > MAX_CAUSES:
-                say(f"\n{len(causes) - MAX_CAUSES} smaller causes are left out; --json has them all.")
-            counts = ", ".join(f"{count} {status}" for status, count in result.counts.items() if count)
-            colour = "green" if outcome is Outcome.PASSED else "red"
-            heading = outcome.replace("_", " ").capitalize()
-            say(f"\n{heading}: {counts}" if counts else f"\n{heading}", colour=colour, bold=True)
-            for _, words in findings.values():
-                say(words)
-            if causes:
-                self._suggest(causes[0], result)
+            self._say_conclusion(result, against)
         return EXIT_STATUS.get(result.outcome, OTHER_OUTCOME) if result.outcome else OTHER_OUTCOME
+
+    def conclusion(self, submission_id: int, against: int | None = None) -> dict[str, object]:
+        result: SubmissionResult = self._call(get_submission, submission_id)
+        return {
+            "outcome": result.outcome or State.CANCELLED,
+            "counts": result.counts,
+            "clusters": [each for each in self._call(submission_causes, submission_id) if not each.overcome],
+            "batches": result.batches,
+            **{key: found for key, (found, _) in self._findings(result, against).items()},
+        }
+
+    def _say_conclusion(self, result: SubmissionResult, against: int | None) -> None:
+        causes: list[Cause] = self._call(submission_causes, result.id)
+        outcome, findings = result.outcome or State.CANCELLED, self._findings(result, against)
+        for cause in causes[:MAX_CAUSES]:
+            _show(cause)
+        if len(causes) > MAX_CAUSES:
+            say(f"\n{len(causes) - MAX_CAUSES} smaller causes are left out; --json has them all.")
+        counts = ", ".join(f"{count} {status}" for status, count in result.counts.items() if count)
+        colour = "green" if outcome is Outcome.PASSED else "red"
+        heading = outcome.replace("_", " ").capitalize()
+        say(f"\n{heading}: {counts}" if counts else f"\n{heading}", colour=colour, bold=True)
+        for _, words in findings.values():
+            say(words)
+        if causes:
+            self._suggest(causes[0], result)
 
     def _findings(self, result: SubmissionResult, against: int | None) -> dict[str, tuple[object, str]]:
         """What a repeated or patched run adds to its outcome, as data and in words."""

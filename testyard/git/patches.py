@@ -44,7 +44,7 @@ def commit_as_saved(folder: Path, parent: str, patch: str, message: str, author:
     raise BadInput(f"the patch does not apply to commit {parent:.12}: {errors[-1]}")
 
 
-def working_changes(here: Path, repository: str) -> tuple[str, str]:
+def working_changes(here: Path, repository: str, as_binary: bool = True) -> tuple[str, str]:
     """The newest commit that `repository` has too, and all that the working tree has changed since."""
     tree = _working_tree(here, Path(repository))
     base = commit_of(tree, "HEAD")
@@ -54,7 +54,7 @@ def working_changes(here: Path, repository: str) -> tuple[str, str]:
     with TemporaryDirectory() as scratch:
         index, attributes = Path(scratch, "index"), Path(scratch, "attributes")
         (tree / git(tree, "rev-parse", "--git-path", "index")).copy(index, preserve_metadata=True)
-        attributes.write_text("* -diff\n")  # as binary, a file in any encoding travels as ASCII
+        attributes.write_text("* -diff\n" * as_binary)  # as binary, a file in any encoding travels as ASCII
         env = {"GIT_INDEX_FILE": str(index)}
         git(tree, "add", "--all", env=env)
         options = ("-c", f"core.attributesFile={attributes}", "diff-index", "--cached", "--binary")

@@ -81,3 +81,11 @@ def _files(place: Path) -> list[Path]:
         return [place]
     found = sorted(place.rglob("*"))
     return [path for path in found if not any(part.startswith(".") for part in path.relative_to(place).parts)]
+
+
+def suite_path(settings: Settings, named: Path) -> Path:
+    """From a suite's file, or a configured suite's name."""
+    if str(named) != named.stem or named.is_file():
+        return named
+    shelf = configured_suites(settings)
+    return shelf.paths[shelf.get(named.stem).name]
