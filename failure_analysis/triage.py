@@ -56,7 +56,7 @@ def triage_reports(reports: Reports, changes: Changes | None = None) -> Triage:
             each.lead.title,
             list(dict.fromkeys(member.case.label for member in each.members)),
             each.why,
-            each.lead.crash and report_of(each.lead.crash, _victims(each)),
+            report_of(each.lead.crash, _victims(each)) if each.lead.crash else None,
         )
         for each in groups
     ]

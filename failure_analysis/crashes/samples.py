@@ -81,8 +81,8 @@ def gravity(hang: Crash) -> tuple[bool, ...]:
 
 def _hangs(lines: Sequence[str], start: int, pid: int) -> Iterator[Crash]:
     samples = defaultdict(list)
-    for thread in read_threads(lines, start):
-        samples[int(match[1]) if (match := _ID.search(thread.heading)) else pid].append(thread)
+    for sample in read_threads(lines, start):
+        samples[int(match[1]) if (match := _ID.search(sample.heading)) else pid].append(sample)
     threads = {id: _Sampled(id, each) for id, each in samples.items()}
     holders = {int(match[1]): int(match[2]) for line in lines[start:] if (match := _WAITS_FOR.match(line))}
     # By name, so that of the threads in a deadlock the same one stands for it on every night.

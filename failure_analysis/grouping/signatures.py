@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from failure_analysis.crashes.crash import Crash
+from failure_analysis.crashes.crash import ASSERTION, Crash
 from failure_analysis.crashes.of_tests import crash_of
 from failure_analysis.reports.cases import Case, Status
 from failure_analysis.stacks.tracebacks import Error, Frame, read_errors
@@ -69,7 +69,7 @@ class Signature:
 
     @property
     def title(self) -> str:
-        return self.line if self.crash else headline(self.line)
+        return self.line if self.crash or self.line.startswith(f"{ASSERTION} in ") else headline(self.line)
 
     @property
     def place(self) -> str:

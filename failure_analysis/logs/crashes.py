@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 from failure_analysis.crashes.crash import Crash
 from failure_analysis.crashes.notices import may_hold_notice
@@ -17,21 +18,22 @@ _LACKING = "testyard: for backtraces, "
 
 def crashes_in(studies: Mapping[str, Study]) -> list[Crash]:
     """Every report that says what or where, log by log. Last comes where the run itself was stuck."""
-    crashes, stuck = [], []
-    for log, found in studies.items():
-        page = found.page
-        if any(text.startswith(SAMPLED) for text in page.texts[:5]):
-            stuck += [replace(hang, log=log) for hang in [sampled_hang(_lines(page))] if hang]
-            continue
-        among = page.by_kind([may_hold_notice(each) for each in page.templates]) | page.cue["grave"]
-        among &= ~page.in_passed_step
-        lines = _lines(page)
-        told = find_crashes(lines, among.nonzero()[0].tolist())
-        told = [each for each in told if each.site or each.detail or each.pid or each.test]
-        told = [each for each in told if not any("DeathTest" in frame.function for frame in each.stack)]
-        told += [each for each in find_timeouts(lines) if each.test and not each.stack]
-        crashes += [replace(each, log=log) for each in sorted(told, key=lambda each: each.first)]
-    return crashes + sorted(stuck, key=gravity, reverse=True)[:1]
+    found = [replace(crash, log=log) for log, one in studies.items() for crash in _on(one.page)]
+    stuck = [crash for crash in found if crash.is_hang and crash.stack]
+    return [crash for crash in found if crash not in stuck] + sorted(stuck, key=gravity, reverse=True)[:1]
+
+
+@lru_cache(maxsize=8)  # each cluster of a batch asks about the same logs
+def _on(page: Page) -> list[Crash]:
+    lines = _lines(page)
+    if any(line.startswith(SAMPLED) for line in lines[:5]):
+        return list(filter(None, [sampled_hang(lines)]))
+    among = page.by_kind([may_hold_notice(each) for each in page.templates]) | page.cue["grave"]
+    told = find_crashes(lines, (among & ~page.in_passed_step).nonzero()[0].tolist())
+    told = [each for each in told if each.site or each.detail or each.pid or each.test]
+    told = [each for each in told if not any("DeathTest" in frame.function for frame in each.stack)]
+    told += [each for each in find_timeouts(lines) if each.test and not each.stack]
+    return sorted(told, key=lambda each: each.first)
 
 
 def lacking(studies: Mapping[str, Study]) -> list[str]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from textwrap import dedent
 
-from failure_analysis.crashes.reading import find_crashes
 from failure_analysis.reports.cases import Case, Status, UnfinishedReport, clip, seconds
+from failure_analysis.stacks.native import native_frame
 from failure_analysis.stacks.tracebacks import uncoloured
 
 # What dmesg, a serial console, the journal or a CI system puts before each line.
@@ -155,7 +155,7 @@ class _Stream:
         for position, point in enumerate(self.points, 1):
             yield from self._flatten(point, "", position)
         last = self.points[-1] if self.points else None
-        if last and last.ok and len(self.points) < sum(self.plans[0]) and _tells_of_a_crash(last.after):
+        if last and last.ok and len(self.points) < sum(self.plans[0]) and _has_a_stack(last.after):
             yield Case(self.classname, "[suite failed]", Status.ERRORED, text=clip("\n".join(last.after)))
 
     def _flatten(self, point: _Point, prefix: str, position: int) -> list[Case]:
@@ -185,7 +185,7 @@ class _Stream:
             return
         # After a YAML block, a comment is the next test's heading.
         notes = [] if yaml else _own_output(point.before) if self.output_first else point.after
-        if not self.output_first and point.follows_a_pass and _tells_of_a_crash(point.before):
+        if not self.output_first and point.follows_a_pass and _has_a_stack(point.before):
             notes = [*notes, *point.before]  # A server writes its report before the test finds it gone.
         case.message = clip(fields.get("message") or fields.get("error") or _comparison(written))
         if ending and (not notes or ending.lower().startswith("timeout")):
@@ -216,8 +216,8 @@ def _name(description: str, timed: bool) -> tuple[str, float, str]:
     return name.strip(), duration, ending
 
 
-def _tells_of_a_crash(notes: list[str]) -> bool:
-    return any(crash.site for crash in find_crashes(notes))
+def _has_a_stack(notes: list[str]) -> bool:
+    return any(map(native_frame, notes))
 
 
 def _own_output(notes: list[str]) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from failure_analysis.crashes.attribution import met_dead_server
+from failure_analysis.crashes.crash import Crash
 from failure_analysis.crashes.of_tests import crash_in
 from failure_analysis.diagnosis import Citation
 from failure_analysis.logs.crashes import crashes_in, lacking
@@ -63,26 +64,38 @@ def read_failure(
         if crashes:  # Each has been given to the tests that it ended, and these are not among them.
             found = [each for each in found if each.sign not in CRASHES or _is_about(each, _bare(tests))]
         return _of_tests(studies, found, own, tests, failure_text)
+    reading = _of_run(studies if crashes else failed or studies, found, own, crashes, reports)
+    # Each of a batch's other crashes is a cluster of its own.
+    others = () if signature else reading.others
+    return replace(reading, others=others, quiet=not failed, lacking=lacking(studies))
+
+
+def _of_run(
+    studies: Mapping[str, Study],
+    found: list[Finding],
+    own: Finding | None,
+    crashes: list[Finding],
+    reports: list[Crash],
+) -> Reading:
+    """With no tests to go by, all that the logs show is weighed."""
     hang = next((finding for finding in found if finding.hang), None)
     if hang:  # a dump in the job's own log is told in its own way
         crashes = [each for each in crashes if each.sign is not Sign.TIMEOUT or each.error.frames]
-    diffs = [finding for name, one in failed.items() for finding in of_diffs.in_log(name, one)]
+    diffs = [finding for name, one in studies.items() for finding in of_diffs.in_log(name, one)]
     found = crashes + diffs + [each for each in found if not _is_within(each, crashes)]
     cause, rival = _weigh(own, found) if own and not (hang or crashes) else _settle(found)
-    others = _others(cause, found) if cause and cause.crash and not signature else []
-    others = others or [each for each in diffs if cause in diffs and each is not cause][:_OTHERS]
-    shown = failed or studies
-    passages = [cite for name in shown for cite in _passages(name, shown[name], _CITED_RANGES // len(shown))]
     if cause and cause.crash:  # the rest of its report is registers and settings
-        passages = of_crashes.citations(studies, reports, cause.crash)
-    if cause in diffs:
-        passages = []
+        others, passages = _others(cause, found), of_crashes.citations(studies, reports, cause.crash)
+    elif cause in diffs:
+        others, passages = [each for each in diffs if each is not cause][:_OTHERS], []
+    else:
+        most = _CITED_RANGES // max(len(studies), 1)
+        others, passages = [], [cite for name, one in studies.items() for cite in _passages(name, one, most)]
     if cause and cause.hang and cause.citation:  # the rest of a dump is idle threads and the test runner
         passages = [cite for cite in passages if cite.file != cause.citation.file]
-    lines = ((one.page, findings.likeliest_line(one)) for one in failed.values())
+    lines = ((one.page, findings.likeliest_line(one)) for one in studies.values() if shows_failure(one.page))
     likeliest = next((findings.quote(page, index) for page, index in lines if index is not None), "")
-    cited = _cited([cause, rival, *others], passages)
-    return Reading(cause, rival, cited, likeliest, not failed, others, lacking(studies))
+    return Reading(cause, rival, _cited([cause, rival, *others], passages), likeliest, False, others)
 
 
 def _weigh_crash(crash: Finding, found: list[Finding]) -> _Believed:

@@ -34,6 +34,7 @@ _FAILED_CHECK = re.compile(
     r"(?im)^[\s#]*(?:failed test\b|(?:got|expected|actual|wanted)\b.{0,12}:)"
     r"|\b(?:check|require|assert)\w*\(.*fail"
 )
+_COMPILED_TESTS = (".c", ".cc", ".cpp", ".cxx")  # whose failed checks print a place and any words
 _THIS_HOST = re.compile(r"localhost|127\.0\.0\.1|\[::1\]")
 _WHAT_WENT_WRONG = "* What went wrong:"
 _ANNOUNCES = re.compile(r"(?:[:!]| for| of)$|^Execution failed for task")
@@ -152,6 +153,9 @@ def in_text(failure_text: str) -> list[Finding]:
         return [Finding(Sign.ASSERTION, " ".join([str(error), *_compared(error)]), 1, Error())]
     if not found and error.frames:  # any class may be thrown, and Go has only messages
         checks = hinted(f"{error.frames[0].file}:1: {error}") is Sign.ASSERTION
+        checks |= (
+            not error.kind and error.frames[0].in_test and error.frames[0].file.endswith(_COMPILED_TESTS)
+        )
         if checks or error.kind:
             return [Finding(Sign.ASSERTION if checks else Sign.EXCEPTION, str(error), 1, error)]
     return found

@@ -10,7 +10,7 @@ from failure_analysis.logs.lines import Line
 from failure_analysis.logs.timeline import Clock, merge
 from failure_analysis.reports.cases import Case, Status
 from failure_analysis.reports.tap import read_tap
-from failure_analysis.rules.by_rules import diagnose
+from failure_analysis.rules.by_rules import Facts, diagnose
 
 LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
 
@@ -179,6 +179,11 @@ def test_a_passing_summary_excuses_only_its_own_run(tmp_path):
     assert judge(tmp_path, f"{start}{crash}\n[  PASSED  ] 1 test.").verdict == "inconclusive"
     diagnosis = judge(tmp_path, f"{start}{crash}\n{start}[  PASSED  ] 1 test.")
     assert (diagnosis.verdict, diagnosis.crash.function, diagnosis.crash.line) == ("product_bug", "put", 5)
+
+
+@pytest.mark.parametrize("text", ["test/test_real.c:12: invalid value", "Failed test 'adds'\n   got: 3"])
+def test_a_failed_check_in_any_words_blames_the_product(text):
+    assert diagnose({}, Facts(tests=("adds",), failure_text=text)).verdict == "product_bug"
 
 
 def test_a_diff_is_explained_by_its_actual_side(tmp_path):

@@ -87,7 +87,7 @@ def test_each_core_is_read_and_given_to_its_tests(program, yard, tmp_path):
     )
     assert own.diagnosis.crash.backtrace[own.diagnosis.crash.blamed].endswith("key_size () at db.c:9")
     assert own.diagnosis.evidence[0].file.endswith("/crashes.log")
-    assert not [file for file in list_files(yard, SYSTEM, batch.id).items if "core" in file.name]
+    assert not [file for file in list_files(yard, SYSTEM, batch.id).items if file.kind == "artifact"]
     timeline = batch_timeline(yard, SYSTEM, batch.id)
     assert timeline.clocks and "refused" in timeline.events[0].line.text
 

@@ -10,6 +10,7 @@ from operator import attrgetter
 from sqlalchemy import Connection, func, select
 
 from failure_analysis.crashes.attribution import attribute
+from failure_analysis.crashes.crash import Crash
 from failure_analysis.grouping.signatures import Signature, signatures
 from failure_analysis.reports.cases import RED, Case, Counts, Status, masked
 from failure_analysis.reports.namesakes import may_be_one_file
@@ -75,7 +76,8 @@ def take_in(
         published = _summary(conn, batch_id)
     ranges, members = Ranges(yard, run, repository), defaultdict(list)
     if published is None:
-        cases, loose = masked(cases, masker), []
+        cases = masked(cases, masker)
+        loose: list[Crash] = []
         if not machine_fault and (failure or any(case.red for case in cases)):
             timed_out = failure is not None and failure.outcome is Outcome.TIMED_OUT
             cases, loose = attribute(cases, batch_crashes(yard, run), timed_out=timed_out)
