@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from streamlit_app.components import actions
+from streamlit_app.components import actions, trying
 from streamlit_app.components.address_bar import choice, dropdown, paged
 from streamlit_app.components.batch import show_batch
 from streamlit_app.components.batches import cancel_button, show_batches, show_run, submitted
@@ -79,13 +79,14 @@ def _submit(configured: Configured) -> None:
         branch = form.text("Branch", hint="The suite's own")
         sha = form.text("Commit", hint="The branch's latest")
         tests = form.text("Tests", hint="All of them, or one on each line", lines=3)
+        tried = trying.fields(form)
 
         def request() -> Submission:
             return Submission(
                 suite(), branch() or None, sha() or None, actions.lines_of(tests()) or None, key=key
             )
 
-        form.submit("Submit", lambda: call(submit, request()), submitted)
+        form.submit("Submit", lambda: call(submit, tried(request())), submitted)
 
 
 def _submission(id: int) -> None:
@@ -102,6 +103,7 @@ def _submission(id: int) -> None:
         )
         if not run.ended and may(run.project):
             cancel_button("Cancel all its batches", id, partial(call, cancel_submission, id))
+    trying.show_findings(run)
     show_run(id, run.batches)
 
 

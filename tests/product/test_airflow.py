@@ -11,6 +11,7 @@ import yaml
 
 from tests.support import scenarios
 from tests.support.airflow import RealAirflow
+from tests.support.git_project import GitProject
 from tests.support.suites import GREEN, write_suite
 from tests.support.waiting import wait_for
 from tests.support.yards import is_alive, machine_states
@@ -58,6 +59,11 @@ def open_site(tmp_path_factory, store):
     waits = f"echo x >>{folder}/starts; echo $$ >{folder}/pid; until test -e {folder}/go; do sleep 0.2; done"
     write_suite(home / "suites", "waits", command=f"{waits}; {GREEN}", timeout="20m")
     write_suite(home / "suites", "cells", command=f"test $CELL = a && {GREEN}", matrix={"CELL": ["a", "b"]})
+    project = GitProject(folder / "project", {"answer": "no\n"})
+    write_suite(
+        home / "suites", "mended", repository=str(project.folder), command=f"grep -q yes answer && {GREEN}"
+    )
+    write_suite(home / "suites", "tuned", parameters={"LEVEL": "1"}, command=f'test "$LEVEL" = 2 && {GREEN}')
     (home / "suites/broken.yaml").write_text("name: broken\ncomand: make test\n")
     (home / "plans").mkdir()
     plans = {
@@ -136,6 +142,15 @@ class TestOnSQLite:
         assert links["extra_links"]["Testyard workbench"].endswith(f"/batches?batch={batch.id}")
         (plugin,) = [each for each in airflow.api("GET", "plugins")["plugins"] if each["name"] == "testyard"]
         assert plugin["external_views"][0]["href"] == site.yard.settings.workbench_url
+
+    def test_a_patch_and_the_form_s_parameters_are_tested(self, site):
+        patch = "--- a/answer\n+++ b/answer\n@@ -1 +1 @@\n-no\n+yes\n"
+        (patched,) = submit(site.yard, SYSTEM, Submission("mended", patch=patch)).batch_ids
+        site.airflow.client.trigger("regression", "tuned", {"suite": "tuned", "parameters": ["LEVEL=2"]})
+
+        assert wait_for(lambda: site.airflow.ended("regression", "tuned"), **PATIENT) == "success"
+        batch = site.finished(patched)
+        assert (batch.outcome, batch.dag_run_id) == ("passed", f"mended_batch_{patched}_0")
 
     def test_a_run_is_green_only_if_all_that_it_asked_for_ran_and_passed(self, site):
         airflow = site.airflow
