@@ -26,12 +26,12 @@ from failure_analysis.grouping.likeness import Network
 from failure_analysis.suspects.index import Vector
 from failure_analysis.suspects.judging import by_changes, pair_signals
 from failure_analysis.suspects.ranker import rank_suspects
-from failure_analysis.suspects.signals import SIGNALS
+from failure_analysis.suspects.signals import DIRECT, SIGNALS
 from failure_analysis.suspects.weights import FILE, Weights
 
 # The nights have no fault in a test, a build file or a moved line, so these are set by judgement.
-JUDGED = {"not a test": 5, "is the test": 2, "not a tool": 2, "fresh": 2}
-USUAL, PENALTY, WORDS_PENALTY = 0.6, 2, 20  # So few faults can only nudge a weight away from the usual one.
+JUDGED = {"not a test": 5, "is the test": 4.5, "not a tool": 2, "fresh": 2}
+USUAL, PENALTY, WORDS_PENALTY = 0.7, 6, 60  # So few faults can only nudge a weight away from the usual one.
 NO_CULPRIT = 0.1  # the share of new failures that no commit is taken to cause
 PAIRS = ("alike", "one commit", "one spot", "no crashes", "bias")
 CAUTION = 1.5  # the weight of a pair with two causes: joining them hides one, which is the worse mistake
@@ -82,7 +82,7 @@ def fit_signals(taught: list[Lesson]) -> Weights:
 
     bounds = [(JUDGED.get(name, 0), JUDGED.get(name)) for name in SIGNALS]
     weights = minimize(loss, np.full(len(SIGNALS), USUAL), jac=True, bounds=bounds).x
-    odds = np.exp(table @ weights)
+    odds = np.exp(table[:, :DIRECT] @ weights[:DIRECT])
     commits = np.array([sum(map(bool, history.changes.by_commit)) for history, _ in faults])
 
     def doubt(no_commit: float) -> float:

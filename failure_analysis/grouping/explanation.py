@@ -4,10 +4,12 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from failure_analysis.crashes.crash import ASSERTION, Crash
 from failure_analysis.crashes.of_tests import is_victim
 from failure_analysis.grouping.signatures import Signature, bare_name, steady, unquoted
+from failure_analysis.grouping.templates import templates
 
 JOINED = " Failures of other batches that are much like these have joined it."
 _READ = 40
@@ -21,15 +23,16 @@ def explain(lead: Signature, members: Sequence[Signature]) -> str:
     where = f" at {lead.place}" if lead.place else ""
     if all(member.key == lead.key for member in members):
         return f"Members have the same primary error{where}, numbers and addresses aside."
-    traits: list[Callable[[Signature], Iterable[str]]] = [_place, _error, _stack, _test, _class]
     sample = members[:: math.ceil(len(members) / _READ)]
+    error = partial(_error, shapes=templates(steady(member.line) for member in sample))
+    traits: list[Callable[[Signature], Iterable[str]]] = [_place, error, _stack, _test, _class]
     facts = []
     for trait in traits:
         for fact, count in Counter(fact for member in sample for fact in trait(member)).most_common(1):
             if count > 1 and count * 3 >= len(sample):
                 most = "most" if count * 2 > len(sample) else "several"
                 facts.append(f"{'all' if count == len(members) else most} {fact}")
-    shared = "; ".join(facts[:3]) or "their names, messages and calls share rare words"
+    shared = "; ".join(facts[:3]) or "their names, messages or calls are related"
     return f"Members are judged alike by their primary errors: {shared}."
 
 
@@ -49,8 +52,8 @@ def _place(failure: Signature) -> list[str]:
     return [f"fail at {failure.place}"] if failure.place else []
 
 
-def _error(failure: Signature) -> list[str]:
-    shape = re.sub(r"\b0\b", "N", unquoted(steady(failure.line))).replace("''", "…")
+def _error(failure: Signature, shapes: dict[str, str]) -> list[str]:
+    shape = re.sub(r"\b0\b", "N", unquoted(shapes[steady(failure.line)])).replace("''", "…")
     return [f"say “{shape[:80]}”"]
 
 

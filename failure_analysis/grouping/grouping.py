@@ -14,7 +14,7 @@ from itertools import batched
 from typing import TYPE_CHECKING
 
 from failure_analysis.grouping.explanation import explain
-from failure_analysis.grouping.kin import kin_keys
+from failure_analysis.grouping.kin import kin_of
 from failure_analysis.grouping.signatures import Signature
 
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 # Comparing costs the square of the number of signatures, and the network has seen no larger night than this.
 _AT_ONCE = 400
 _NEIGHBOURS = 100  # that are compared with each other when there are more
-_CROWD_OF_ERRORS, _CROWD_OF_CHECKS = 8, 50  # signatures; unrelated checks can end in the same helper
 _WAYS = 3  # in which one fixture must fail
 _SURE = 0.9
 
@@ -123,14 +122,14 @@ def _merged(groups: Sequence[Group]) -> Group:
 
 def _fold(groups: list[Group]) -> list[Group]:
     """Makes one group of each crowd of kin, and leaves the rest next to their like."""
-    kin = defaultdict(list)
-    for each, key in zip(groups, kin_keys([each.members[0] for each in groups]), strict=True):
-        kin[key].append(each)
-    found = []
-    for key in sorted(kin):
-        crowd = _CROWD_OF_CHECKS if kin[key][0].members[0].is_check else _CROWD_OF_ERRORS
-        found += [_merged(kin[key])] if len(kin[key]) >= crowd else kin[key]
-    return found
+    families = defaultdict(list)
+    for each, kin in zip(groups, kin_of([each.members[0] for each in groups]), strict=True):
+        families[kin].append(each)
+    return [
+        each
+        for kin, family in sorted(families.items())
+        for each in ([_merged(family)] if len(family) >= kin.crowd else family)
+    ]
 
 
 def _join_neighbours(groups: list[Group], judge: Judge) -> list[Group]:

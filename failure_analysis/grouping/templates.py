@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-VARIES = "…"
 _WORD = re.compile(r"""(?<!\w)(?:'[^']*+'|"[^"]*+"|`[^`]*+`)|[\w/.@-]++|\S""")
 _VALUES = 8  # that a word must take to count as a value, as opposed to a choice between wordings
 _LONGEST = 40  # words that are looked at
@@ -26,11 +25,16 @@ def templates(messages: Iterable[str]) -> dict[str, str]:
         if len(alike) >= _VALUES and (choices or not fixed):
             waiting += _split(alike, min(choices or [(n, at) for at, n in enumerate(counts) if n > 1])[1])
         elif len(alike) >= _VALUES:
-            shape = " ".join(word if n == 1 else VARIES for word, n in zip(alike[0][1], counts, strict=True))
+            shape = _blanked(alike[0][0], counts)
             found |= {message: shape for message, _ in alike}
         else:
             found |= {message: message for message, _ in alike}
     return found
+
+
+def _blanked(message: str, counts: list[int]) -> str:
+    left = iter(counts)
+    return _WORD.sub(lambda word: word[0] if next(left, 0) == 1 else "…", message)
 
 
 def _split(alike: list[tuple[str, list[str]]], at: int) -> Iterable[list[tuple[str, list[str]]]]:

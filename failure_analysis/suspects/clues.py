@@ -13,7 +13,10 @@ from failure_analysis.suspects.outline import Block, Outline
 from failure_analysis.suspects.tree import Role, Tree, is_source, role_of, stem
 from failure_analysis.words import terms
 
-_FRAMES, _SEARCHED, _READ, _BYSTANDERS = 12, 100, 4000, 120
+_FRAMES, _CALLERS = 12, 3
+_SEARCHED = 100  # files, for a test
+_READ = 4000  # characters
+_BYSTANDERS = 120
 
 
 class Place(NamedTuple):
@@ -61,6 +64,11 @@ class Clues:
     stack: list[Place] = field(default_factory=list)  # outside the tests, innermost first
     test_stack: list[Place] = field(default_factory=list)
     test: SourceOfTest | None = None
+    called: set[str] = field(default_factory=set)  # by the innermost functions of the stack
+
+    @property
+    def names(self) -> set[str]:
+        return self.called | self.test.names if self.test else self.called
 
     @cached_property
     def queries(self) -> dict[str, dict[str, float]]:
@@ -80,7 +88,11 @@ def gather(failures: Sequence[Signature], history: History) -> list[Clues]:
     found = [_clues(failure, history) for failure in failures]
     files = [_likely_files(*each, history.tree) for each in zip(failures, found, strict=True)]
     history.tree.load(path for paths in files for path in paths)
+    history.tree.load(place.path for clues in found for place in clues.stack[:_CALLERS])
     for failure, clues, paths in zip(failures, found, files, strict=True):
+        for path, line in clues.stack[:_CALLERS]:
+            outline = history.tree.outline(path)
+            clues.called.update(*(outline.uses(block.first, line) for block in outline.around(line)[-1:]))
         clues.test = _by_name(failure, clues, paths, history.tree) or _by_stack(clues, history.tree)
     return found
 

@@ -11,7 +11,8 @@ from failure_analysis.suspects.outline import Block
 from failure_analysis.suspects.tree import Role, Tree, is_source, role_of
 from testyard_base.git import commit_of
 
-_COMMENT = re.compile(r"\s*(//|/?\*( |\*|/|$)|# |#$|$)")
+_REMARK = re.compile(r"\s*(//(?!go:)|/\*|#(?!\s*(define|undef|if|include|el|endif|pragma)))")
+_COMMENT = re.compile(rf"{_REMARK.pattern}|\s*(\*( |/|$)|$)")
 
 
 @dataclass(eq=False, slots=True)
@@ -54,7 +55,7 @@ class History:
 
     def _spots(self) -> list[Spot]:
         marks = [each for each in blame(self.line) if role_of(each[0]) is not Role.PROSE]
-        self.tree.load(path for path, _, _ in marks)
+        self.tree.load(path for path, _, _ in marks if is_source(path))
         places = {each: place for place, each in enumerate(self.commits)}
         spots: dict[object, Spot] = {}
         for path, line, mark in marks:
@@ -69,12 +70,12 @@ class History:
         return list(spots.values())
 
     def _read(self, path: str, line: int, mark: Mark) -> tuple[tuple[Block, ...], str]:
-        cut = mark.deed is Deed.CUT
-        text = mark.edit.removed if cut else mark.edit.added[mark.offset : mark.offset + 1]
+        """The blocks around a mark, and the code that it stands for."""
+        cut, written = mark.deed is Deed.CUT, "".join(mark.edit.added[mark.offset : mark.offset + 1])
         if not is_source(path):
-            return (), "\n".join(text).strip()
+            return (), ("\n".join(mark.edit.removed) if cut else written).strip()
         outline = self.tree.outline(path)
-        if not cut and line < len(outline.lines):
-            text = [outline.lines[line]]
         blocks = outline.around(line - cut) or outline.around(line)
-        return blocks, "\n".join(each for each in text if not _COMMENT.match(each))
+        if cut or (not mark.offset and mark.deed is Deed.WROTE and _REMARK.match(written)):  # commented out
+            return blocks, "\n".join(each for each in mark.edit.removed if not _COMMENT.match(each))
+        return blocks, (outline.lines[line] if line < len(outline.lines) else written).strip()

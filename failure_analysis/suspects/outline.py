@@ -12,8 +12,10 @@ from failure_analysis.words import NAME, terms
 
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
 _STRINGS = re.compile(_STRING)
-_SLASHES = re.compile(rf"({_STRING})|//.*|/\*(?s:.*?)(?:\*/|\Z)")
-_HASHES = re.compile(rf"^[ \t]*+r?(?s:\"\"\".*?\"\"\"|'''.*?''')|({_STRING})|(?<!\S)#.*", re.MULTILINE)
+_TRIPLE = r"(?s:\"\"\".*?\"\"\"|\'\'\'.*?\'\'\')"
+# The group is what only looks like a comment.
+_SLASHES = re.compile(rf"({_STRING}|`[^`]*+`|//go:.*|\\.)|//.*|(?<![\w*/.])/\*(?s:.*?)(?:\*/|\Z)")
+_HASHES = re.compile(rf"^[ \t]*+r?{_TRIPLE}|({_TRIPLE}|{_STRING})|(?<!\S)#.*", re.MULTILINE)
 _HASHED = re.compile(r"(\.(pyi?|rb|sh|bats|p[lm]|t|tcl|exs?|r|ya?ml|toml|cfg|cmake|mk)|Makefile|Lists\.txt)$")
 _OPENING = re.compile(
     r"""^([ \t]*+)
@@ -41,7 +43,7 @@ class Block(NamedTuple):
 class Outline:
     def __init__(self, path: str, text: str) -> None:
         comments = _HASHES if _HASHED.search(path) else _SLASHES
-        self._code = comments.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
+        self._code = comments.sub(_blank, text)
         self.lines = ["", *self._code.split("\n")]
         """Without comments, and counted from 1."""
 
@@ -104,6 +106,10 @@ class Outline:
 
     def text(self, first: int, last: int) -> str:
         return "\n".join(self.lines[max(first, 1) : last + 1])
+
+
+def _blank(match: re.Match[str]) -> str:
+    return match[0] if match[1] or ">>> " in match[0] else "\n" * match[0].count("\n")  # Doctests are code.
 
 
 @cache

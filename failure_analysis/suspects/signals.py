@@ -32,6 +32,7 @@ _WORDS = tuple(f"words of {field}" for field in (*_OF_SPOT, *_OF_COMMIT))
 _LINKS = (*KINDS, "is the test", "reachable", "nearness")
 _CONTRASTS = ("nearer than other tests", "far from other tests", "far from every other test")
 SIGNALS = (*_TRAITS, *_LINKS, *_WORDS, *_CONTRASTS)
+DIRECT = len(_TRAITS) + len(_LINKS)  # so many come first
 
 
 class Signals:
@@ -54,7 +55,7 @@ class Signals:
                 rows.append(np.vstack([*links.values(), wording, nearer]))
             # One failure that has a stack says more than many that only fail a check.
             values = np.array(rows)
-            yield np.vstack([self.traits, (values.mean(axis=0) + values.max(axis=0)) / 2, *usual])
+            yield np.vstack([self.traits, 0.7 * values.mean(axis=0) + 0.3 * values.max(axis=0), *usual])
 
     def _closeness(self, clues: Clues) -> tuple[dict[str, Vector], Vector, Vector]:
         """The last part leaves out all that only a failed test can have, so that any two tests compare."""
@@ -77,7 +78,7 @@ class Signals:
             commits, led = np.zeros(len(self.history.commits), np.float32), np.flatnonzero(rows[kind])
             np.maximum.at(commits, self.commits[led], self._fresh[led])
             rows[kind] = commits[self.commits]
-        steps, _ = self.calls.reach(clues.test.names if clues.test else ())
+        steps, _ = self.calls.reach(clues.names)
         reachable = np.maximum(steps > 0, rows["stack function"] > 0).astype(np.float32)
         return rows | {
             "reachable": reachable,

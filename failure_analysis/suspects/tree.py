@@ -18,15 +18,17 @@ _SOURCE = re.compile(
     r"|p[lm]|t|tcl|sh|bats|swift|mm?|exs?|erl|hs|ml|clj|dart|lua|sql|yy?|ll?|proto|s?v|vhdl?|[sS]|f90|jl|[rR])$"
 )
 _PROSE = re.compile(
-    r"\.(md|rst|adoc|png|jpe?g|gif|svg|pdf)$|(^|/)(docs?|\.github|\.circleci)/"
+    r"\.(md|rst|adoc|png|jpe?g|gif|svg|pdf)$|(^|/)docs?/"
     r"|(^|/)(readme|licen[cs]e|copying|notice|authors|contributors|change(s|log)|news|todo|codeowners)(\.txt)?$"
-    r"|(^|/)\.(git(ignore|attributes)|mailmap|editorconfig|clang-format|travis\.yml|readthedocs\.ya?ml)$",
+    r"|(^|/)\.(git(ignore|attributes)|mailmap|editorconfig|clang-format|readthedocs\.ya?ml)$",
     re.IGNORECASE,
 )
 _BESIDE_TESTS = re.compile(
     r"(^|/)(\w*[_-](tests?|specs?)|t|regress|unittests?)/|_(unit|perf)test\.|(^|/)test(util|helper|harness|lib)"
 )
-_ASIDE = re.compile(r"(^|[/_.-])(examples?|samples?|bench(marks?)?|fuzz(ers?)?|scripts|dist|min)[/_.-]")
+_ASIDE = re.compile(
+    r"(^|/)(examples|benchmarks?|fuzz)/|^(example|samples|scripts|bench|dist)/|_bench\.|\.min\."
+)
 
 
 class Role(Enum):
@@ -74,7 +76,7 @@ class Tree:
 
     def find(self, printed: str, hint: str = "") -> str | None:
         """The file that a stack frame means, wherever it was built. `hint` names its package."""
-        parts = printed.replace("\\", "/").split("/")[::-1]
+        parts = [part for part in re.split(r"[/\\]", printed)[::-1] if part.strip(".")] or [""]
         hinted = set(re.split(r"[./:]", hint))
 
         def fit(path: str) -> tuple[int, int, int]:
@@ -84,7 +86,8 @@ class Tree:
             return min(len(own), len(parts)) if shared is None else shared, folders, -len(own)
 
         best = max(self.by_stem.get(stem(parts[0]), ()), key=fit, default=None)
-        return best if best and fit(best)[0] else None
+        # In another folder, a file of the same name is another file.
+        return best if best and fit(best)[0] >= min(2, len(parts), best.count("/") + 1) else None
 
     def load(self, paths: Iterable[str]) -> None:
         """Reads many files in one call of git."""
@@ -118,5 +121,6 @@ class Tree:
 
     def outline(self, path: str) -> Outline:
         """Empty for a file that is missing or too large."""
-        self.load([path])
-        return self._outlines.get(path) or Outline(path, "")
+        if path not in self._outlines:
+            self.load([path])
+        return self._outlines.get(path) or self._outlines.setdefault(path, Outline(path, ""))

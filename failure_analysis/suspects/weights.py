@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from failure_analysis.suspects.index import Places, Vector
-from failure_analysis.suspects.signals import SIGNALS
+from failure_analysis.suspects.signals import DIRECT, SIGNALS
 
 FILE = Path(__file__).with_name("weights.json")
 
@@ -22,8 +22,10 @@ class Weights:
     def chances(self, values: Vector, commits: Places, bonus: Vector | float = 0) -> Vector:
         """That each spot is the cause. What they lack of 1 is the chance that none is."""
         odds = np.exp((self.signals @ values + bonus).astype(np.float64))
-        rest = np.count_nonzero(np.bincount(commits)) * np.exp(self.no_commit)
-        return np.asarray(odds / (odds.sum() + rest), np.float32)
+        # Words and other tests only tell spots apart: their scale changes with the size of the range.
+        evidence = np.exp(self.signals[:DIRECT] @ values[:DIRECT] + bonus).sum()
+        doubt = np.count_nonzero(np.bincount(commits)) * np.exp(self.no_commit)
+        return np.asarray(odds / odds.sum() * evidence / (evidence + doubt), np.float32)
 
 
 @cache

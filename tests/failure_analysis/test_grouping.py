@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from failure_analysis.grouping.grouping import group
 from failure_analysis.grouping.signatures import signature, signatures
+from failure_analysis.grouping.templates import templates
 from failure_analysis.reports.cases import Case, Status
 from tests.support.nights import crashed, night
 
@@ -281,6 +282,41 @@ def test_five_causes_among_tests_that_all_look_alike(size):
     assert sorted(sorted({int(name.split("_")[2]) % 5 for name in names}) for names in found) == [
         [n] for n in range(5)
     ]
+
+
+@pytest.mark.parametrize("size", [30, 400, 401, 2000])
+def test_a_word_that_varies_splits_no_cause_at_any_size(size):
+    def case(number):
+        table = "".join(chr(97 + int(digit)) for digit in str(number))
+        error, where = [
+            (
+                f"StorageError: no table named {table} is open",
+                "db/open.py:5: in find\n    raise StorageError",
+            ),
+            (f"StorageError: page of {table} has a bad sum", "db/page.py:8: in read\n    raise StorageError"),
+            (f"AssertionError: replica of {table} lags", "tests/checks.py:9: in check\n    assert ok, why"),
+        ][number % 3]
+        return crashed(f"test_{number}", error, where)
+
+    groups = group(signatures([*map(case, range(size))]))
+    assert sorted([*{int(m.case.name[5:]) % 3 for m in each.members}] for each in groups) == [[0], [1], [2]]
+    assert any("say “StorageError: no table named … is open”" in each.why for each in groups)
+
+
+def test_unlike_messages_from_one_helper_are_not_folded():
+    said = [
+        f"{part} {part}x is {part}y" for part in ("disk", "page", "lock", "log", "sum", "key", "row", "map")
+    ]
+    assert templates(said) == {each: each for each in said}
+
+
+def test_a_small_cause_is_still_joined_among_hundreds_of_others():
+    lone = [crashed(f"test_{n}", f"Fault{n}Error: no", f"db/part{n}.py:3: in f\n    g()") for n in range(420)]
+    pair = [
+        crashed(f"test_{kind}", f"TypeError: name must be string, not '{kind}'") for kind in ("dict", "set")
+    ]
+    found = grouped(*lone, *pair)
+    assert ["test_dict", "test_set"] in found and len(found) == 421
 
 
 def test_shards_of_one_night_join_by_likeness(yard):
