@@ -77,6 +77,8 @@ def home(tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name)
     # As in an activated environment: suites that say `python -m pytest` get this Python, not the system's.
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    # Or any test with a worker and a regression would gain batches, at a moment that it cannot know.
+    monkeypatch.setenv("TESTYARD_SELECTION__PROVE", "false")
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("TESTYARD_HOME", str(folder))
     yield folder

@@ -66,13 +66,15 @@ class Foreground:
 
     def _worker(self) -> AbstractContextManager[object]:
         """Its deliveries are remembered: one that is under way at the end would die with this process."""
+        from testyard.bisection.duties import DUTIES as BISECTING
         from testyard.deliveries import dispatch
         from testyard.worker import DUTIES, working
 
         def deliver(yard: Yard) -> None:
             self._deliveries = [each for each in self._deliveries if each.is_alive()] + dispatch(yard)
 
-        return working(self.yard, [replace(d, run=deliver) if d.run is dispatch else d for d in DUTIES])
+        duties = [duty for duty in DUTIES if duty not in BISECTING]  # their batches would outlast it
+        return working(self.yard, [replace(d, run=deliver) if d.run is dispatch else d for d in duties])
 
     def _advance(self, batch_id: int) -> None:
         try:

@@ -58,6 +58,7 @@ class Bisection:
     runs: list[CommitRun]
     submission_id: int | None
     suspects: list[Suspect]  # the culprit alone, once it is found
+    on_budget: bool  # nobody asked for it, so it takes only idle machines, within the nightly budget
     started_by: str
     started_at: float
     ended_at: float | None

@@ -3,7 +3,8 @@
 Commits are numbered from 0, the last good one, to the first bad one. Each account of the runs so far names a
 culprit and how often the test fails before and after it. Bayes's rule weighs them against each other, and
 against the accounts in which no commit makes a difference. A steady test costs a plain bisection and a few
-confirming runs; one that contradicts itself is repeated until the doubt is gone.
+confirming runs; one that contradicts itself is repeated until the doubt is gone. The suspects' ranking and
+the tests' record only set what is believed at the start.
 """
 
 from collections import Counter
@@ -20,6 +21,8 @@ SUSPECTED = 0.9  # from here on, runs go to the suspect and its parent
 CONFIRMATIONS = 2  # failures of the culprit, and passes of its parent
 UNCLEAR_TRIES = 3
 MAX_RUNS = 120
+_DISTRUST = 0.1  # the belief that the ranking is useless
+_CARRIES_OVER = 0.02  # no record makes a pair of rates less likely than this: tests may act otherwise alone
 
 # How often the test fails before the culprit and after it, and how far that is believed at the start.
 _RATES = (
@@ -38,14 +41,41 @@ class Finding:
     reason: str
 
 
-def decide(commits: int, runs: Sequence[tuple[int, Result]], width: int = 1) -> Finding | list[int]:
+@dataclass(frozen=True)
+class Hints:
+    """What is known before the first run."""
+
+    chances: Sequence[float] = ()  # that each commit after the good one is the culprit
+    passes: int = 0  # of the tests, in the latest runs before they broke
+    fails: int = 0
+    flaked: bool = False  # they also passed on the bad commit
+
+    def beliefs(self) -> NDArray[np.float64]:
+        """In each pair of rates. That the tests always or never fail now is not for the past to say."""
+        if not self.passes:
+            return np.asarray(_BELIEF)
+        fit = _BEFORE**self.fails * (1 - _BEFORE) ** self.passes * _AFTER * (1 - _AFTER) ** self.flaked
+        constant = (_BEFORE == _AFTER) & (np.abs(_AFTER - 0.5) > 0.4)
+        return np.asarray(
+            _BELIEF * np.where(constant, 1, np.maximum(fit / fit[~constant].max(), _CARRIES_OVER))
+        )
+
+    def shares(self, commits: int) -> NDArray[np.float64]:
+        """Of the blame, for each commit after the good one."""
+        ranked = np.array(self.chances or np.zeros(commits - 1)) * (1 - _DISTRUST)
+        return np.asarray(ranked + (1 - ranked.sum()) / len(ranked))
+
+
+def decide(
+    commits: int, runs: Sequence[tuple[int, Result]], width: int = 1, hints: Hints | None = None
+) -> Finding | list[int]:
     """The end of the search, or up to `width` commits to try at once."""
     tally = Counter(runs)
     usable = [at for at in range(commits) if not _untestable(tally, at)]
     if len(usable) < 2 or usable[-1] != commits - 1:
         return Finding(range(0), "The tests cannot be run at the ends of the range.")
     passes, fails = ([tally[at, result] for at in usable] for result in (Result.PASSED, Result.FAILED))
-    accounts = _Accounts(usable, passes, fails)
+    accounts = _Accounts(usable, passes, fails, hints or Hints())
     chances, nobody = accounts.by_gap, accounts.nobody
     best = max(range(len(chances)), key=chances.__getitem__)
     parent, culprit = usable[best], usable[best + 1]
@@ -78,12 +108,13 @@ def _untestable(tally: Counter[tuple[int, Result]], at: int) -> bool:
 class _Accounts:
     """The chance of each account, given the runs on the usable commits."""
 
-    def __init__(self, usable: list[int], passes: list[int], fails: list[int]) -> None:
+    def __init__(self, usable: list[int], passes: list[int], fails: list[int], hints: Hints) -> None:
         passed, failed = np.cumsum(passes), np.cumsum(fails)
         before = _BEFORE**failed * (1 - _BEFORE) ** passed
         after = _AFTER ** (failed[-1] - failed) * (1 - _AFTER) ** (passed[-1] - passed)
         # A row for each pair of rates, and a column for the gap after each usable commit.
-        self._chances = _BELIEF * (before * after)[:, :-1] * np.diff(usable) / (usable[-1] - usable[0])
+        shares = np.add.reduceat(hints.shares(usable[-1] + 1), usable[:-1])
+        self._chances = hints.beliefs() * (before * after)[:, :-1] * shares
         self._chances /= self._chances.sum()
         blames = (_BEFORE != _AFTER).ravel()
         self.by_gap: list[float] = self._chances[blames].sum(axis=0).tolist()

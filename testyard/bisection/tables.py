@@ -1,6 +1,6 @@
 """Bisections, each with every run that it has made."""
 
-from sqlalchemy import JSON, Column, Index, Integer, Text, UniqueConstraint
+from sqlalchemy import JSON, Boolean, Column, Index, Integer, Text, UniqueConstraint
 
 from testyard.core.store.schema import Id, Name, Time, Word, id_column, table
 
@@ -19,6 +19,7 @@ bisections = table(
     Column("runs", JSON, nullable=False, default=[]),
     Column("submission_id", Id),  # the runs under way
     Column("suspects", JSON, nullable=False, default=[]),
+    Column("on_budget", Boolean, nullable=False, server_default="0"),
     Column("started_by", Name, nullable=False),
     Column("started_at", Time, nullable=False),
     Column("ended_at", Time),

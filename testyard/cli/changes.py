@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -215,10 +216,16 @@ def _follow(bisection: Bisection) -> Bisection:
     from contextlib import nullcontext
 
     from testyard.bisection.actions import get_bisection
-    from testyard.worker import working
+    from testyard.bisection.duties import DUTIES as BISECTING
+    from testyard.bisection.duties import carry_all_on
+    from testyard.core.yard import Duty
+    from testyard.worker import DUTIES, working
+
+    asked_for = Duty("bisect", 1, partial(carry_all_on, on_budget=False))  # any other would outlast it
+    duties = [asked_for, *(duty for duty in DUTIES if duty not in BISECTING)]
 
     told = 0
-    with nullcontext() if session.is_remote() else working(session.local_yard()):
+    with nullcontext() if session.is_remote() else working(session.local_yard(), duties):
         while bisection.state == "running":
             time.sleep(0.5)
             bisection = session.call(get_bisection, bisection.id)

@@ -32,6 +32,8 @@ class SelectionSettings(Section):
 
     bisection_priority: int = Field(-100, ge=-1000, le=1000)
     bisection_width: int = Field(7, ge=1, le=63, description="The most commits tried at once")
+    prove: bool = Field(True, description="Bisects each new cluster on idle machines")
+    proof_budget: Duration = 4 * 3600  # the time that those batches may run in a day, in each project
 
 
 class TriageSettings(Section):

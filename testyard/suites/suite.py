@@ -113,7 +113,7 @@ class Suite(Housekeeping):
     reruns: int = Field(0, ge=0, le=10, description="Times to rerun failed tests, to find flaky ones")
     retries: int = Field(2, ge=0, le=10, description="Times to try other machines after their fault")
     preserve: Literal["never", "on_failure", "always"] | None = None
-    bisect: bool = False
+    bisect: bool | None = Field(None, description="By default on idle machines, within a budget")
 
     @field_validator("test_id")
     @classmethod

@@ -55,13 +55,9 @@ def take_in(
     failure: BatchFailure | None = None,
     machine_problems: Sequence[str] = (),
     masker: Masker | None = None,
-    repository: str | None = None,
     guard: Callable[[Connection], object] = lambda conn: None,
 ) -> Intake:
-    """Safe to repeat after a crash. `guard` runs first in each transaction, and raises to stop the work.
-
-    `repository` is for uploaded results, whose batch names none.
-    """
+    """Safe to repeat after a crash. `guard` runs first in each transaction, and raises to stop the work."""
 
     @contextmanager
     def transaction() -> Iterator[Connection]:
@@ -74,7 +70,7 @@ def take_in(
     with yard.store.read() as conn:
         run = load_batch_run(conn, batch_id, sick=machine_fault or bool(machine_problems))
         published = _summary(conn, batch_id)
-    ranges, members = Ranges(yard, run, repository), defaultdict(list)
+    ranges, members = Ranges(yard, run), defaultdict(list)
     if published is None:
         cases = masked(cases, masker)
         loose: list[Crash] = []

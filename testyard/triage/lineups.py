@@ -96,7 +96,10 @@ _BEST_FIRST = (lineups.c.culprit.is_(None), lineups.c.batch_id, lineups.c.id)
 IN_THIS_EPISODE = (
     (_STANDING.cluster_id == lineups.c.cluster_id)
     & (_STANDING.branch == lineups.c.branch)
-    & (_STANDING.first_bad_batch_id <= lineups.c.batch_id)
+    & (
+        (_STANDING.first_bad_batch_id <= lineups.c.batch_id)
+        | (_STANDING.submission_id == lineups.c.submission_id)
+    )
 )
 
 

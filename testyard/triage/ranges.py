@@ -11,10 +11,12 @@ from sqlalchemy import Connection, func, select
 
 from failure_analysis.reports.cases import Status
 from testyard.batches.batch import batch_view, load_batch
+from testyard.batches.states import Origin
 from testyard.core.store.bulk import where_in
 from testyard.core.yard import Yard
 from testyard.forges.connect import target_of
 from testyard.git.repositories import mirror
+from testyard.suites.files import configured_suites
 from testyard.triage.batch_run import BatchRun
 from testyard.triage.tables import intakes, results
 from testyard_base.errors import BadInput, YardError
@@ -38,12 +40,15 @@ class Good:
 class Ranges:
     """One batch's. Each range is read from git once, and never inside a transaction."""
 
-    def __init__(self, yard: Yard, run: BatchRun, repository: str | None = None) -> None:
+    def __init__(self, yard: Yard, run: BatchRun) -> None:
         self.yard, self.run = yard, run
         with yard.store.read() as conn:
             batch = load_batch(conn, run.batch_id)
             self.target = None if run.mainline else target_of(conn, run.submission_id)
-        self.repository, self._is_build = repository or batch.repository, batch.is_build
+        self.repository, self._is_build = batch.repository, batch.is_build
+        if batch.origin is Origin.UPLOAD:
+            suite = configured_suites(yard.settings).items.get(run.suite)
+            self.repository = suite.repository if suite and suite.project == run.project else None
         self._read: dict[str, Changes | str] = {}
 
     def last_good(self, conn: Connection, tests: Collection[int | None]) -> dict[int | None, Good]:

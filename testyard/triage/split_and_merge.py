@@ -1,4 +1,4 @@
-"""People's splits and merges. They rewrite where signatures lead, so they hold on later nights too."""
+"""Splits and merges. They rewrite where signatures lead, so they hold on later nights too."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -26,6 +26,7 @@ from testyard.triage.clusters import (
 )
 from testyard.triage.due_diagnoses import diagnose_due, note_due
 from testyard.triage.standings import restate
+from testyard.triage.suspecting import draw_up_anew
 from testyard.triage.tables import (
     cluster_branches,
     cluster_suites,
@@ -50,17 +51,22 @@ def merge_clusters(yard: Yard, actor: Actor, cluster_id: int, version: int, othe
         target, *rest = open_several(conn, actor, [Seen(cluster_id, version), *others])
         if not rest:
             raise BadInput("others: choose at least one other cluster")
-        for other in rest:
-            if other.project != target.project:
-                raise BadInput(f"cluster {other.id} belongs to another project")
-            _fold(conn, other, load_cluster(conn, target.id))
-            audit.record(
-                conn, actor, "cluster.merged_away", f"cluster:{other.id}", other.project, into=target.id
-            )
-        _recount(conn, target.id)
-        change(conn, target.id, curated=True, why=f"{actor.name} merged these failures.")
-        rerank(conn, [other.id for other in rest])
-        return record_change(conn, actor, target, "merged", others=[other.id for other in rest])
+        return fold_in(conn, actor, target, rest, curated=True, why=f"{actor.name} merged these failures.")
+
+
+def fold_in(
+    conn: Connection, actor: Actor, target: Cluster, rest: list[Cluster], **values: object
+) -> Cluster:
+    """The caller holds the project's turn."""
+    for other in rest:
+        if other.project != target.project:
+            raise BadInput(f"cluster {other.id} belongs to another project")
+        _fold(conn, other, load_cluster(conn, target.id))
+        audit.record(conn, actor, "cluster.merged_away", f"cluster:{other.id}", other.project, into=target.id)
+    _recount(conn, target.id)
+    change(conn, target.id, **values)
+    rerank(conn, [other.id for other in rest])
+    return record_change(conn, actor, target, "merged", others=[other.id for other in rest])
 
 
 def split_cluster(
@@ -71,18 +77,28 @@ def split_cluster(
     with yard.store.write() as conn:
         old = open_for_change(conn, actor, cluster_id, version)
         _check_split(conn, old, test_ids)
-        chosen = (failures.c.cluster_id == old.id, failures.c.test_id.in_(test_ids))
-        title = title or headline(_errors(conn, *chosen).most_common(1)[0][0])
-        new_id = _offshoot(conn, old, title, f"{actor.name} split these from cluster {old.id}.")
-        conn.execute(failures.update().where(*chosen).values(cluster_id=new_id))
-        _divide(conn, old, new_id, test_ids)
-        change(conn, old.id, curated=True, title=_title_after_split(conn, old))
-        record_change(conn, actor, old, "split", into=new_id, tests=len(test_ids))
-        new = record_change(conn, actor, load_cluster(conn, new_id), "split_off", of=old.id)
-        note_due(conn, new.project, [(new_id, new.last_batch_id)])
+        why = f"{actor.name} split these from cluster {old.id}."
+        new = split_off(conn, actor, old, test_ids, title, why, curated=True)
+    draw_up_anew(yard, new.id)
     diagnose_due(yard, new.project)
     with yard.store.read() as conn:
-        return load_cluster(conn, new_id)
+        return load_cluster(conn, new.id)
+
+
+def split_off(
+    conn: Connection, actor: Actor, old: Cluster, test_ids: list[int], title: str, why: str, *, curated: bool
+) -> Cluster:
+    """The caller holds the project's turn. The new cluster is left with its diagnosis due."""
+    chosen = (failures.c.cluster_id == old.id, failures.c.test_id.in_(test_ids))
+    title = title or headline(_errors(conn, *chosen).most_common(1)[0][0])
+    new_id = _offshoot(conn, old, title=title, why=why, curated=curated)
+    conn.execute(failures.update().where(*chosen).values(cluster_id=new_id))
+    _divide(conn, old, new_id, test_ids)
+    change(conn, old.id, curated=curated, title=_title_after_split(conn, old))
+    record_change(conn, actor, old, "split", into=new_id, tests=len(test_ids))
+    new = record_change(conn, actor, load_cluster(conn, new_id), "split_off", of=old.id)
+    note_due(conn, new.project, [(new_id, new.last_batch_id)])
+    return new
 
 
 def _fold(conn: Connection, other: Cluster, target: Cluster) -> None:
@@ -129,11 +145,11 @@ def _check_split(conn: Connection, cluster: Cluster, test_ids: list[int]) -> Non
         raise BadInput(f"test_ids: these are all the tests of cluster {cluster.id}; leave at least one")
 
 
-def _offshoot(conn: Connection, old: Cluster, title: str, why: str) -> int:
+def _offshoot(conn: Connection, old: Cluster, **own: object) -> int:
     """A new cluster with the old one's place and dates, which `_recount` then corrects."""
     row = conn.execute(select(clusters).where(clusters.c.id == old.id)).mappings().one()
     copied = "project suite owner first_seen first_batch_id last_seen last_batch_id opened_at"
-    own = {"key": digest(row["key"], str(old.version)), "curated": True, "title": title, "why": why}
+    own["key"] = digest(row["key"], str(old.version))
     return conn.execute(clusters.insert(), {name: row[name] for name in copied.split()} | own).lastrowid
 
 
@@ -185,6 +201,9 @@ def _recount(conn: Connection, cluster_id: int) -> None:
         broke = next((row for row in there if row.batch_id >= standing.first_bad_batch_id), there[-1])
         values = {"first_bad_batch_id": broke.batch_id, "first_bad_commit": broke.commit}
         conn.execute(cluster_branches.update().where(*this).values(values))
+        # The shard in which it was first seen may have gone to the other side of a split.
+        its = lineups.update().filter_by(cluster_id=cluster_id, batch_id=standing.first_bad_batch_id)
+        conn.execute(its.filter_by(bad=broke.commit).values(batch_id=broke.batch_id))
     restate(conn, [cluster_id])
 
 

@@ -7,15 +7,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
 from failure_analysis.grouping.signatures import Signature, signature, signatures
 from failure_analysis.reports.cases import Case, Status
 from testyard.core.store.bulk import where_in
+from testyard.core.yard import Yard
+from testyard.triage.batch_run import load_batch_run
 from testyard.triage.catalogue import Transaction
 from testyard.triage.clusters import OPEN, take_turn
 from testyard.triage.fingerprints import MACHINE, Difference, differences
-from testyard.triage.lineups import SuspectCommit
+from testyard.triage.lineups import IN_THIS_EPISODE, SuspectCommit
 from testyard.triage.ranges import Good, Ranges
 from testyard.triage.tables import (
     RESULT_OF_FAILURE,
@@ -59,6 +61,32 @@ def draw_up_lineups(
     _store(transaction, ranges, onsets, _lineups(ranges, onsets, members, masker))
 
 
+def draw_up_anew(yard: Yard, cluster_id: int, cleared: str | None = None) -> None:
+    """For a cluster that was split off, perhaps because the commit `cleared` did not cause it."""
+    with yard.store.read() as conn:
+        broke = select(cluster_branches.c.first_bad_batch_id).filter_by(cluster_id=cluster_id)
+        runs = [load_batch_run(conn, batch_id) for batch_id in conn.scalars(broke).all()]
+    for run in runs:
+        draw_up_lineups(Ranges(yard, run), yard.store.write, Masker())
+    if cleared:
+        _clear(yard, cluster_id, cleared)
+
+
+def _clear(yard: Yard, cluster_id: int, commit: str) -> None:
+    with yard.store.write() as conn:
+        for row in conn.execute(select(lineups).filter_by(cluster_id=cluster_id)).all():
+            left: dict[str, object] = {
+                "suspects": [each for each in row.suspects if each["landed_in"] != commit]
+            }
+            left["chances"] = {key: chance for key, chance in row.chances.items() if key != commit}
+            if row.suspects and row.suspects[0]["landed_in"] == commit:
+                left |= {
+                    "stands_out": False,
+                    "summary": f"Nothing stands out, now that {commit:.10} is cleared.",
+                }
+            conn.execute(lineups.update().filter_by(id=row.id).values(left))
+
+
 def _due(conn: Connection, ranges: Ranges) -> list[int]:
     run, standing = ranges.run, cluster_branches.c
     if run.sick or not (run.mainline or ranges.target):
@@ -73,7 +101,9 @@ def _due(conn: Connection, ranges: Ranges) -> list[int]:
             ~there.where(standing.branch == ranges.target.branch, standing.mark.in_(OPEN)).exists()
         )
     else:
-        met = met.where(there.filter_by(branch=run.branch, first_bad_batch_id=run.batch_id).exists())
+        # The batch that met it first may be of a suite that has never passed.
+        there = there.filter_by(branch=run.branch, submission_id=run.submission_id)
+        met = met.where(there.where(~exists().where(IN_THIS_EPISODE)).exists())
     return list(conn.scalars(met.order_by(sightings.c.tests.desc(), sightings.c.cluster_id)))
 
 
@@ -219,7 +249,7 @@ def _store(
 ) -> None:
     run = ranges.run
     common = {"project": run.project, "batch_id": run.batch_id, "branch": run.branch}
-    common |= {"stands_out": False, "suspects": [], "chances": {}}
+    common |= {"submission_id": run.submission_id, "stands_out": False, "suspects": [], "chances": {}}
     with transaction() as conn:
         take_turn(conn, run.project)
         query = select(clusters.c["id", "merged_into"])  # a person may have merged one meanwhile

@@ -246,6 +246,7 @@ lineups = table(
     Column("project", Name, nullable=False),
     Column("cluster_id", Id, nullable=False, index=True),
     Column("batch_id", Id, nullable=False, index=True),
+    Column("submission_id", Id, nullable=False),
     Column("branch", Name, nullable=False),
     Column("good_batch_id", Id),
     Column("good", Word),

@@ -22,7 +22,7 @@ from testyard.pipeline.outcome import judge
 from testyard.pipeline.steps.settle import announce_end
 from testyard.suites.files import configured_suites
 from testyard.suites.runner_ids import check_pattern, runner_id
-from testyard.suites.suite import Revision, Suite, Title
+from testyard.suites.suite import Revision, Title
 from testyard.triage.intake import BatchFailure, take_in
 from testyard.uploads.files import MAX_FILES, SentFile, masked_copies
 from testyard_base.errors import BadInput, Conflict
@@ -76,7 +76,7 @@ def upload_results(
             _check_same_files(lease, upload, copies)
             if lease.batch.counts is None:
                 _archive(lease, copies[: len(reports)], copies[len(reports) :])
-                _triage(lease, read, problems, upload)
+                _triage(lease, read, problems, upload.test_id or _id_pattern(yard, upload))
             return lease.batch
 
 
@@ -126,25 +126,17 @@ def _archive(lease: Lease, reports: list[Path], logs: list[Path]) -> None:
         replace_files(conn, batch_id, rows)
 
 
-def _configured(yard: Yard, upload: Upload) -> Suite | None:
+def _id_pattern(yard: Yard, upload: Upload) -> str:
     suite = configured_suites(yard.settings).items.get(upload.suite)
-    return suite if suite and suite.project == upload.project else None
+    return suite.id_pattern if suite and suite.project == upload.project else "pytest"
 
 
-def _triage(lease: Lease, read: Reports, problems: list[str], upload: Upload) -> None:
+def _triage(lease: Lease, read: Reports, problems: list[str], pattern: str) -> None:
     yard, batch = lease.yard, lease.batch
-    suite = _configured(yard, upload)
-    pattern = upload.test_id or (suite.id_pattern if suite else "pytest")
     outcome, reason = judge(Ending(), read.counts, problems, None)
     failure = BatchFailure(outcome, reason) if outcome is Outcome.NO_RESULTS else None
     intake = take_in(
-        yard,
-        batch.id,
-        read.cases,
-        runner_id=partial(runner_id, pattern),
-        failure=failure,
-        repository=suite.repository if suite else None,
-        guard=lease.guard,
+        yard, batch.id, read.cases, runner_id=partial(runner_id, pattern), failure=failure, guard=lease.guard
     )
     outcome, reason = judge(Ending(), read.counts, problems, None, intake.excused)
     if not batch.trusted:

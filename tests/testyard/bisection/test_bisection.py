@@ -10,7 +10,7 @@ from tests.support.waiting import wait_for
 from tests.support.yards import run_suite
 from testyard.batches.queries import list_batches
 from testyard.bisection.actions import list_bisections, start_bisection, stop_bisection
-from testyard.bisection.duties import carry_all_on, start_asked_for
+from testyard.bisection.duties import carry_all_on, start_due
 from testyard.core.actor import SYSTEM, Actor, Role
 from testyard.outbox.tables import outbox_events
 from testyard.triage.history import batch_clusters
@@ -86,7 +86,7 @@ def test_one_bisection_runs_at_a_time_and_stopping_it_cancels_its_batches(make_y
         start_bisection(yard, Actor("viewer", {"default": Role.VIEWER}), cluster)
     with pytest.raises(BadInput, match="one commit"):
         start_bisection(yard, SYSTEM, cluster, good=commits[4])
-    start_asked_for(yard)
+    start_due(yard)
     (started,) = list_bisections(yard, SYSTEM).items
     assert start_bisection(yard, SYSTEM, cluster).id == started.id
     carry_all_on(yard)
@@ -94,7 +94,7 @@ def test_one_bisection_runs_at_a_time_and_stopping_it_cancels_its_batches(make_y
     assert {bool(b.cancelled_by) for b in list_batches(yard, SYSTEM).items if b.origin == "bisection"} == {
         True
     }
-    start_asked_for(yard)
+    start_due(yard)
     assert len(list_bisections(yard, SYSTEM).items) == 1
 
 

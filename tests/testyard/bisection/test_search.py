@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from testyard.bisection.record import Result
-from testyard.bisection.search import decide
+from testyard.bisection.search import Hints, decide
 
 
-def search(run, commits=65, width=1):
+def search(run, commits=65, width=1, hints=None):
     runs, rounds = [], 0
-    while isinstance(decision := decide(commits, runs, width), list):
+    while isinstance(decision := decide(commits, runs, width, hints), list):
         assert 0 < len(set(decision)) == len(decision) <= width
         runs += [(at, run(at)) for at in decision]
         rounds += 1
@@ -52,3 +52,19 @@ def test_untestable_commits_are_skipped_and_stay_suspects_beside_the_culprit(tro
     assert list(search(lambda at: trouble if 33 <= at < 50 else steady(at))[0].suspects) == [32]
     assert list(search(lambda at: trouble if at in (31, 32) else steady(at))[0].suspects) == [31, 32, 33]
     assert not search(lambda at: trouble, commits=5)[0].suspects
+
+
+def ranked_first(commit):
+    return Hints([0.95 * (at == commit) for at in range(1, 65)], passes=20)
+
+
+def test_a_right_first_guess_costs_only_that_commit_and_its_parent():
+    finding, runs, _ = search(failing_from(41), hints=ranked_first(41))
+    assert list(finding.suspects) == [41]
+    assert {at for at, _ in runs} == {40, 41}
+
+
+@pytest.mark.parametrize("guess", [1, 40, 42, 64])
+def test_a_wrong_guess_is_never_believed(guess):
+    assert list(search(failing_from(41), hints=ranked_first(guess))[0].suspects) == [41]
+    assert not search(failing_from(0), hints=ranked_first(guess))[0].suspects  # it now fails everywhere

@@ -13,6 +13,7 @@ _TEXT: dict[str, Any] = {"mysql_charset": "utf8mb4", "mysql_collate": "utf8mb4_b
 
 
 def upgrade() -> None:
+    op.add_column("bisections", sa.Column("on_budget", sa.Boolean(), nullable=False, server_default="0"))
     op.create_table(
         "fingerprints",
         sa.Column("batch_id", _ID, autoincrement=False, nullable=False),
@@ -34,6 +35,7 @@ def upgrade() -> None:
         sa.Column("project", sa.String(190), nullable=False),
         sa.Column("cluster_id", _ID, nullable=False),
         sa.Column("batch_id", _ID, nullable=False),
+        sa.Column("submission_id", _ID, nullable=False),
         sa.Column("branch", sa.String(190), nullable=False),
         sa.Column("good_batch_id", _ID),
         sa.Column("good", sa.String(64)),
@@ -58,8 +60,10 @@ def upgrade() -> None:
 def _found_so_far() -> list[dict[str, Any]]:
     found = sa.text(
         "SELECT b.id, b.project, COALESCE(c.merged_into, c.id) AS cluster_id, b.batch_id, i.branch,"
+        " s.submission_id,"
         " b.good, b.bad, b.reason, b.suspects FROM bisections b JOIN clusters c ON c.id = b.cluster_id"
-        " JOIN intakes i ON i.batch_id = b.batch_id WHERE b.state = 'found' ORDER BY b.id"
+        " JOIN batches s ON s.id = b.batch_id JOIN intakes i ON i.batch_id = b.batch_id"
+        " WHERE b.state = 'found' ORDER BY b.id"
     ).columns(suspects=sa.JSON())
     unranked = {"summary": "", "stands_out": False, "suspects": [], "chances": {}, "differences": []}
     rows = {}
@@ -68,6 +72,7 @@ def _found_so_far() -> list[dict[str, Any]]:
         rows[row["cluster_id"], row["batch_id"]] = {
             **{name: row[name] for name in ("project", "cluster_id", "batch_id", "branch", "good", "bad")},
             **unranked,
+            "submission_id": row["submission_id"],
             "drifted": False,
             "culprit": proof["commit"],
             "proof": proof,
