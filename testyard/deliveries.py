@@ -27,12 +27,24 @@ def _channel(name: str) -> Channel | None:
 
     return {
         "alert": Channel(messages.send_alert),
-        "digest": Channel(messages.send_digest, together=True),
+        "digest": Channel(_send_digest, together=True),
         "webhook": Channel(webhooks.post_event),
         "change": Channel(_publish_change, together=True),
         record.CHANNEL: Channel(partial(_follow_merge_request, queued=False), together=True),
         record.QUEUE_CHANNEL: Channel(partial(_follow_merge_request, queued=True), together=True),
     }.get(name)
+
+
+def _send_digest(yard: Yard, address: str, events: Sequence[Event]) -> None:
+    """A finding is written at night, and its culprit may have been proven by the morning."""
+    from testyard.notifications.messages import send_digest
+    from testyard.triage.lineups import commits_named
+
+    keys = ((event.key.split(":"), event.payload["link"]) for event in events)
+    links = {int(key[1]): link for key, link in keys if key[0] == "cluster"}
+    with yard.store.read() as conn:
+        leads = commits_named(conn, links)
+    send_digest(yard, address, events, {links[cluster_id]: text for cluster_id, text in leads.items()})
 
 
 def _publish_change(yard: Yard, task_id: str, _events: Sequence[Event]) -> None:

@@ -53,7 +53,7 @@ def show_change(task: Task, change: Change) -> None:
         with side_by_side():
             section(patch.title or "Patch")
             _buttons(task, change, patch)
-        show(_diff(patch.diff))
+        show(diff_excerpts(patch.diff))
 
 
 def _proof(change: Change, patch: SessionPatch) -> Markup:
@@ -99,7 +99,7 @@ def _buttons(task: Task, change: Change, patch: SessionPatch) -> None:
     )
 
 
-def _diff(diff: str) -> list[Markup]:
+def diff_excerpts(diff: str) -> list[Markup]:
     lines = diff.split("\n")
     files: list[tuple[str, list[Markup]]] = []
     in_header = False

@@ -8,6 +8,7 @@ from streamlit_app.components.address_bar import choice, paged, search_box
 from streamlit_app.components.branches import branch_filter
 from streamlit_app.components.cluster_actions import claim_button, confirm_button
 from streamlit_app.components.clusters import VERDICTS, claim_of, verdict_of
+from streamlit_app.components.lineup import lead_of
 from streamlit_app.components.markup import h, inside, joined, link, show
 from streamlit_app.components.parts import (
     aside,
@@ -149,7 +150,13 @@ def _described(cluster: ListedCluster) -> Markup:
     summary = h("div.clip.muted", cluster.summary, title=cluster.summary)
     return h(
         "div.cause.placed",
-        h("div", title, summary, h("div.row", badge(cluster.mark or "off branch"), about)),
+        h(
+            "div",
+            title,
+            summary,
+            lead_of(cluster.lead),
+            h("div.row", badge(cluster.mark or "off branch"), about),
+        ),
         h("div.muted.wraps", _few(cluster.branches), title=", ".join(cluster.branches)),
         verdict_of(cluster),
     )

@@ -205,8 +205,9 @@ def bisect(
             f"Bisection of cluster {cluster}, {bisection.good:.10}..{bisection.bad:.10}: {bisection.state}",
             bold=True,
         )
+        standing = "Culprit" if bisection.state == "found" else "Suspect"
         for suspect in bisection.suspects:
-            say(f"{suspect.commit} {suspect.author}: {suspect.subject}")
+            say(f"{standing} {suspect.commit} {suspect.author}: {suspect.subject}")
         say(bisection.reason or f"{len(bisection.runs)} runs so far. The worker carries it on.")
     raise typer.Exit(3 if wait and bisection.state != "found" else 0)
 

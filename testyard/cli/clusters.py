@@ -7,10 +7,12 @@ import typer
 from testyard.cli import arguments, session
 from testyard.cli.crashes import say_crash
 from testyard.cli.output import AsJson, Cursor, print_json, print_table, say, say_next, when
+from testyard.cli.suspects import say_lineup
 
 if TYPE_CHECKING:
     from testyard.triage.clusters import Cluster, Seen
     from testyard.triage.details import ClusterDetail
+    from testyard.triage.inbox import ListedCluster
 
 group = typer.Typer(help="Review failures, grouped by cause.", no_args_is_help=True)
 
@@ -44,17 +46,18 @@ def list_(
     if as_json:
         return print_json(found)
     rows = [
-        (c.id, c.mark, ", ".join(c.branches[:3]), c.tests, _verdict(c), c.claimed_by, c.title[:90])
+        (c.id, c.mark, ", ".join(c.branches[:3]), c.tests, _verdict(c), _lead(c), c.claimed_by, c.title[:90])
         for c in found.items
     ]
-    print_table(("ID", "STATE", "BRANCH", "TESTS", "VERDICT", "CLAIMED", "TITLE"), rows, "No clusters.")
+    print_table(
+        ("ID", "STATE", "BRANCH", "TESTS", "VERDICT", "COMMIT", "CLAIMED", "TITLE"), rows, "No clusters."
+    )
     return say_next(found.next)
 
 
 @group.command()
 def show(cluster: int, batch: int | None = None, as_json: AsJson = False) -> None:
     """Show a cluster's diagnosis, branches and tests."""
-    from testyard.bisection.actions import list_bisections
     from testyard.triage.details import list_sightings, show_cluster
 
     detail = session.call(show_cluster, cluster, batch)
@@ -64,10 +67,6 @@ def show(cluster: int, batch: int | None = None, as_json: AsJson = False) -> Non
     latest = session.call(list_sightings, cluster, limit=10).items
     if others := [str(each.batch_id) for each in latest if each.batch_id != detail.context.batch_id]:
         say(f"\nAlso met by batch {', '.join(others)}; --batch shows the tests that failed there.")
-    for bisection in session.call(list_bisections, detail.cluster.id, limit=1, current=True).items:
-        if bisection.state == "found":
-            culprit = bisection.suspects[0]
-            say(f"\nBisected to {culprit.commit:.12} by {culprit.author}: {culprit.subject}", bold=True)
     return None
 
 
@@ -142,6 +141,12 @@ def seen(cluster: int, version: int | None = None) -> Seen:
     return Seen(cluster, session.call(get_cluster, cluster).version if version is None else version)
 
 
+def _lead(cluster: ListedCluster) -> str:
+    if not (lead := cluster.lead):
+        return ""
+    return f"{'culprit' if lead.proven else 'suspect'} {lead.commit:.8}" if lead.commit else "a dependency"
+
+
 def _verdict(cluster: Cluster) -> str:
     return f"{cluster.verdict.label} ({cluster.source})".replace("_", " ") if cluster.verdict else ""
 
@@ -157,7 +162,8 @@ def _say_detail(detail: ClusterDetail) -> None:
     say(f"Cluster {cluster.id}: {cluster.title}", bold=True)
     say(cluster.why)
     for on in detail.branches:
-        span = f"last good {(on.last_good_commit or '?')[:12]}, first bad {(on.first_bad_commit or '?')[:12]}"
+        good, bad = ((commit or "?")[:12] for commit in (on.last_good_commit, on.first_bad_commit))
+        span = f"last passed at {good}, first seen at {bad}"
         say(f"{on.mark.capitalize()} on {on.branch or 'its branch'} ({span})")
         for each in on.suites if len(on.suites) > 1 else ():
             facts = (
@@ -176,6 +182,9 @@ def _say_detail(detail: ClusterDetail) -> None:
         for missing in report.missing_evidence:
             say(f"  Missing: {missing}")
     say_crash(context.by_rules.report.crash if context.by_rules else None, frames=30)
+    if context.lineup:
+        say()
+        say_lineup(context.lineup, in_full=True)
     if cluster.ticket:
         say(
             f"Ticket: {cluster.ticket}"

@@ -1,8 +1,9 @@
 """Commands that set Testyard up and run its processes."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ from testyard.cli.output import AsJson, busy, note, print_json, say
 
 if TYPE_CHECKING:
     from testyard.core.settings import Settings
+    from testyard.core.yard import Yard
     from testyard.stack.up import Stack
 
 app = typer.Typer()
@@ -29,7 +31,7 @@ def demo(
     from testyard.cli.narration import Narrator
     from testyard.stack import demo as example
 
-    with _until_stopped(), example.installed() as yard, _started(yard.settings) as stack:
+    with _until_stopped(), example.installed() as yard, _started(_after_a_day(yard)) as stack:
         note("\nTriggering the nightly in Airflow. The example's tests really run, and some really fail.\n")
         submission = example.trigger_nightly(yard, stack)
         actor = session.local_user()
@@ -41,8 +43,32 @@ def demo(
         variables = (f"{name}={shlex.quote(value)}" for name, value in yard.settings.environment().items())
         say(f"For those commands, in another terminal:  export {' '.join(variables)}")
         say("\nIn the workbench, review a diagnosis, then release the machine that the hang left preserved.")
+        say("Meanwhile, idle machines put the suspects to the test.")
         _show_links(stack)
-        _supervise(stack)
+        _supervise(stack, partial(_tell_of_culprits, yard, set()))
+
+
+def _after_a_day(yard: Yard) -> Settings:
+    """Gives the example a run that passed, and then a day's commits."""
+    from testyard.batches.submit import Submission
+    from testyard.foreground import Foreground
+    from testyard.stack.demo import project_of
+    from testyard.stack.demo_history import commit_today
+
+    note("Running the example's unit tests as they were yesterday, when they passed.")
+    project = project_of(yard)
+    Foreground(yard, session.local_user(), project / "suites/unit.yaml", Submission("")).run(lambda: None)
+    commit_today(project)
+    return yard.settings
+
+
+def _tell_of_culprits(yard: Yard, told: set[int]) -> None:
+    from testyard.triage.inbox import list_clusters
+
+    for cluster in list_clusters(yard, session.local_user()).items:
+        if cluster.lead and cluster.lead.proven and cluster.id not in told:
+            told.add(cluster.id)
+            say(f"\nCluster {cluster.id}: {cluster.title}\n  {cluster.lead.text}")
 
 
 @app.command()
@@ -210,10 +236,11 @@ def _show_links(stack: Stack) -> None:
     say("\nCtrl-C stops the stack.")
 
 
-def _supervise(stack: Stack) -> None:
+def _supervise(stack: Stack, each_second: Callable[[], None] = lambda: None) -> None:
     import time
 
     while True:
         time.sleep(1)
+        each_second()
         for name in stack.supervisor.revive():
             note(f"{name} ended, and has been started again; see {stack.supervisor.log(name)}")

@@ -8,13 +8,13 @@ import typer
 from testyard.cli import clusters, known_issues, tests
 from testyard.cli.crashes import say_crash
 from testyard.cli.output import AsJson, busy, note, print_json, say
+from testyard.cli.suspects import say_suspects
 from testyard_base.errors import BadInput
 
 if TYPE_CHECKING:
     from failure_analysis.reports.cases import Counts
     from failure_analysis.reports.reading import Reports
     from failure_analysis.suspects.changes import Changes
-    from failure_analysis.triage import TracedCause
 
 app = typer.Typer()
 app.add_typer(clusters.group, name="cluster")
@@ -25,8 +25,7 @@ Paths = Annotated[
     list[Path],
     typer.Argument(metavar="REPORT_OR_DIR...", help="JUnit XML, TAP or `go test -json`, plain or gzipped."),
 ]
-_SHOWN, _SUSPECTS = 5, 3
-_DIFF_COLOURS = {"+": "green", "-": "red"}
+_SHOWN = 5
 
 
 @app.command()
@@ -55,7 +54,7 @@ def triage(
         _say_cluster(f"{cluster.id}  {cluster.title}", cluster.why, cluster.tests)
         say_crash(cluster.crash)
         if isinstance(cluster, TracedCause):
-            _say_suspects(cluster)
+            say_suspects(cluster.summary, cluster.suspects, with_hunk=cluster.stands_out)
     return None
 
 
@@ -98,13 +97,3 @@ def _say_cluster(heading: str, why: str, names: list[str]) -> None:
         say(f"    {name}")
     if len(names) > _SHOWN:
         say(f"    and {len(names) - _SHOWN} more")
-
-
-def _say_suspects(cluster: TracedCause) -> None:
-    say(f"  {cluster.summary}", bold=True)
-    for place, each in enumerate(cluster.suspects[:_SUSPECTS]):
-        say(f"    {each.probability:4.0%}  {each.commit[:10]}  {each.author}: {each.subject}")
-        say(f"          {each.why}")
-        if cluster.stands_out and not place:
-            for line in each.hunk.splitlines():
-                say(f"            {line}", colour=_DIFF_COLOURS.get(line[:1]))

@@ -5,6 +5,7 @@ from testyard.core.settings import Settings
 from testyard.forges.forge import MAX_BODY
 from testyard.merge_requests.record import Stage, SuiteChoice, TrackedRequest
 from testyard.merge_requests.verdict import Blame, Failure, Verdict
+from testyard.triage.lineups import SuspectCommit
 
 APPROVE = "/testyard approve"
 LISTED = 20  # lines in each list
@@ -34,6 +35,9 @@ def render(settings: Settings, request: TrackedRequest, verdict: Verdict | None)
         }
         for blame, title in titles.items():
             parts += _section(title, [_failure(settings, each) for each in verdict.blamed(blame)])
+        suspects = {each.cluster_id: each.suspect for each in reversed(verdict.failures) if each.suspect}
+        lines = [_suspect(settings, cluster_id, each) for cluster_id, each in sorted(suspects.items())]
+        parts += _section("Suspects, not proven", lines)
     parts += map(_choice, request.selections)
     text = "\n\n".join(filter(None, parts))
     # Whole lines only: a cut inside a code span would bring its text to life.
@@ -49,6 +53,11 @@ def _section(title: str, lines: list[str]) -> list[str]:
 def _failure(settings: Settings, failure: Failure) -> str:
     cluster = link(settings, "cluster", failure.cluster_id)
     return f"{code(failure.test)}: {code(failure.error)} ([cause]({cluster}))"
+
+
+def _suspect(settings: Settings, cluster_id: int, suspect: SuspectCommit) -> str:
+    cluster = link(settings, "cluster", cluster_id)
+    return f"{suspect.commit} {code(suspect.subject)}: {code(suspect.why, 300)} ([cause]({cluster}))"
 
 
 def _choice(choice: SuiteChoice) -> str:

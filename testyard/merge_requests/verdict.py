@@ -9,6 +9,7 @@ from testyard.batches.batch import Batch
 from testyard.batches.queries import SubmissionResult
 from testyard.batches.states import Outcome, State
 from testyard.triage.history import failures_against, intakes_of
+from testyard.triage.lineups import SuspectCommit, lineups_in
 
 
 class Blame(StrEnum):
@@ -24,6 +25,7 @@ class Failure:
     error: str
     cluster_id: int
     blame: Blame
+    suspect: SuspectCommit | None = None  # of the request's commits, if one stands out
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,14 @@ def judge(conn: Connection, result: SubmissionResult, target_branch: str) -> Ver
 
 def _failures(conn: Connection, batch: Batch, target_branch: str) -> list[Failure]:
     found = []
-    for row in failures_against(conn, batch.id, target_branch):
+    rows = failures_against(conn, batch.id, target_branch).all()
+    lineups = lineups_in(conn, batch.id, {row.cluster_id for row in rows})
+    suspects = {
+        id: each.suspects[0] for id, each in lineups.items() if each.stands_out and each.bad == batch.commit
+    }
+    for row in rows:
         flaky = row.quarantined or row.rerun == "passed" or (row.flaky and row.rerun != "failed")
         blame = Blame.FLAKY if flaky else Blame.ON_BASE if row.on_base else Blame.NEW
-        found.append(Failure(batch.suite, row.runner_id, row.error, row.cluster_id, blame))
+        suspect = suspects.get(row.cluster_id) if blame is Blame.NEW else None
+        found.append(Failure(batch.suite, row.runner_id, row.error, row.cluster_id, blame, suspect))
     return found

@@ -1,7 +1,7 @@
 """Messages to people, in chat or by mail, through Apprise."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from urllib.parse import quote
 
@@ -29,18 +29,21 @@ def send_alert(yard: Yard, address: str, events: Sequence[Event]) -> None:
     _send(yard, address, _headline(notice), f"{notice.text[:ALERT_LENGTH]}\n{notice.link}")
 
 
-def send_digest(yard: Yard, address: str, events: Sequence[Event]) -> None:
+def send_digest(yard: Yard, address: str, events: Sequence[Event], leads: Mapping[str, str]) -> None:
+    """`leads` says who broke what, by the findings' links."""
     # A cluster that was diagnosed twice appears once, with the later finding.
     by_link = {event.payload["link"]: Notice(**event.payload) for event in sorted(events, key=lambda e: e.id)}
     notices = list(by_link.values())
-    entries = [
-        f"{_headline(notice)}\n{_one_line(notice.text, SUMMARY_LENGTH)}\n{notice.link}"
-        for notice in notices[:DIGEST_FINDINGS]
-    ]
+    entries = [_entry(notice, leads.get(notice.link, "")) for notice in notices[:DIGEST_FINDINGS]]
     if more := len(notices[DIGEST_FINDINGS:]):
         entries.append(f"And {more} more: {yard.settings.workbench_url}")
     count = "1 failure needs" if len(notices) == 1 else f"{len(notices)} failures need"
     _send(yard, address, f"Testyard: {count} {address.rpartition('#')[0]}", "\n\n".join(entries))
+
+
+def _entry(notice: Notice, lead: str) -> str:
+    said = (_one_line(text, SUMMARY_LENGTH) for text in (notice.text, lead) if text)
+    return "\n".join([_headline(notice), *said, notice.link])
 
 
 def _headline(notice: Notice) -> str:

@@ -13,10 +13,10 @@ from testyard.batches.queries import first_submission_of
 from testyard.core.settings import CONFIG_NAME, default_home, load_settings
 from testyard.core.yard import Yard
 from testyard.installation import open_yard
+from testyard.stack.demo_history import commit_yesterday
 from testyard.stack.scaffold import Blanks
 from testyard.stack.services import Supervisor
 from testyard.stack.up import Stack, free_ports, only_stack
-from testyard_base.git import git
 
 EXAMPLE = Path(__file__).parents[1] / "example"
 PLAN = "nightly"
@@ -44,6 +44,10 @@ def installed() -> Iterator[Yard]:
             clean_local_machines(home)
 
 
+def project_of(yard: Yard) -> Path:
+    return yard.settings.home.parent / "pantry"
+
+
 def trigger_nightly(yard: Yard, stack: Stack) -> int:
     """Triggers the plan's DAG, and returns the submission that its run makes."""
     airflow, dag_id = stack.airflow, f"plan_{PLAN}"
@@ -67,12 +71,7 @@ def _copy_example(project: Path) -> None:
     blanks["native"] = ", index" if shutil.which("cc") and shutil.which("gdb") else ""
     for path in project.rglob("*.yaml"):
         path.write_text(Blanks(path.read_text()).safe_substitute(blanks))
-    # The user's git settings, such as commit signing, must not get in the way.
-    alone = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-    for who in ("AUTHOR", "COMMITTER"):
-        alone |= {f"GIT_{who}_NAME": "Testyard demo", f"GIT_{who}_EMAIL": "demo@localhost"}
-    for step in (("init", "--initial-branch=main"), ("add", "."), ("commit", "--message=Add Pantry")):
-        git(project, *step, env=alone)
+    commit_yesterday(project)
 
 
 def clean_local_machines(home: Path) -> None:

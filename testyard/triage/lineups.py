@@ -13,7 +13,7 @@ from testyard.batches.batch import load_batch
 from testyard.core.store.bulk import where_in
 from testyard.triage.clusters import OPEN
 from testyard.triage.fingerprints import Difference
-from testyard.triage.tables import cluster_branches, lineups
+from testyard.triage.tables import cluster_branches, clusters, lineups
 
 
 @dataclass(frozen=True)
@@ -140,3 +140,11 @@ def lineups_in(conn: Connection, batch_id: int, cluster_ids: Collection[int]) ->
 
 def lineup_of(conn: Connection, cluster_id: int, batch_id: int) -> Lineup | None:
     return lineups_in(conn, batch_id, [cluster_id]).get(cluster_id)
+
+
+def commits_named(conn: Connection, cluster_ids: Collection[int]) -> dict[int, str]:
+    """A line on each cluster's culprit or clear suspect. A merged cluster has its successor's."""
+    rows = where_in(conn, select(clusters.c["id", "merged_into"]), clusters.c.id, cluster_ids)
+    homes = {row.id: row.merged_into or row.id for row in rows}
+    leads = {id: each.lead for id, each in current_lineups(conn, {*homes.values()}).items()}
+    return {id: lead.text for id, home in homes.items() if (lead := leads.get(home)) and lead.commit}
