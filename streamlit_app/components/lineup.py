@@ -15,35 +15,44 @@ def lead_of(lead: Lead | None) -> Markup | None:
     return lead and h("div.clip", h("b", lead.text) if lead.proven else lead.text, title=lead.text)
 
 
-def show_lineup(lineup: Lineup | None) -> None:
+def show_lineup(lineup: Lineup | None, repository: str | None) -> None:
     if lineup and (lineup.culprit or lineup.summary or lineup.differences):
-        show(h("div.panel.lineup", _culprit(lineup) or _suspects(lineup), _differences(lineup)))
+        show(
+            h(
+                "div.panel.lineup",
+                _culprit(lineup, repository) or _suspects(lineup, repository),
+                _differences(lineup),
+            )
+        )
 
 
-def _culprit(lineup: Lineup) -> list[object]:
+def _culprit(lineup: Lineup, repository: str | None) -> list[object]:
     if not (culprit := lineup.culprit):
         return []
-    named = h("b", commit(culprit.commit), f" {culprit.subject}")
+    named = h("b", commit(culprit.commit, repository), f" {culprit.subject}")
     within = next((each for each in lineup.suspects if each.landed_in == culprit.commit), None)
     merged = within and within.commit != culprit.commit
     return [
         h("div.row", badge("culprit", "red"), named, muted(f"by {culprit.author}")),
         aside(("Proven by a ", link("bisection", culprit.bisection_id, "bisection"), f". {culprit.reason}")),
-        within and (_suspect(within, opened=True) if merged else _hunk(within, opened=True)),
+        within and (_suspect(within, repository, opened=True) if merged else _hunk(within, opened=True)),
     ]
 
 
-def _suspects(lineup: Lineup) -> list[object]:
+def _suspects(lineup: Lineup, repository: str | None) -> list[object]:
     if not lineup.summary:
         return []
     between = lineup.suspects and (
         "Between ",
-        commit(lineup.good),
+        commit(lineup.good, repository),
         " and ",
-        commit(lineup.bad),
+        commit(lineup.bad, repository),
         ". None is proven.",
     )
-    listed = [_suspect(each, opened=lineup.stands_out and not at) for at, each in enumerate(lineup.suspects)]
+    listed = [
+        _suspect(each, repository, opened=lineup.stands_out and not at)
+        for at, each in enumerate(lineup.suspects)
+    ]
     shown = 1 if lineup.stands_out else _IN_VIEW
     rest = listed[shown:]
     return [
@@ -53,14 +62,14 @@ def _suspects(lineup: Lineup) -> list[object]:
     ]
 
 
-def _suspect(suspect: SuspectCommit, *, opened: bool) -> Markup:
+def _suspect(suspect: SuspectCommit, repository: str | None, *, opened: bool) -> Markup:
     about = aside(
         f"by {suspect.author}",
         f"{min(max(suspect.probability, 0.01), 0.99):.0%} likely",
-        suspect.landed_in != suspect.commit and ("merged in ", commit(suspect.landed_in)),
+        suspect.landed_in != suspect.commit and ("merged in ", commit(suspect.landed_in, repository)),
         suspect.dropped and "no longer on the branch",
     )
-    named = h("span", commit(suspect.commit), f" {suspect.subject}")
+    named = h("span", commit(suspect.commit, repository), f" {suspect.subject}")
     return h("div", h("div.row", badge("suspect", "amber"), named, about), _hunk(suspect, opened=opened))
 
 

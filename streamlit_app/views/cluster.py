@@ -9,6 +9,7 @@ from streamlit_app.components.cluster_actions import action_bar, note_button, re
 from streamlit_app.components.clusters import VERDICTS, claim_of
 from streamlit_app.components.diagnosis import show_diagnosis, show_evidence
 from streamlit_app.components.holds import batch_hold
+from streamlit_app.components.lineup import show_lineup
 from streamlit_app.components.markup import address, h, inside, joined, link, machine_links, outside, show
 from streamlit_app.components.parts import (
     aside,
@@ -33,7 +34,7 @@ from testyard.agent_tasks.queries import list_tasks
 from testyard.batches.batch import Batch
 from testyard.batches.queries import get_batch
 from testyard.bisection.actions import get_bisection, list_bisections
-from testyard.bisection.record import Bisection
+from testyard.bisection.record import Bisection, Progress
 from testyard.diagnoses.requesting import list_diagnosis_links
 from testyard.triage.clusters import OPEN
 from testyard.triage.context import FailedTest
@@ -69,8 +70,10 @@ def main() -> None:
 def _findings(detail: ClusterDetail, batch: Batch, bisection: Bisection | None) -> None:
     cluster = detail.cluster
     held = batch_hold(batch)
+    show_lineup(detail.context.lineup, batch.repository)
     for each in [bisection] if bisection else call(list_bisections, cluster.id, limit=1, current=True).items:
-        show_bisection(each, batch.repository)
+        if bisection or each.state is not Progress.FOUND:  # the lineup names its culprit, and links to it
+            show_bisection(each, batch.repository)
     show_second_opinion(detail)
     if issue := detail.known_issue:
         name = h("b", link("known_issue", issue.id, f"Known issue {issue.id}"))
@@ -163,9 +166,9 @@ def _history(detail: ClusterDetail, repository: str | None) -> None:
     id = detail.cluster.id
     for standing in detail.branches:
         commits = {
-            "last good": standing.last_good_commit,
-            "first bad": standing.first_bad_commit,
-            "fixed by": standing.fixed_commit,
+            "last passed at": standing.last_good_commit,
+            "first seen at": standing.first_bad_commit,
+            "passed again at": standing.fixed_commit,
         }
         known = aside(*((f"{name} ", commit(sha, repository)) for name, sha in commits.items() if sha))
         show(h("div.row", badge(standing.mark), h("b", standing.branch or "No branch"), known))

@@ -77,6 +77,7 @@ SCENES = {
     "knowledge.md": Scene(['"path":"journal.py"', "Sums matter."]),
     "merge-requests.md": Scene(["test_add", "Imported 1 test."], run_nights),
     "notifications.md": Scene(["Queued again: 2.", "Queued again: 1."], park_events),
+    "culprits.md": Scene(["Suspects, not proven"], run_nights),
     "triage.md": Scene(["1 passed, 1 failed", "Closed known issue", "test_lock is quarantined"], run_nights),
 }
 

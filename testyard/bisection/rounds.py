@@ -20,7 +20,7 @@ from testyard.core.yard import Yard
 from testyard.git import repositories
 from testyard.suites.suite import Suite
 from testyard.triage.clusters import OPEN, load_cluster
-from testyard.triage.onsets import chances_of, record_before, steadiest_tests
+from testyard.triage.onsets import chances_of, oldest_passing_test, record_before, steadiest_tests
 from testyard_base.errors import BadInput
 from testyard_base.git import GitError, git
 
@@ -33,6 +33,7 @@ MOST_CONFIRMED = 200  # of a cluster's tests
 class _Member:
     bisection: Bisection
     runs: list[CommitRun]  # with those of the round that has just ended
+    has_passed: bool = True  # or else its tests may be newer than the good commit
 
 
 def carry_on(yard: Yard, party: list[Bisection]) -> None:
@@ -113,6 +114,7 @@ def _wish(yard: Yard, member: _Member, mirror: Path, commits: list[str], width: 
         where = load_cluster(conn, bisection.cluster_id).id, bisection.batch_id
         chances, past = chances_of(conn, *where), record_before(conn, *where, bisection.tests)
     hints = Hints([chances.get(commit, 0) for commit in commits[1:]], *past)
+    member.has_passed = bool(hints.passes)
     places = {commit: at for at, commit in enumerate(commits)}
     decision = decide(len(commits), [(places[run.commit], run.result) for run in runs], width, hints)
     results = [run.result for run in runs]
@@ -133,9 +135,13 @@ def _tests(yard: Yard, wishes: list[tuple[_Member, list[str]]], commit: str) -> 
     tests = []
     for member, wish in wishes:
         bisection, times = member.bisection, sum(run.commit == commit for run in member.runs)
-        tests += bisection.tests if wish else []
-        if bisection.tests and wish and times == 1:
-            with yard.store.read() as conn:
+        if not (wish and bisection.tests):
+            continue
+        tests += bisection.tests
+        with yard.store.read() as conn:
+            if not member.has_passed:
+                tests += oldest_passing_test(conn, bisection.batch_id)
+            if times == 1:
                 tests += steadiest_tests(conn, bisection.cluster_id, bisection.batch_id, MOST_CONFIRMED)
     return list(dict.fromkeys(tests))
 

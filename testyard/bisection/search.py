@@ -62,7 +62,9 @@ class Hints:
 
     def shares(self, commits: int) -> NDArray[np.float64]:
         """Of the blame, for each commit after the good one."""
-        ranked = np.array(self.chances or np.zeros(commits - 1)) * (1 - _DISTRUST)
+        ranked = np.array(self.chances or np.zeros(commits - 1))
+        # That no commit is to blame has accounts of its own, but a ranking that says little stays small.
+        ranked = ranked / max(ranked.sum(), 0.5) * (1 - _DISTRUST)
         return np.asarray(ranked + (1 - ranked.sum()) / len(ranked))
 
 
@@ -86,7 +88,8 @@ def decide(
                 range(culprit, culprit + 1), "{} runs failed on it, and {} on its parent.".format(*tried)
             )
         return Finding(
-            range(parent + 1, culprit + 1), "All but the last of these could not be built or tested."
+            range(parent + 1, culprit + 1),
+            "All but the last of these could not be built, gave no result or failed in another way.",
         )
     if nobody > CERTAIN or (len(runs) >= MAX_RUNS and nobody > 0.5):
         seen = f"{sum(fails)} of {sum(fails) + sum(passes)} runs failed"

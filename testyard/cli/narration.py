@@ -14,6 +14,7 @@ from testyard.batches.repetitions import failure_rate
 from testyard.batches.states import Origin, Outcome, State, Step
 from testyard.cli.crashes import say_crash
 from testyard.cli.output import note, print_json, say, when
+from testyard.cli.suspects import say_lineup
 from testyard.core.paging import MAX_LIMIT
 from testyard.machines.overview import list_pools
 from testyard.triage.clusters import Source
@@ -159,3 +160,4 @@ def _show(cause: Cause) -> None:
         say(f"    {test}")
     if len(cause.tests) > 3:
         say(f"    and {len(cause.tests) - 3} more")
+    say_lineup(cause.lineup, in_full=False)

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, Subquery, case, exists, func, select
 
 from failure_analysis.crashes.of_tests import VICTIM
+from failure_analysis.grouping.signatures import steady
 from failure_analysis.reports.cases import Status
 from testyard.batches.batch import batch_view
 from testyard.triage.batch_run import load_batch_run
@@ -126,10 +127,25 @@ def record_before(
 
 def meets(conn: Connection, cluster_id: int, bad_batch_id: int, batch_id: int, asked: list[str]) -> bool:
     """Whether a batch has the cluster's failure. Those of its tests that were not chosen have no say."""
-    met = select(failures.c.test_id).filter_by(cluster_id=cluster_id, batch_id=batch_id)
-    theirs = select(failures.c.test_id).filter_by(cluster_id=cluster_id, batch_id=bad_batch_id)
-    others = theirs.join(tests, tests.c.id == failures.c.test_id).where(tests.c.runner_id.not_in(asked))
-    return bool(set(conn.scalars(met)) - set(conn.scalars(others) if asked else ()))
+    query = select(failures.c["cluster_id", "test_id", "error"], tests.c.runner_id)
+    query = query.outerjoin(tests, tests.c.id == failures.c.test_id)
+    theirs = conn.execute(
+        query.where(failures.c.batch_id == bad_batch_id, failures.c.cluster_id == cluster_id)
+    )
+    errors = {row.test_id: (steady(row.error), not asked or row.runner_id in asked) for row in theirs}
+    for row in conn.execute(query.where(failures.c.batch_id == batch_id)).all():
+        error, chosen = errors.get(row.test_id, (None, True))
+        # Where the code has since been moved or renamed, the same failure has another signature.
+        if chosen and (row.cluster_id == cluster_id or (row.test_id and steady(row.error) == error)):
+            return True
+    return False
+
+
+def oldest_passing_test(conn: Connection, batch_id: int) -> list[str]:
+    """Beside tests that an older commit lacks, it shows that the run itself was sound."""
+    query = select(tests.c.runner_id).join(results, results.c.test_id == tests.c.id)
+    query = query.where(results.c.batch_id == batch_id, results.c.status == Status.PASSED)
+    return list(conn.scalars(query.order_by(tests.c.id).limit(1)))
 
 
 def tests_that_differ(

@@ -5,7 +5,7 @@ from sqlalchemy import select
 
 from tests.support.git_project import GitProject
 from tests.support.shop import QUICK
-from tests.support.suites import write_suite
+from tests.support.suites import GREEN, RED, write_suite
 from tests.support.waiting import wait_for
 from tests.support.yards import run_suite
 from testyard.batches.queries import list_batches
@@ -127,3 +127,17 @@ def test_a_crash_is_never_taken_for_a_pass_and_may_need_the_whole_suite(make_yar
 
     assert [each.commit for each in found.suspects] == commits
     assert {run.result for run in found.runs if run.commit == commits[0]} == {"unclear"}
+
+
+def test_a_test_that_has_failed_since_it_was_added_leads_to_that_commit(make_yard, tmp_path):
+    yard, project = make_yard(**QUICK), GitProject(tmp_path / "store", {"run.sh": GREEN})
+    suite = write_suite(tmp_path, repository="store", command="sh run.sh", preserve="never")
+    run_suite(yard, suite)
+    added = project.commit({"run.sh": RED})
+    run_suite(yard, suite)
+
+    start_bisection(yard, SYSTEM, 1)
+    with working(yard):
+        wait_for(lambda: list_bisections(yard, SYSTEM).items[0].ended_at, 500, 0.3)
+
+    assert [each.commit for each in list_bisections(yard, SYSTEM).items[0].suspects] == [added]

@@ -146,3 +146,12 @@ def test_proof_waits_when_its_budget_is_spent_until_a_person_asks(lab):
 def test_proof_can_be_turned_off_and_rents_no_machine_unasked(lab, keys):
     lab = lab(ONE_CAUSE, **keys)
     assert (lab.prove(), list_bisections(lab.yard, SYSTEM).items) == (0, [])
+
+
+def test_a_failure_is_recognised_on_commits_from_before_its_code_was_moved(lab):
+    lab = lab({"test_a": (3, crashed)})
+    lab.breaks["test_a"] = (3, lambda name: crashed(name, where="db/old.py:9: in get\n    return pages[key]"))
+
+    lab.prove()
+
+    assert lab.culprits() == {3: {"test_a"}}

@@ -107,10 +107,13 @@ def test_from_webhook_to_one_comment_that_sorts_the_failures(
             return last_status(forge_server, commit)
 
         assert push(BROKEN_CART) in ("failed", "failure")
-        _, new, on_base, flaky = ours(pull).partition("<details>")[0].split("\n\n**")
+        _, new, on_base, flaky, suspects = ours(pull).partition("<details>")[0].split("\n\n**")
         assert new.startswith("New failures** (1)") and "test_total" in new
         assert on_base.startswith("Already failing on `main`** (1)") and "test_discount" in on_base
         assert flaky.startswith("Known flaky** (1)") and "test_network" in flaky
+        assert (
+            suspects.startswith("Suspects, not proven** (1)") and project.git("rev-parse", "HEAD") in suspects
+        )
         assert "4 of 5 tests" in ours(pull) and "test_rate" not in ours(pull)
 
         assert push({"cart.py": FILES["cart.py"] + "# mended\n"}) == "success"

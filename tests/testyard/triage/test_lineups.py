@@ -5,14 +5,21 @@ import pytest
 
 from tests.support.git_project import GitProject
 from tests.support.nights import DEVELOPER, add_batch, clusters_of, crashed, night, overflowed, passed
+from tests.support.outbox import let_time_pass
+from tests.support.pages import signed_in, text, visit
+from tests.support.receivers import HttpReceiver
 from tests.support.suites import RED, reporting, write_suite
 from tests.support.yards import run_suite
 from testyard.core.actor import SYSTEM
+from testyard.deliveries import drain
 from testyard.triage import intake
+from testyard.triage.culprits import Proof, record_proof
 from testyard.triage.details import show_cluster
 from testyard.triage.inbox import list_clusters
-from testyard.triage.lineups import lineup_of
+from testyard.triage.lineups import Culprit, lineup_of
 from testyard.triage.submission_causes import submission_causes
+from testyard.uploads.files import SentFile
+from testyard.uploads.upload import Upload, upload_results
 
 PAGER = "class Pager:\n    def fetch(self, key):\n        return self.pages{}\n"
 BOTH_PASS = reporting(passed=["a", "b"])
@@ -125,3 +132,62 @@ def test_run_names_suspects_once_the_tests_have_passed(yard, cli, project, tmp_p
     (cluster,) = json.loads(cli("run", suite, "--json").stdout)["clusters"]
 
     assert project.culprit in [each["commit"] for each in cluster["suspects"] if each["why"]]
+
+
+def test_an_upload_has_suspects_if_its_suite_names_a_repository(yard, project, tmp_path):
+    write_suite(yard.settings.home / "suites", name="ci", repository=str(project.folder))
+    for point, commit in (("ok", project.good), ("not ok", project.bad[:10])):
+        (tmp_path / "t.tap").write_text(f"1..1\n{point} 1 - fetch\n")
+        about = Upload(suite="ci", branch="main", commit=commit)
+        upload_results(yard, SYSTEM, about, [SentFile("t.tap", tmp_path / "t.tap")], [])
+
+    assert project.culprit in [each.commit for each in show_cluster(yard, SYSTEM, 1).context.lineup.suspects]
+
+
+def test_a_suite_that_has_passed_speaks_for_a_cluster_that_a_new_suite_met_first(yard, project):
+    run(yard, project, project.good, passed("test_read"))
+    failure = crashed("test_read", where=WHERE)
+    (cluster,) = run(yard, project, project.bad, failure, suite="new")
+    run(yard, project, project.bad, failure, submission_id=2)
+
+    assert lineup(yard, cluster, 2).suspects[0].commit == project.culprit
+
+
+def test_the_pages_and_the_digest_tell_a_suspect_from_a_culprit(make_yard, project, monkeypatch):
+    def shown():
+        with signed_in(yard):
+            return [text(visit(page)) for page in ("", f"cluster?cluster={cluster.id}")]
+
+    with HttpReceiver() as chat:
+        monkeypatch.setenv("CHAT", f"json://{chat.address}/")
+        yard = make_yard(notifications={"recipients": {"lab": "env:CHAT"}, "maintainers": "lab"})
+        run(yard, project, project.good, passed("test_read"))
+        (cluster,) = run(yard, project, project.bad, crashed("test_read", where=WHERE))
+        for page in shown():
+            assert "Trust the key" in page and "Suspect" in page and "ulprit" not in page
+
+        culprit = Culprit(project.culprit, "ada", "a@example.com", "Trust the key", "It was tried.", 1)
+        with yard.store.write() as conn:
+            record_proof(conn, cluster.id, Proof(2, project.good, culprit, ["db/pager.py"], []))
+        for page in shown():
+            assert "Culprit" in page and "Suspect" not in page
+        let_time_pass(yard)
+        drain(yard)
+
+    (digest,) = chat.accepted
+    assert f"\nCulprit: {project.culprit:.10} by ada: Trust the key\n" in digest.json["message"]
+
+
+def test_a_culprits_files_are_likelier_when_the_same_test_breaks_again(yard, project):
+    def break_it(number):
+        run(yard, project, project.commit({"README.md": number}), passed("test_x"))
+        commits = [project.commit({f"db/{name}.py": f"A = {number}\n"}) for name in ("one", "two")]
+        (cluster,) = run(yard, project, commits[-1], overflowed("test_x"))
+        return cluster, {each.path: each.probability for each in lineup(yard, cluster).suspects}
+
+    project.commit({"db/one.py": "A = 0\n", "db/two.py": "A = 0\n"})
+    cluster, before = break_it("1")
+    with yard.store.write() as conn:
+        record_proof(conn, cluster.id, Proof(2, "", Culprit("c" * 40, "", "", "", "", 1), ["db/one.py"], []))
+
+    assert break_it("2")[1]["db/one.py"] > before["db/one.py"] * 1.2

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from functools import partial
 
-from testyard.batches.states import Outcome, Step
+from testyard.batches.states import Origin, Outcome, Step
 from testyard.pipeline import requested_tests
 from testyard.pipeline.ending import blame_machines
 from testyard.pipeline.lease import Lease
@@ -25,7 +25,9 @@ def triage(lease: Lease) -> bool:
     if death := unplaced_death(lease) if reports.counts.red or not lease.suite.reports else None:
         problems.insert(0, death)
     problems = [lease.masker.mask(problem) for problem in problems]
-    facts = reports.counts, problems, requested_tests.unanswered(lease, reports.cases)
+    # A bisection runs old commits, which may lack some of today's tests.
+    missing = None if batch.origin is Origin.BISECTION else requested_tests.unanswered(lease, reports.cases)
+    facts = reports.counts, problems, missing
 
     if lease.ending.is_clean and judge(lease.ending, *facts)[0] is not Outcome.PASSED:
         # The command hid its failure from its exit status, so the machines have not been looked at yet.
