@@ -1,12 +1,16 @@
 """A codemap: the answer to a question, as traces through the code of one commit."""
 
 import json
+from pathlib import PurePosixPath
+from textwrap import wrap
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
 from diagnosis_agent.protocol import Usage
 from testyard_base.markdown import fenced
+
+_LABEL_WIDTH = 26
 
 Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")]
 Title = Annotated[str, Field(min_length=1, max_length=200)]
@@ -67,14 +71,17 @@ class Codemap(BaseModel):
         """The diagram, for Graphviz."""
         lines = ["digraph {", "node [shape=box, style=rounded]"]
         for trace in self.traces:
-            lines.append(f"subgraph {_quoted(f'cluster_{trace.id}')} {{ label={_quoted(trace.title)}")
+            lines.append(
+                f"subgraph {_quoted(f'cluster_{trace.id}')} {{ label={_quoted(*wrap(trace.title, _LABEL_WIDTH))}"
+            )
             for at in trace.locations:
-                lines.append(
-                    f"{_quoted(at.id)} [label={_quoted(f'{at.id} {at.title}', f'{at.path}:{at.start}')}]"
-                )
+                file = f"{PurePosixPath(at.path).name}:{at.start}"
+                label = _quoted(*wrap(f"{at.id} {at.title}", _LABEL_WIDTH), file)
+                lines.append(f'{_quoted(at.id)} [label={label}, id="node-{at.id}"]')
             lines.append("}")
         lines += [
-            f"{_quoted(k.source)} -> {_quoted(k.target)} [label={_quoted(k.label)}]" for k in self.links
+            f"{_quoted(k.source)} -> {_quoted(k.target)} [label={_quoted(*wrap(k.label, _LABEL_WIDTH))}]"
+            for k in self.links
         ]
         return "\n".join([*lines, "}"])
 

@@ -21,6 +21,14 @@ if (!window.testyard) {
       event.stopPropagation();
       event.preventDefault();
     }
+    // A codemap's place is opened from the diagram, or from a guide that cites it.
+    const cited = event.target.closest(".st-key-diagram .node, a[href^='#place-']");
+    if (cited) {
+      event.preventDefault();
+      const place = document.getElementById(cited.hash?.slice(1) ?? cited.id.replace("node-", "place-"));
+      place?.querySelector("details")?.setAttribute("open", "");
+      place?.scrollIntoView({ block: "start" });
+    }
     const link = event.target.closest("a[data-inside]");
     if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
       event.preventDefault();

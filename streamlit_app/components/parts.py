@@ -14,7 +14,7 @@ from testyard.forges.addresses import commit_address
 from testyard_base.errors import YardError
 
 _STATES = {
-    "red": "new returned failed errored build_failed timed_out quarantined dead rejected refused error",
+    "red": "new returned failed errored build_failed timed_out quarantined dead rejected refused error stuck",
     "amber": "waiting pending needs_approval infrastructure_error no_results draining flaky unclear",
     "green": "passed fixed free succeeded published found delivered merged",
     "blue": "running acquiring triaging busy reserved testing checking proving pushing proposing open",

@@ -1,5 +1,6 @@
 """One agent task: what it is doing, what it made, and the means to direct it."""
 
+import time
 from collections.abc import Callable
 
 from markupsafe import Markup
@@ -8,28 +9,38 @@ from streamlit_app.components import actions
 from streamlit_app.components.address_bar import tabs
 from streamlit_app.components.code_change import show_change
 from streamlit_app.components.codemap import show_codemap
-from streamlit_app.components.markup import h, link, show
+from streamlit_app.components.endings import ENDINGS, show_failure
+from streamlit_app.components.markup import h, link, outside, show
 from streamlit_app.components.parts import (
     aside,
     badge,
     facts,
     heading,
+    muted,
+    only_row,
     panel,
     prose,
     side_by_side,
-    tone_of,
 )
 from streamlit_app.components.traces import show_traces
-from streamlit_app.components.words import dollars, duration, when
+from streamlit_app.components.words import dollars, duration, plain, when
 from streamlit_app.session import call
 from testyard.agent_tasks.actions import follow_up, share_task, steer_task, stop_task
 from testyard.agent_tasks.creation import Started
-from testyard.agent_tasks.queries import Session, Task, TaskDetail
+from testyard.agent_tasks.queries import Session, TaskDetail
 from testyard.agent_tasks.states import State, Visibility
-from testyard.code_tasks.changes import get_change
+from testyard.code_tasks.changes import get_change, retry_publishing
+from testyard.code_tasks.progress import Progress, progress_of, status_of
 from testyard.code_tasks.stages import Stage
 
-KINDS = {"diagnosis": "Diagnosis", "code": "Code task", "codemap": "Codemap"}
+STEPS = {Stage.PUSHING: "push the branch", Stage.PROPOSING: "open or update the pull request"}
+KINDS = {
+    "diagnosis": "Diagnosis",
+    "code": "Code task",
+    "codemap": "Codemap",
+    "eval-codemap": "Evaluated codemap",
+    "eval-diagnosis": "Evaluated diagnosis",
+}
 VISIBILITIES = {
     Visibility.PROJECT: "Everyone in the project",
     Visibility.PRIVATE: "Only me, collaborators and maintainers",
@@ -38,24 +49,31 @@ LIVE = (State.PENDING, State.RUNNING)
 
 
 def show_task(detail: TaskDetail) -> None:
-    task, stage = detail.task, _stage(detail.task)
+    task = detail.task
+    progress = call(progress_of, [task.id]).get(task.id) if task.kind == "code" else None
     with side_by_side():
         about = aside(
-            KINDS.get(task.kind, task.kind),
+            f"{KINDS.get(task.kind, task.kind)} #{task.id}",
             (f"started by {task.owner} ", when(task.created_at)),
             task.cluster_id and link("cluster", task.cluster_id, "its cluster"),
             task.visibility is Visibility.PRIVATE and "private",
         )
         heading(
             task.title,
-            badge(task.state),
-            stage and badge(f"patch {stage}", tone_of(stage)),
+            badge(status_of(task, progress)),
+            pull_request(progress),
             about,
             back=("tasks", "Agent tasks"),
         )
         if detail.may_direct:
-            _direct(detail)
-    panel(_progress(detail))
+            _direct(detail, progress)
+    failed = task.state is State.FAILED and detail.sessions[-1].reason in ENDINGS
+    with st.container():
+        if failed:
+            show_failure(detail)
+        elif progress and progress.stuck:
+            _stuck(detail, progress)
+        panel(_progress(detail, with_summary=not failed))
     if task.state in LIVE:
         show_traces(task.id)
         return
@@ -77,12 +95,27 @@ def started(new: Started) -> object:
     return ("Started ", link("task", new.task_id), ".")
 
 
-def _stage(task: Task) -> Stage | None:
-    patches = call(get_change, task.id).patches if task.kind == "code" else []
-    return patches[-1].stage if patches else None
+def pull_request(progress: Progress | None) -> Markup | None:
+    if not (progress and progress.pull_url):
+        return None
+    name = outside(progress.pull_url, f"Pull request {progress.pull_number}")
+    return h("span", name, " ", badge(progress.pull_state or "open"))
 
 
-def _progress(detail: TaskDetail) -> list[Markup]:
+def _stuck(detail: TaskDetail, progress: Progress) -> None:
+    id = detail.task.id
+    with only_row("stuck", id):
+        show(
+            h("b.toned.red", f"Testyard could not {STEPS.get(progress.stage, 'check the patch')}"),
+            prose(plain(progress.problem)),
+            muted("The patch is kept. Check that the forge is up, and that its token may write to it."),
+        )
+        if detail.may_direct:
+            done = "A worker will try again within five minutes."
+            actions.button("Try again", id, lambda: call(retry_publishing, id), done, icon="replay")
+
+
+def _progress(detail: TaskDetail, with_summary: bool) -> list[Markup]:
     session, usage = detail.sessions[-1], detail.usage
     attempt = session.attempts[-1]
     running = attempt.state is State.RUNNING
@@ -96,15 +129,22 @@ def _progress(detail: TaskDetail) -> list[Markup]:
             "Model": attempt.model,
             "Tokens": usage.tokens and f"{usage.tokens:,}",
             "Cost": usage.cost_usd and dollars(usage.cost_usd),
-            "Time": usage.seconds and duration(usage.seconds),
+            "Time": (seconds := _elapsed(detail)) and duration(seconds),
+            "Time in the model": usage.seconds and duration(usage.seconds),
         }
     )
     # The summary of a session that was cut short goes on with a digest for the next one's model.
     summary = session.summary if session.state is State.SUCCEEDED else session.summary.partition("\n\n")[0]
-    return [known, h("p.prose.summary", summary.strip())] if summary else [known]
+    return [known, h("p.prose.summary", summary.strip())] if summary and with_summary else [known]
 
 
-def _direct(detail: TaskDetail) -> None:
+def _elapsed(detail: TaskDetail) -> float:
+    """By the clock, less the waits before and between its attempts."""
+    attempts = (attempt for session in detail.sessions for attempt in session.attempts)
+    return sum((each.ended_at or time.time()) - each.started_at for each in attempts if each.started_at)
+
+
+def _direct(detail: TaskDetail, progress: Progress | None) -> None:
     id, version = detail.task.id, detail.task.version
     if detail.task.state in LIVE:
         with actions.asking("Steer", id, "navigation") as form:
@@ -117,7 +157,7 @@ def _direct(detail: TaskDetail) -> None:
             "Stopping. Its work is saved.",
             icon="stop",
         )
-    else:
+    elif progress is None or progress.takes_follow_up:
         with actions.asking("Follow up", id, "reply") as form:
             request = form.text("What should it do next?", lines=3)
             form.submit(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import streamlit as st
 from markupsafe import Markup
 
 from failure_analysis.diagnosis import Diagnosis
@@ -22,6 +23,7 @@ from streamlit_app.components.parts import (
     heading,
     muted,
     prose,
+    refusals_shown,
     rows,
     section,
     table,
@@ -35,11 +37,13 @@ from testyard.evaluation.review import JudgedLeaf, Trial, get_trial, score_leaf
 FIGURES_IN_A_ROW = 7
 
 
-def show_trial(run_id: int, case_id: str, repeat: int) -> None:
+def show_trial(run_id: int, case_id: str, repeat: int, baseline_id: int | None) -> None:
     trial = session.call(get_trial, run_id, case_id, repeat)
     case, answer = trial.case, trial.answer
     others = (
-        inside(address("evaluation", run_id, case=case_id, repeat=n), f"repeat {n}")
+        inside(
+            address("evaluation", run_id, case=case_id, repeat=n, baseline=baseline_id or ""), f"repeat {n}"
+        )
         for n in range(1, trial.repeats + 1)
         if n != repeat
     )
@@ -53,6 +57,21 @@ def show_trial(run_id: int, case_id: str, repeat: int) -> None:
         back=(address("evaluation", run_id), f"Run {run_id}"),
     )
     show(prose(case.question))
+    if not baseline_id or baseline_id == run_id:
+        _answered(run_id, repeat, trial)
+        return
+    for column, (id, nth, name) in zip(
+        st.columns(2, gap="large"),
+        [(run_id, repeat, "This run"), (baseline_id, 1, "The baseline")],
+        strict=True,
+    ):
+        with column, refusals_shown():
+            section(name, link("evaluation", id, f"Run {id}"))
+            _answered(id, nth, session.call(get_trial, id, case_id, nth))
+
+
+def _answered(run_id: int, repeat: int, trial: Trial) -> None:
+    case, answer = trial.case, trial.answer
     if answer is None:
         return callout("blue", "This case has not been answered yet.")
     if answer.error:
@@ -95,7 +114,7 @@ def _code(run_id: int, repeat: int, trial: Trial, answer: Answer) -> None:
         show(h("div.output", answer.text))
     if trial.leaves:
         section("Rubric", "Your own scores measure the judges.")
-    for judged in rows("leaves", trial.leaves, lambda judged: judged.leaf.id):
+    for judged in rows(f"leaves-{run_id}", trial.leaves, lambda judged: judged.leaf.id):
         show(_leaf(judged))
         if answer.text and session.may(trial.project):
             subject = (run_id, trial.case.id, repeat, judged.leaf.id)

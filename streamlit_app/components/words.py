@@ -3,6 +3,7 @@
 import re
 import time
 from datetime import UTC, datetime, tzinfo
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import streamlit as st
@@ -33,7 +34,7 @@ def sentence(text: str) -> str:
 def plain(message: str) -> str:
     """A message without the server's folders, and with the name of its field in words."""
     settings = yard().settings
-    for folder in sorted({settings.home, settings.path(".")}, reverse=True):
+    for folder in sorted({settings.home, settings.path(".")} - {Path("/")}, reverse=True):
         message = re.sub(rf"(?<![\w/.]){re.escape(str(folder))}/", "", message)
     return re.sub(r"^[a-z]+(_[a-z]+)+(?=: )", lambda field: field[0].replace("_", " "), message)
 

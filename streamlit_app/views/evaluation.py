@@ -25,7 +25,7 @@ def main() -> None:
     if (run_id := session.linked("evaluation")) is None:
         _all_runs()
     elif case_id := st.query_params.get("case"):
-        show_trial(run_id, case_id, session.linked("repeat") or 1)
+        show_trial(run_id, case_id, session.linked("repeat") or 1, session.linked("baseline"))
     else:
         _one_run(run_id)
 
@@ -75,15 +75,19 @@ def _one_run(run_id: int) -> None:
         if found.notes:
             callout("amber", " ".join(map(sentence, found.notes[:12])))
         if found.passed:
-            callout("green", f"Within the gates, against run {baseline.config.id}.")
+            callout("green", f"Passed every gate, against run {baseline.config.id}.")
         else:
             listed = h("ul", (h("li", sentence(failure)) for failure in found.failures[:12]))
-            callout("red", h("b", f"Past {count(len(found.failures), 'gate')}"), listed)
+            callout(
+                "red",
+                h("b", f"Failed {count(len(found.failures), 'gate')}, against run {baseline.config.id}"),
+                listed,
+            )
     section("Cases", f"The first {CASES_SHOWN}, failures first" if run.done > CASES_SHOWN else None)
     table(
         sorted(run.results, key=lambda result: (not result.error, result.case))[:CASES_SHOWN],
         {
-            "Case": lambda result: _case_link(run, result),
+            "Case": lambda result: _case_link(run, result, baseline),
             "Score": _headline,
             "Tokens": lambda result: f"{result.generation.tokens:,}",
             "Time": lambda result: duration(result.seconds),
@@ -109,8 +113,9 @@ def _choose_baseline(run: Overview, runs: Sequence[Overview]) -> Overview | None
     return others[chosen] if chosen else None
 
 
-def _case_link(run: Overview, result: Result) -> Markup:
-    target = address("evaluation", run.config.id, case=result.case, repeat=result.repeat)
+def _case_link(run: Overview, result: Result, baseline: Overview | None) -> Markup:
+    beside = {"baseline": baseline.config.id} if baseline and result.case in baseline.config.cases else {}
+    target = address("evaluation", run.config.id, case=result.case, repeat=result.repeat, **beside)
     return h(
         "span",
         inside(target, result.case, style="name"),

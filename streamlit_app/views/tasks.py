@@ -4,17 +4,27 @@ import streamlit as st
 
 from diagnosis_agent.code.contract import Capability
 from streamlit_app.components import actions
-from streamlit_app.components.address_bar import choice, paged
+from streamlit_app.components.address_bar import choice, paged, search_box
 from streamlit_app.components.markup import h, link
-from streamlit_app.components.parts import badge, empty, heading, side_by_side, table
-from streamlit_app.components.task import KINDS, VISIBILITIES, show_task, started
+from streamlit_app.components.parts import badge, empty, heading, muted, side_by_side, table
+from streamlit_app.components.task import KINDS, VISIBILITIES, pull_request, show_task, started
 from streamlit_app.components.words import spoken, when
 from streamlit_app.session import actor, call, linked, may, yard
-from testyard.agent_tasks.queries import get_task, list_tasks
+from testyard.agent_tasks.queries import Task, get_task, list_tasks
 from testyard.batches.queries import SuiteEntry, list_configured
 from testyard.code_tasks.codemaps import CodeQuestion, start_codemap
+from testyard.code_tasks.progress import progress_of, status_of
 from testyard.code_tasks.start import CodeTask, list_repositories, start_code_task
 from testyard.core.actor import EVERY_PROJECT
+from testyard.core.paging import Page
+
+VIEWS = {
+    "all": "All",
+    "diagnosis": "Diagnoses",
+    "code": "Code tasks",
+    "codemap": "Codemaps",
+    "evaluations": "For evaluations",
+}
 
 Places = dict[tuple[str, str], str]
 """Labels, by project and repository."""
@@ -31,14 +41,22 @@ def main() -> None:
             _ask_for_a_codemap(places)
             if yard().settings.model:
                 _ask_for_a_change(places, suites)
-    view = choice(
-        "view", {"all": "All", "diagnosis": "Diagnoses", "code": "Code tasks", "codemap": "Codemaps"}
-    )
-    _list(None if view == "all" else view)
+    with side_by_side():
+        view = choice("view", VIEWS)
+        text = search_box("Search by title, owner or number", "text")
+    _list(view, text)
 
 
-def _list(kind: str | None) -> None:
-    with paged("tasks", lambda cursor: call(list_tasks, kind, cursor=cursor, limit=30), kind) as tasks:
+def _list(view: str, text: str | None) -> None:
+    kind = view if view in KINDS else None
+
+    def fetch(cursor: int | None) -> Page[Task]:
+        return call(list_tasks, kind, cursor=cursor, limit=30, text=text, evaluations=view == "evaluations")
+
+    with paged("tasks", fetch, view, text) as tasks:
+        if not tasks and (text or view != "all"):
+            empty("No task matches")
+            return
         if not tasks:
             no_model = (
                 "Diagnoses and code tasks need a model, which ",
@@ -50,12 +68,14 @@ def _list(kind: str | None) -> None:
                 "Each new cause of failure gets a diagnosis." if yard().settings.model else no_model,
             )
             return
+        made = call(progress_of, [task.id for task in tasks if task.kind == "code"])
         table(
             tasks,
             {
-                "Task": lambda task: link("task", task.id, task.title, style="name"),
+                "Task": lambda task: (link("task", task.id, task.title, style="name"), muted(f" #{task.id}")),
                 "Kind": lambda task: KINDS.get(task.kind, task.kind),
-                "State": lambda task: badge(task.state),
+                "State": lambda task: badge(status_of(task, made.get(task.id))),
+                "Pull request": lambda task: pull_request(made.get(task.id)),
                 "Owner": lambda task: task.owner,
                 "Started": lambda task: when(task.created_at),
             },

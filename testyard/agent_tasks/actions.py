@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, select
 
 from diagnosis_agent.protocol import Ending, Reason
-from testyard.agent_tasks.access import directed_task
+from testyard.agent_tasks.access import directed_task, seen_task
 from testyard.agent_tasks.attempt import Attempt, add_trace, load_attempt
 from testyard.agent_tasks.creation import Started, create_session
 from testyard.agent_tasks.kinds import kind_named
@@ -56,11 +56,14 @@ def follow_up(yard: Yard, actor: Actor, task_id: int, request: str, version: int
     """Continues an ended task in a new session, which remembers the earlier ones."""
     if not request.strip():
         raise BadInput("the request is empty")
+    with yard.store.read() as conn:
+        kind = kind_named(yard, seen_task(conn, actor, task_id).kind)
+    kind.catch_up(yard, task_id)
     with yard.store.write() as conn:
         task = directed_task(conn, actor, task_id, version)
         if task.state in UNFINISHED:
             raise Conflict(f"task {task_id} is still {task.state}; steer it, or stop it first")
-        kind_named(yard, task.kind).check_follow_up(yard, conn, task_id)
+        kind.check_follow_up(yard, conn, task_id)
         conn.execute(tasks.update().where(tasks.c.id == task_id).values(version=task.version + 1))
         audit.record(conn, actor, "task.followed_up", f"task:{task_id}", task.project)
         return create_session(conn, actor, task_id, request.strip())

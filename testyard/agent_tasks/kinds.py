@@ -27,6 +27,9 @@ class Kind(ABC):
     def finish(self, yard: Yard, conn: Connection, attempt: Attempt, ending: Ending) -> None:
         """Called once for a session, however it ends, in the transaction that ends it. Only write rows."""
 
+    def catch_up(self, yard: Yard, task_id: int) -> None:  # noqa: B027
+        """Learns from outside what `check_follow_up` needs to know. No transaction is open."""
+
     def check_follow_up(self, yard: Yard, conn: Connection, task_id: int) -> None:  # noqa: B027
         """Raises `Conflict` if the task cannot have another session now."""
 

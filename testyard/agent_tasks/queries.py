@@ -1,9 +1,10 @@
 """Tasks, sessions, attempts and traces as people and programs see them."""
 
+import re
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sqlalchemy import Connection, RowMapping, Select, Table, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, Select, Table, select
 
 from diagnosis_agent.protocol import Usage
 from testyard.agent_tasks.access import may_direct, seen_task, visible_to
@@ -11,7 +12,10 @@ from testyard.agent_tasks.states import State, Visibility
 from testyard.agent_tasks.tables import attempts, collaborators, sessions, tasks, traces
 from testyard.core.actor import Actor
 from testyard.core.paging import Page, page
+from testyard.core.store.search import containing
 from testyard.core.yard import Yard
+
+EVALUATION_KINDS = ("eval-codemap", "eval-diagnosis")
 
 
 @dataclass(frozen=True)
@@ -95,8 +99,14 @@ def list_tasks(
     batch_id: int | None = None,
     cursor: int | None = None,
     limit: int = 50,
+    text: str | None = None,
+    evaluations: bool | None = None,
 ) -> Page[Task]:
-    """The tasks that the actor may see, newest first."""
+    """The tasks that the actor may see, newest first.
+
+    `text` is a task's number, or part of its title or owner. `evaluations` takes only the tasks that
+    evaluation runs started or, if false, only the others.
+    """
     wanted = {
         "kind": kind,
         "project": project,
@@ -105,7 +115,12 @@ def list_tasks(
         "batch_id": batch_id,
     }
     filters = [tasks.c[name] == value for name, value in wanted.items() if value is not None]
+    if evaluations is not None:
+        evaluates = tasks.c.kind.in_(EVALUATION_KINDS)
+        filters.append(evaluates if evaluations else ~evaluates)
     with yard.store.read() as conn:
+        if text:
+            filters.append(_matching(conn, text))
         query = _select(tasks, Task).where(visible_to(actor), *filters)
         return page(conn, query, tasks.c.id, _task, cursor, limit)
 
@@ -141,6 +156,12 @@ def task_spec(conn: Connection, task_id: int) -> Any:
 
 def session_result(conn: Connection, session_id: int) -> Any:
     return conn.scalar(select(sessions.c.result).where(sessions.c.id == session_id))
+
+
+def _matching(conn: Connection, text: str) -> ColumnElement[bool]:
+    in_words = containing(conn, tasks.c.title, text) | containing(conn, tasks.c.owner, text)
+    number = re.fullmatch(r"#?([0-9]{1,15})", text.strip())
+    return in_words | (tasks.c.id == int(number[1])) if number else in_words
 
 
 def _select(table: Table, shape: type[Any]) -> Select[*tuple[Any, ...]]:

@@ -73,7 +73,7 @@ def print_comparison(found: Comparison) -> None:
         say(f"note: {remark}", colour="yellow")
     for failure in found.failures:
         say(failure, colour="red")
-    say("Within the gates." if found.passed else "Past the gates.", bold=True)
+    say("Within the gates." if found.passed else "Failed the gates.", bold=True)
 
 
 def _trial(result: Result) -> str:

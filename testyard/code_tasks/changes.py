@@ -12,10 +12,20 @@ from testyard.agent_tasks.access import directed_task, seen_task
 from testyard.agent_tasks.creation import show_state
 from testyard.agent_tasks.queries import sessions_of, task_spec
 from testyard.agent_tasks.states import State
-from testyard.code_tasks.stages import CodeSpec, Stage, latest_work, load_change, move, read_result, wake
+from testyard.code_tasks.stages import (
+    UNDER_WAY,
+    CodeSpec,
+    Stage,
+    latest_work,
+    load_change,
+    move,
+    read_result,
+    wake,
+)
 from testyard.code_tasks.tables import patches
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
+from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard_base.errors import Conflict, NotFound
 
@@ -77,6 +87,30 @@ def export_patch(yard: Yard, actor: Actor, task_id: int) -> str:
     if work is None or not work.result.patch:
         raise NotFound(f"task {task_id} has no patch")
     return b64encode(work.result.patch).decode()
+
+
+def export_change(yard: Yard, actor: Actor, task_id: int) -> str:
+    """All that the pushed branch changes, over all its sessions, in base64."""
+    with yard.store.read() as conn:
+        _require_code_task(conn, actor, task_id)
+        spec, head = CodeSpec(**task_spec(conn, task_id)), load_change(conn, task_id).head
+    if head is None:
+        raise NotFound(f"task {task_id} has pushed nothing")
+    from testyard.code_tasks.pull_requests import whole_change
+
+    return b64encode(whole_change(yard, spec, head).data).decode()
+
+
+def retry_publishing(yard: Yard, actor: Actor, task_id: int) -> None:
+    """Has a worker try again the step at which a patch is stuck."""
+    with yard.store.write() as conn:
+        directed_task(conn, actor, task_id, None)
+        work = latest_work(conn, task_id)
+        if work is None or work.stage not in UNDER_WAY or not work.patch.problem:
+            raise Conflict(f"task {task_id} has no patch that is stuck")
+        conn.execute(patches.update().filter_by(session_id=work.patch.session_id).values(problem=""))
+        audit.record(conn, actor, "patch.retried", f"task:{task_id}", work.project)
+        wake(conn, task_id, work.project, f"retry at {clock(conn)}")
 
 
 def approve_secrets(yard: Yard, actor: Actor, task_id: int, commit: str) -> None:

@@ -1,5 +1,6 @@
 """A code task's sessions, as the control plane sees them."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from testyard.agent_tasks.attempt import Attempt
 from testyard.agent_tasks.queries import sessions_of
 from testyard.code_tasks.branches import tip
 from testyard.code_tasks.briefing import RepositoryKind
-from testyard.code_tasks.pull_requests import feedback
+from testyard.code_tasks.pull_requests import feedback, refresh
 from testyard.code_tasks.stages import (
     UNDER_WAY,
     CodeSpec,
@@ -30,7 +31,7 @@ from testyard.core.store import clock
 from testyard.core.yard import Yard
 from testyard.forges.forge import RequestState
 from testyard.git.repositories import mirror
-from testyard_base.errors import Conflict
+from testyard_base.errors import Conflict, YardError
 from testyard_base.git import git
 from testyard_base.masking import Masker
 
@@ -93,6 +94,13 @@ class CodeKind(RepositoryKind):
         conn.execute(patches.insert(), {**row, **state, "start": load_change(conn, attempt.task_id).start})
         if done:
             wake(conn, attempt.task_id, attempt.project, str(attempt.session_id))
+
+    def catch_up(self, yard: Yard, task_id: int) -> None:
+        with yard.store.read() as conn:
+            work = latest_work(conn, task_id)
+        if work and work.change.pull_number:
+            with suppress(YardError):  # publishing asks again
+                refresh(yard, task_id, work.spec.repository, work.change.pull_number)
 
     def check_follow_up(self, yard: Yard, conn: Connection, task_id: int) -> None:
         if (work := latest_work(conn, task_id)) is None:

@@ -1,12 +1,13 @@
 """Asking for a codemap, reading it, and keeping it as knowledge."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from diagnosis_agent.codemap.codemap import Codemap
 from testyard.agent_tasks.access import directed_task, seen_task
 from testyard.agent_tasks.creation import NewTask, Started, create_task
-from testyard.agent_tasks.queries import sessions_of
+from testyard.agent_tasks.queries import sessions_of, task_spec
 from testyard.agent_tasks.states import Visibility
 from testyard.code_tasks import validation
 from testyard.code_tasks.stages import Source
@@ -16,7 +17,9 @@ from testyard.core.actor import Actor, Role
 from testyard.core.yard import Yard
 from testyard.git import repositories
 from testyard.knowledge.references import knowledge_folder, referenced_text
-from testyard_base.errors import BadInput, NotFound
+from testyard_base.errors import BadInput, NotFound, YardError
+from testyard_base.git import git
+from testyard_base.masking import Masker
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,28 @@ def get_codemap(yard: Yard, actor: Actor, task_id: int) -> Codemap:
                 if (result := session.result) and result["traces"]:
                     return Codemap.model_validate(result)
     raise NotFound(f"task {task_id} has no codemap")
+
+
+@dataclass(frozen=True)
+class MappedCode:
+    repository: str
+    lines: dict[str, list[str]]  # by place
+
+
+def read_places(yard: Yard, actor: Actor, task_id: int) -> MappedCode:
+    """The lines of each place. The map holds the first few, which serve if the commit cannot be read."""
+    codemap = get_codemap(yard, actor, task_id)
+    with yard.store.read() as conn:
+        repository = task_spec(conn, task_id)["repository"]
+    lines = {at.id: at.code.split("\n") for at in codemap.locations()}
+    cut = [at for at in codemap.locations() if len(lines[at.id]) <= at.end - at.start]
+    for path in {at.path for at in cut}:
+        with suppress(YardError):
+            folder = repositories.mirror(yard, repository, having=codemap.commit)
+            whole = git(folder, "cat-file", "blob", f"{codemap.commit}:{path}").split("\n")
+            for at in (at for at in cut if at.path == path):
+                lines[at.id] = Masker().mask("\n".join(whole[at.start - 1 : at.end])).split("\n")
+    return MappedCode(repository, lines)
 
 
 def save_codemap(yard: Yard, actor: Actor, task_id: int) -> str:

@@ -27,5 +27,5 @@ def _any(yard: Yard, condition: ColumnElement[bool]) -> bool:
 
 DUTIES = [
     Duty("settle suite proofs", 2, settle_suite_proofs),
-    Duty("refresh pull requests", 60, refresh_pull_requests),
+    Duty("refresh pull requests", 5, refresh_pull_requests),
 ]

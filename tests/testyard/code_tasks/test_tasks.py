@@ -80,9 +80,10 @@ def test_a_lost_reply_opens_no_second_pull_request_and_a_closed_one_stays_closed
     assert forge_server.lose_replies == 0
     assert forge_server.git("rev-list", "--count", f"main..{pull.branch}") == "1"
 
-    pull.state = "closed"
     model.script = [PLAN, call("write", path="more.py", content=""), *finish()]
-    session = carry_out(hosted, follow_up(hosted, SYSTEM, started.task_id, "More"))
+    again = follow_up(hosted, SYSTEM, started.task_id, "More")
+    pull.state = "closed"
+    session = carry_out(hosted, again)
     assert (session.state, len(forge_server.pulls)) == ("failed", 1)
     with pytest.raises(Conflict, match="closed"):
         follow_up(hosted, SYSTEM, started.task_id, "Yet more")
