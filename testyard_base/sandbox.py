@@ -36,7 +36,10 @@ class Sandbox:
                 argv += [option, str(outer), inner]
         return argv
 
-    def _system(self) -> Iterator[str]:
+    def shows(self, path: Path) -> bool:
+        return any(path.is_relative_to(folder) for folder in self._shown())
+
+    def _shown(self) -> list[Path]:
         settings = [str(path) for name in _IN_ETC for path in Path("/etc").glob(name)]
         wanted = dict.fromkeys(map(Path, (*_SYSTEM, *settings, sys.base_prefix, sys.prefix, *self.readable)))
         shown = [folder for folder in wanted if folder != Path("/")]
@@ -44,6 +47,10 @@ class Sandbox:
         interpreter = Path(getattr(sys, "_base_executable", sys.executable))
         if not any(interpreter.is_relative_to(folder) for folder in shown):
             shown.append(interpreter)
+        return shown
+
+    def _system(self) -> Iterator[str]:
+        shown = self._shown()
         for folder in shown:
             yield from ("--ro-bind-try", str(folder), str(folder))
         for secret in (Path(folder).resolve() for folder in self.hidden):

@@ -71,9 +71,8 @@ class Codemap(BaseModel):
         """The diagram, for Graphviz."""
         lines = ["digraph {", "node [shape=box, style=rounded]"]
         for trace in self.traces:
-            lines.append(
-                f"subgraph {_quoted(f'cluster_{trace.id}')} {{ label={_quoted(*wrap(trace.title, _LABEL_WIDTH))}"
-            )
+            title = _quoted(*wrap(trace.title, _LABEL_WIDTH))
+            lines.append(f"subgraph {_quoted(f'cluster_{trace.id}')} {{ label={title}")
             for at in trace.locations:
                 file = f"{PurePosixPath(at.path).name}:{at.start}"
                 label = _quoted(*wrap(f"{at.id} {at.title}", _LABEL_WIDTH), file)

@@ -46,7 +46,7 @@ from testyard.batches.live import live_output
 from testyard.batches.queries import batch_history
 from testyard.batches.queue import list_queue
 from testyard.batches.rerun import rerun_batch
-from testyard.batches.states import State
+from testyard.batches.states import Origin, State
 from testyard.core import airflow_api
 from testyard.core.actor import Actor
 from testyard.core.paging import MAX_LIMIT
@@ -144,7 +144,7 @@ def _waiting(batch: Batch) -> None:
 
 def _results(batch: Batch) -> None:
     if causes := call(list_batch_clusters, batch.id):
-        show_causes(causes)
+        show_causes(causes, marked=batch.origin != Origin.MERGE_REQUEST)
     with side_by_side():
         chosen = choice("status", {"all": "All", **{status.value: spoken(status) for status in Status}})
         text = search_box("Search test names", "text")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from markupsafe import Markup
 
 from streamlit_app.components import actions
+from streamlit_app.components.blame import show_blame
 from streamlit_app.components.markup import h, link
 from streamlit_app.components.parts import aside, badge, bar, commit, folded, muted, section, table
 from streamlit_app.components.words import count, duration, spoken, when
@@ -12,6 +13,7 @@ from streamlit_app.session import call
 from testyard.batches.batch import Batch
 from testyard.batches.states import Origin
 from testyard.batches.submit import Submitted
+from testyard.merge_requests.review import merge_request_verdict
 from testyard.triage.history import BatchCluster
 from testyard.triage.results import Result
 from testyard.triage.submission_causes import Cause, submission_causes
@@ -35,26 +37,28 @@ def show_batches(batches: Sequence[Batch], of_one_run: bool = False) -> None:
 
 def show_run(submission_id: int, batches: Sequence[Batch]) -> None:
     """The causes come first, since a night may have hundreds of batches."""
+    of_request = any(batch.origin == Origin.MERGE_REQUEST for batch in batches)
+    if of_request and (verdict := call(merge_request_verdict, submission_id)):
+        show_blame(verdict)
     if causes := call(submission_causes, submission_id):
         section("What failed")
-        show_causes(causes)
+        show_causes(causes, marked=not of_request)
     section("Batches")
     show_batches(batches, of_one_run=True)
 
 
-def show_causes(causes: Sequence[BatchCluster | Cause]) -> None:
-    table(
-        causes,
-        {
-            "Cause": lambda cause: link("cluster", cause.id, cause.title, style="name"),
-            "Tests": lambda cause: len(cause.tests) or "the whole batch",
-            "Diagnosis": lambda cause: cause.diagnosis and spoken(cause.diagnosis.verdict),
-            "Mark": lambda cause: badge(
-                "retried" if isinstance(cause, Cause) and cause.overcome else cause.mark
-            ),
-        },
-        wide="Cause",
-    )
+def show_causes(causes: Sequence[BatchCluster | Cause], marked: bool) -> None:
+    """A mark speaks of a branch's own history, so it would mislead on a merge request's run."""
+    columns: dict[str, Callable[[BatchCluster | Cause], object]] = {
+        "Cause": lambda cause: link("cluster", cause.id, cause.title, style="name"),
+        "Tests": lambda cause: len(cause.tests) or "the whole batch",
+        "Diagnosis": lambda cause: cause.diagnosis and spoken(cause.diagnosis.verdict),
+    }
+    if marked:
+        columns["Mark"] = lambda cause: badge(
+            "retried" if isinstance(cause, Cause) and cause.overcome else cause.mark
+        )
+    table(causes, columns, wide="Cause")
 
 
 def run_link(batch: Batch) -> Markup:

@@ -27,7 +27,7 @@ ENDINGS: dict[str | None, tuple[str, str]] = {
 }
 
 
-def show_failure(detail: TaskDetail, *more: object) -> None:
+def show_failure(detail: TaskDetail, *more: object, can_go_on: bool = True) -> None:
     """For a task whose last session failed for one of the `ENDINGS`."""
     task, session = detail.task, detail.sessions[-1]
     title, advice = ENDINGS[session.reason]
@@ -36,7 +36,7 @@ def show_failure(detail: TaskDetail, *more: object) -> None:
     marked = (h("span.mono", part) if at % 2 else part for at, part in enumerate(advice.split("`")))
     with only_row("failure", task.id):
         show(h("b.toned.red", title), prose(said), muted(marked, " ", more))
-        if detail.may_direct:
+        if detail.may_direct and can_go_on:
             actions.button(
                 "Try again",
                 (task.id, task.version),

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components import actions
@@ -70,7 +71,7 @@ def show_task(detail: TaskDetail) -> None:
     failed = task.state is State.FAILED and detail.sessions[-1].reason in ENDINGS
     with st.container():
         if failed:
-            show_failure(detail)
+            show_failure(detail, can_go_on=progress is None or progress.takes_follow_up)
         elif progress and progress.stuck:
             _stuck(detail, progress)
         panel(_progress(detail, with_summary=not failed))

@@ -21,7 +21,7 @@ from streamlit_app.components.parts import (
 )
 from streamlit_app.components.trail import who_did_what
 from streamlit_app.components.words import when
-from streamlit_app.session import call, linked, may
+from streamlit_app.session import call, linked, may, yard
 from testyard.batches.queries import get_submission
 from testyard.core.actor import Role
 from testyard.merge_requests.record import Stage, SuiteChoice, TrackedRequest
@@ -69,11 +69,13 @@ def _one(request: TrackedRequest) -> None:
 
 
 def _about(request: TrackedRequest) -> Markup:
+    forge = yard().settings.forges.get(request.forge)
     return aside(
         outside(request.url, f"#{request.number}"),
+        request.state != "open" and request.state,
         f"by {request.author}",
         f"{'from a fork ' if request.from_fork else ''}into {request.target_branch}",
-        commit(request.head),
+        commit(request.head, forge.url if forge else None),
         when(request.updated_at),
         request.approved_commit == request.head and f"approved by {request.approved_by}",
     )

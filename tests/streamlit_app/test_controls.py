@@ -163,9 +163,9 @@ def test_the_smaller_actions_take_effect(furnished):
 def test_a_merge_request_is_retested(furnished):
     with furnished.store.write() as conn:
         conn.execute(merge_requests.update().values(stage="failed", submission_id=2))
-        conn.execute(batches.update().filter_by(id=2).values(outcome="failed"))
+        conn.execute(batches.update().filter_by(id=2).values(outcome="failed", origin="merge_request"))
     page = visit("merge_requests?merge_request=1")
-    assert "What failed Cause Tests Diagnosis Mark KeyError" in text(page)
+    assert "What failed Cause Tests Diagnosis KeyError" in text(page)
     assert "What failed" not in text(press(page, "Retest"))
     assert show_merge_request(furnished, SYSTEM, 1).stage == "new"
     assert "None is at this stage" in text(pick(visit("merge_requests"), "View", "failed"))

@@ -67,6 +67,7 @@ class ForgeServer:
         self.pulls, self.statuses = {}, []  # statuses: dicts with sha, name, state, description, target_url
         self.rate_limited = 0  # refuse this many calls
         self.lose_replies = 0  # carry out this many writes, but answer 502
+        self.forbidden = False  # refuse every write, as to a token that may only read
         self.writes = 0
         self.ids = itertools.count(100)
         self.http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
@@ -127,6 +128,8 @@ class ForgeServer:
         token = headers.get("PRIVATE-TOKEN") or headers.get("Authorization", "").partition(" ")[2]
         if not self.accepts(token, url.path):
             return 401, {"message": "Bad credentials"}, {}
+        if self.forbidden and method != "GET":
+            return 403, {"message": "Resource not accessible by this token"}, {}
         if self.rate_limited:
             self.rate_limited -= 1
             return self.refusal()

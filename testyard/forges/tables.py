@@ -23,6 +23,7 @@ merge_requests = table(
     Column("approved_by", Name),
     Column("submission_id", Id),
     Column("selections", JSON, nullable=False, default=[]),
+    Column("verdict", JSON(none_as_null=True)),  # as its comment has it, whatever the target does since
     Column("updated_at", Time, nullable=False),
     Column("version", Integer, nullable=False, default=1),
     Column("state", Word, nullable=False, server_default="open"),  # on the forge, when it was last read

@@ -19,7 +19,7 @@ from testyard_base.errors import NotFound
 
 CHANNEL = "merge-request"
 QUEUE_CHANNEL = "merge-queue"
-_RESULT = ("head", "target_branch", "base", "stage", "summary", "submission_id", "selections")
+_RESULT = ("head", "target_branch", "base", "stage", "summary", "submission_id", "selections", "verdict")
 
 
 class Stage(StrEnum):
@@ -68,7 +68,7 @@ class TrackedRequest:
     def of(cls, row: RowMapping) -> Self:
         values: dict[str, Any] = {**row, "stage": Stage(row["stage"])}
         values["state"] = RequestState(row["state"])
-        del values["before_retest"]
+        del values["before_retest"], values["verdict"]
         values["selections"] = [SuiteChoice(**each) for each in row["selections"]]
         return cls(**values)
 
@@ -99,7 +99,9 @@ def start_over(
     if request.submission_id:
         for batch in submission_result(conn, request.submission_id).batches:
             ask_to_cancel(conn, actor, batch.id, why)
-    return move(conn, actor, request, stage, submission_id=None, selections=[], summary=why, **values)
+    return move(
+        conn, actor, request, stage, submission_id=None, selections=[], verdict=None, summary=why, **values
+    )
 
 
 def keep_result(conn: Connection, request: TrackedRequest) -> None:

@@ -1,7 +1,9 @@
 """What people see of merge requests, and do to them."""
 
+from pydantic import TypeAdapter
 from sqlalchemy import Connection, select
 
+from testyard.batches.queries import submission_result
 from testyard.core.actor import Actor, Role
 from testyard.core.concurrency import check_version
 from testyard.core.paging import Page, page
@@ -17,7 +19,10 @@ from testyard.merge_requests.record import (
     nudge,
     start_over,
 )
+from testyard.merge_requests.verdict import Verdict, judge
 from testyard_base.errors import Conflict
+
+_VERDICT = TypeAdapter(Verdict)
 
 
 def list_merge_requests(
@@ -39,6 +44,18 @@ def show_merge_request(yard: Yard, actor: Actor, request_id: int) -> TrackedRequ
     """A merge request, with the tests that were selected for it."""
     with yard.store.read() as conn:
         return _load(conn, actor, request_id, Role.VIEWER)
+
+
+def merge_request_verdict(yard: Yard, actor: Actor, submission_id: int) -> Verdict | None:
+    """How a merge request's comment sorts a run's failures. None for any run but a request's latest."""
+    query = select(merge_requests.c["verdict", "target_branch"]).filter_by(submission_id=submission_id)
+    with yard.store.read() as conn:
+        if (row := conn.execute(query.where(actor.sees(merge_requests.c.project))).first()) is None:
+            return None
+        if row.verdict:
+            return _VERDICT.validate_python(row.verdict)
+        result = submission_result(conn, submission_id)
+        return judge(conn, result, row.target_branch) if result.ended else None
 
 
 def approve_commit(yard: Yard, actor: Actor, request_id: int, commit: str) -> TrackedRequest:

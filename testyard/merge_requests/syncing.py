@@ -199,8 +199,10 @@ def _conclude(
     stage = Stage.PASSED if verdict.passed else Stage.FAILED
     if verdict.cancelled and not (verdict.problems or verdict.blamed(Blame.NEW)):
         stage = Stage.CANCELLED
-    if (stage, verdict.summary) != (request.stage, request.summary):
-        with yard.store.write() as conn:
+    with yard.store.write() as conn:
+        same_run = merge_requests.update().filter_by(id=request.id, submission_id=request.submission_id)
+        conn.execute(same_run.values(verdict=asdict(verdict)))
+        if (stage, verdict.summary) != (request.stage, request.summary):
             request = move(conn, SYSTEM, request, stage, summary=verdict.summary)
     return request, verdict
 

@@ -22,6 +22,7 @@ from testyard.core.settings import load_settings
 from testyard.core.yard import Yard
 from testyard.installation import open_yard
 from testyard.machines.pools import all_pools
+from testyard.machines.unseen import sandbox_advice
 from testyard.pipeline.dispatch import DAG_ID
 from testyard.suites.files import Shelf, configured_plans, configured_suites
 from testyard.suites.plan import Plan
@@ -60,6 +61,9 @@ def examine() -> Iterator[Finding]:
     yield from (Finding("problem", "file", text) for text in (suites.problems | plans.problems).values())
     for suite in suites.items.values():
         yield _check(f"suite {suite.name}", partial(_suite, yard, suite, suites.paths[suite.name]))
+        if suite.repository and (advice := sandbox_advice(yard, suite)):
+            tests_requests = any(suite.name in forge.suites for forge in settings.forges.values())
+            yield Finding("problem" if tests_requests else "warning", f"suite {suite.name}", advice)
     for plan in plans.items.values():
         yield _check(f"plan {plan.name}", partial(_plan, plan, suites))
     yield _check("Airflow", partial(_airflow, yard))

@@ -7,10 +7,12 @@ from pathlib import Path
 from string import Template
 
 from testyard.core.settings import CONFIG_NAME
+from testyard.machines.unseen import unseen_paths
 from testyard.stack.guessing import Keys, guess_runner
 from testyard.suites.runners import RUNNERS
 from testyard_base.errors import BadInput
 from testyard_base.git import GitError, commit_of, git
+from testyard_base.sandbox import Sandbox
 
 TEMPLATES = Path(__file__).with_name("templates")
 FILES = {CONFIG_NAME: "testyard.yaml", "suites/tests.yaml": "suite.yaml", "plans/nightly.yaml": "plan.yaml"}
@@ -44,6 +46,7 @@ def write_starter(folder: Path) -> list[Path]:
         "source": source,
         "command": json.dumps(command),
         "results": _results(guess, inner),
+        "sandbox": _sandbox(guess),
     }
     try:
         for file, template in FILES.items():
@@ -52,6 +55,14 @@ def write_starter(folder: Path) -> list[Path]:
     except OSError as error:
         raise BadInput(f"{error.filename}: {error.strerror}") from None
     return [folder / name for name in FILES]
+
+
+def _sandbox(guess: Keys) -> str:
+    """Only a Python is lent unasked. Other toolchains keep credentials beside their programs."""
+    if guess.get("runner") != "pytest" or not (paths := unseen_paths(Sandbox(), guess["command"])):
+        return ""
+    why = "merge requests are tested in one, and need your Python"
+    return f"    sandbox:       # {why}\n      readable: {json.dumps(paths)}\n"
 
 
 def _results(guess: Keys, inner: str) -> str:

@@ -5,14 +5,16 @@ from base64 import b64decode
 import pytest
 
 from tests.support.code_tasks import CHECK, MEND, PLAN, carry_out, finish, outputs, shell
-from tests.support.model_server import HANG, call, said
+from tests.support.model_server import HANG, call, said, status
+from tests.support.pages import behind, drawn, offered, pick, press, signed_in, text, visit
 from tests.support.waiting import wait_for
 from testyard.agent_tasks.actions import follow_up, steer_task, stop_task
 from testyard.agent_tasks.local import run_here
 from testyard.agent_tasks.queries import get_task, list_traces
-from testyard.code_tasks import pull_requests
+from testyard.code_tasks import progress, pull_requests
 from testyard.code_tasks.changes import export_patch, get_change
 from testyard.code_tasks.publishing import advance
+from testyard.code_tasks.tables import changes
 from testyard.code_tasks.validation import Budget
 from testyard.core.actor import SYSTEM, Actor, Role
 from testyard.deliveries import drain
@@ -90,13 +92,34 @@ def test_a_lost_reply_opens_no_second_pull_request_and_a_closed_one_stays_closed
 
 
 @pytest.mark.forge
-def test_a_merge_is_noticed(hosted, start, forge_server, monkeypatch):
+def test_the_page_tells_of_a_refusal_a_failed_follow_up_and_a_merge(
+    hosted, start, forge_server, model, monkeypatch
+):
+    forge_server.forbidden = True
     started = start(hosted, MEND, *finish(), repository=forge_server.git_url)
     carry_out(hosted, started)
-    forge_server.pulls[1].state = "merged"
-    monkeypatch.setattr(pull_requests, "LOOK_EVERY_SECONDS", -1)
-    pull_requests.refresh_open(hosted)
-    assert get_change(hosted, SYSTEM, started.task_id).pull_state == "merged"
+    with signed_in(hosted):
+        page = visit("tasks?task=1")
+        assert "Stuck" in text(page) and "403" in text(page) and "Succeeded" not in text(page)
+        forge_server.forbidden = False
+        press(page, "Try again")
+        wait_for(lambda: drain(hosted) or get_change(hosted, SYSTEM, 1).pull_url)
+        assert "Succeeded Pull request 1 Open" in text(drawn(page))
+
+        model.script = [PLAN, call("write", path="more.py", content="more = 1"), status(401)]
+        assert carry_out(hosted, follow_up(hosted, SYSTEM, 1, "More")).state == "failed"
+        assert "return a + b" in text(drawn(page)) and "more.py" not in text(page)
+        assert "more.py" in text(pick(page, "Patch", "latest"))
+
+        forge_server.pulls[1].state = "merged"
+        monkeypatch.setattr(progress, "FRESH_SECONDS", -1)
+        behind(page)
+        pull_requests.refresh_open(hosted)
+        assert "Pull request 1 Merged" in text(drawn(page)) and "Continue" not in offered(page)
+    with hosted.store.write() as conn:
+        conn.execute(changes.update().values(pull_state="open"))
+    with pytest.raises(Conflict, match="merged"):
+        follow_up(hosted, SYSTEM, 1, "Yet more")
 
 
 def test_with_no_forge_the_command_leaves_a_branch_and_a_patch(start, model, project, cli):

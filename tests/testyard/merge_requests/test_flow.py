@@ -4,6 +4,7 @@ from sqlalchemy import func, select
 
 from tests.support.api import serving
 from tests.support.forge_servers import GitHubServer, GitLabServer
+from tests.support.pages import signed_in, text, visit
 from tests.support.shop import BROKEN_CART, FILES, QUICK, shop, shop_suite
 from tests.support.waiting import wait_for
 from tests.support.yards import run_suite
@@ -19,6 +20,7 @@ from testyard.merge_requests.review import approve_commit, list_merge_requests, 
 from testyard.outbox.tables import outbox_events
 from testyard.selection.importing import ListedTest, import_tests
 from testyard.selection.tables import breakages
+from testyard.triage.tables import red_tests
 from testyard.worker import working
 from testyard_base.errors import Conflict, Forbidden
 
@@ -118,6 +120,13 @@ def test_from_webhook_to_one_comment_that_sorts_the_failures(
 
         assert push({"cart.py": FILES["cart.py"] + "# mended\n"}) == "success"
         assert "No new failures" in ours(pull)
+    # The page keeps to the comment, even when main has been mended since.
+    with yard.store.write() as conn:
+        conn.execute(red_tests.delete())
+    with signed_in(yard):
+        page = text(visit("merge_requests?merge_request=1"))
+    assert "Passed" in page and "New" not in page
+    assert "test_discount" in page.partition("Already failing on the target branch 1 test")[2]
     with yard.store.read() as conn:
         lessons = conn.execute(select(breakages.c.files, breakages.c.failed)).all()
     assert lessons == [(["cart.py"], ["tests/test_cart.py::test_total"])]

@@ -1,12 +1,18 @@
 import json
+import os
+import sysconfig
+import venv
 
 import pytest
+import yaml
 
 from tests.support.git_project import GitProject
 from tests.support.model_server import ModelServer, call, status
 from tests.support.suites import write_suite
+from tests.support.yards import run_suite
 from testyard.stack.doctor import examine
 from testyard.stack.guessing import guess_runner
+from testyard.stack.scaffold import write_starter
 
 TESTS = {"test_sum.py": "def test_sum(): assert 1 + 1 == 2\n"}
 
@@ -29,6 +35,27 @@ def test_what_init_writes_passes_the_doctor_and_runs(in_git, tmp_path, cli):
     assert json.loads(ran.stdout)["counts"]["passed"] == 1
     for done in (ran, cli("--help", PYTHONPROFILEIMPORTTIME="1")):
         assert "typer" in done.stderr and "pydantic_ai" not in done.stderr
+
+
+@pytest.mark.code_task
+def test_a_python_outside_the_sandbox_is_lent_by_init_or_else_named(tmp_path, make_yard, monkeypatch):
+    venv.create(tmp_path / "env", symlinks=True)
+    [packages] = (tmp_path / "env").glob("lib/*/site-packages")
+    (packages / "ours.pth").write_text(sysconfig.get_path("purelib"))
+    monkeypatch.setenv("PATH", f"{tmp_path}/env/bin:{os.environ['PATH']}")
+    project = GitProject(tmp_path / "project", TESTS).folder
+    write_starter(project)
+    lent = yaml.safe_load((project / "testyard.yaml").read_text())["pools"]
+
+    def run(pools):
+        yard = make_yard(pools=pools, suites=[str(project / "suites")], batches={"poll": "0.1s"})
+        warned = [each.text for each in examine() if "sandbox.readable" in each.text]
+        return run_suite(yard, project / "suites/tests.yaml", trusted=False).batches[0], warned
+
+    batch, [warning] = run({})
+    assert batch.outcome == "no_results" and f"{tmp_path}/env" in warning and warning in batch.reason
+    batch, warnings = run(lent)
+    assert (batch.outcome, warnings) == ("passed", [])
 
 
 def test_the_doctor_tries_the_model_and_its_fallback(yard, monkeypatch):

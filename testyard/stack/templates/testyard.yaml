@@ -7,7 +7,7 @@ plans: [plans]
 pools:
   local:           # working folders on this host: good for a start, and no security boundary
     machines: 4
-  # lab:           # machines reached by SSH; `testyard pool import` reads a longer list from CSV
+@{sandbox}  # lab:           # machines reached by SSH; `testyard pool import` reads a longer list from CSV
   #   machines:
   #     - {name: db-1, address: db-1.lab.example.com, labels: [ssd], cpus: 32}
   #     - {name: db-2, address: db-2.lab.example.com, labels: [ssd], cpus: 32}
