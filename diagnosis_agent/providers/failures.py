@@ -1,6 +1,7 @@
 """Turns a provider's error into one of ours, which says what to change."""
 
 import re
+from json import JSONDecodeError
 from urllib.parse import urlsplit
 
 from pydantic_ai import exceptions as theirs
@@ -58,4 +59,6 @@ def explained(error: Exception, name: str, settings: ModelSettings) -> ModelErro
             advice = "Look at the server's log, or set TESTYARD_MODEL_FALLBACK"
             return Unavailable(said(f"failed at {host}. {advice}"), wait)
     advice = "Check that OPENAI_BASE_URL is the API's address, which usually ends in /v1"
+    if isinstance(error, JSONDecodeError) or isinstance(error.__cause__, JSONDecodeError):
+        complaint = "it is not JSON"
     return ModelError(said(f"sent something that is no model's reply. {advice}"))

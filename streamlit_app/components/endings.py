@@ -6,7 +6,7 @@ from streamlit_app.components.markup import h, show
 from streamlit_app.components.parts import muted, only_row, prose
 from streamlit_app.components.words import plain, sentence
 from streamlit_app.session import call
-from testyard.agent_tasks.actions import follow_up
+from testyard.agent_tasks.actions import retry_task
 from testyard.agent_tasks.queries import TaskDetail
 
 _NARROWER = "Try again to go on from here, or follow up with a narrower request."
@@ -40,7 +40,7 @@ def show_failure(detail: TaskDetail, *more: object, can_go_on: bool = True) -> N
             actions.button(
                 "Try again",
                 (task.id, task.version),
-                lambda: call(follow_up, task.id, session.request, task.version),
+                lambda: call(retry_task, task.id, task.version),
                 "Trying again.",
                 icon="replay",
             )

@@ -8,6 +8,7 @@ from testyard.agent_tasks.attempt import Attempt, add_trace, load_attempt
 from testyard.agent_tasks.creation import Started, create_session
 from testyard.agent_tasks.kinds import kind_named
 from testyard.agent_tasks.leases import end
+from testyard.agent_tasks.queries import get_task
 from testyard.agent_tasks.states import UNFINISHED, State, Visibility
 from testyard.agent_tasks.tables import attempts, collaborators, sessions, tasks
 from testyard.core import audit
@@ -56,6 +57,18 @@ def follow_up(yard: Yard, actor: Actor, task_id: int, request: str, version: int
     """Continues an ended task in a new session, which remembers the earlier ones."""
     if not request.strip():
         raise BadInput("the request is empty")
+    return _continue(yard, actor, task_id, request, version)
+
+
+def retry_task(yard: Yard, actor: Actor, task_id: int, version: int | None = None) -> Started:
+    """Asks a failed task's last request again, in a new session."""
+    last = get_task(yard, actor, task_id).sessions[-1]
+    if last.state is not State.FAILED:
+        raise Conflict(f"task {task_id} has not failed; a follow-up continues it")
+    return _continue(yard, actor, task_id, "\n\n".join([last.request, *last.steering]), version)
+
+
+def _continue(yard: Yard, actor: Actor, task_id: int, request: str, version: int | None) -> Started:
     with yard.store.read() as conn:
         kind = kind_named(yard, seen_task(conn, actor, task_id).kind)
     kind.catch_up(yard, task_id)

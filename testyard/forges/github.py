@@ -53,7 +53,9 @@ def explained() -> Iterator[None]:
     try:
         yield
     except GithubException as error:
-        reason = f"GitHub answered {str(error)[:300]}"
+        only_words = isinstance(error.data, dict) and not error.data.get("errors")
+        said = f"{error.status}: {error.data.get('message', '')}" if only_words else str(error)
+        reason = f"GitHub answered {said[:300]}"
         raise forge_error(reason, status=error.status, retry_after=_rate_limit_wait(error)) from None
     except RequestException as error:
         raise forge_error(f"GitHub cannot be reached ({type(error).__name__})") from None

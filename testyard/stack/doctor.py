@@ -62,8 +62,7 @@ def examine() -> Iterator[Finding]:
     for suite in suites.items.values():
         yield _check(f"suite {suite.name}", partial(_suite, yard, suite, suites.paths[suite.name]))
         if suite.repository and (advice := sandbox_advice(yard, suite)):
-            tests_requests = any(suite.name in forge.suites for forge in settings.forges.values())
-            yield Finding("problem" if tests_requests else "warning", f"suite {suite.name}", advice)
+            yield Finding("warning", f"suite {suite.name}", advice)
     for plan in plans.items.values():
         yield _check(f"plan {plan.name}", partial(_plan, plan, suites))
     yield _check("Airflow", partial(_airflow, yard))

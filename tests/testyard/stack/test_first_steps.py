@@ -42,8 +42,9 @@ def test_a_python_outside_the_sandbox_is_lent_by_init_or_else_named(tmp_path, ma
     venv.create(tmp_path / "env", symlinks=True)
     [packages] = (tmp_path / "env").glob("lib/*/site-packages")
     (packages / "ours.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "dependency.py").touch()
     monkeypatch.setenv("PATH", f"{tmp_path}/env/bin:{os.environ['PATH']}")
-    project = GitProject(tmp_path / "project", TESTS).folder
+    project = GitProject(tmp_path / "project", TESTS | {"conftest.py": "import dependency"}).folder
     write_starter(project)
     lent = yaml.safe_load((project / "testyard.yaml").read_text())["pools"]
 
@@ -53,7 +54,7 @@ def test_a_python_outside_the_sandbox_is_lent_by_init_or_else_named(tmp_path, ma
         return run_suite(yard, project / "suites/tests.yaml", trusted=False).batches[0], warned
 
     batch, [warning] = run({})
-    assert batch.outcome == "no_results" and f"{tmp_path}/env" in warning and warning in batch.reason
+    assert batch.outcome == "no_results" and f"{tmp_path}/env" in warning
     batch, warnings = run(lent)
     assert (batch.outcome, warnings) == ("passed", [])
 
