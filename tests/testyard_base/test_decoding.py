@@ -7,6 +7,8 @@ from testyard_base.decoding import decode
     ("encoding", "text"),
     [
         ("utf-8-sig", "# Größe\n磁盘已满\n"),
+        ("utf-8", "id,file\nxx,xééx\n"),
+        ("cp1252", "id,file\nxx,xéx\n"),
         ("utf-16", "# Größe\n磁盘已满\n"),
         ("cp1252", "Größe überschritten"),
         ("cp1252", "# Runbook\nRedémarrez le serveur après la panne.\n"),
