@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from failure_analysis.crashes.attribution import attribute
+from failure_analysis.attribution.of_batches import attribute
+from failure_analysis.attribution.of_tests import is_victim, report_of
 from failure_analysis.crashes.crash import CrashReport
-from failure_analysis.crashes.of_tests import is_victim, report_of
 from failure_analysis.grouping.grouping import Group, group
 from failure_analysis.grouping.signatures import signatures
 from failure_analysis.reports.cases import Counts, masked

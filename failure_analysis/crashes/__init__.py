@@ -1,1 +1,1 @@
-"""Crashes and hangs: what happened, in which function, and which tests it took with it."""
+"""Crashes and hangs: what happened, and in which function."""

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
+from failure_analysis.attribution.of_tests import is_victim
 from failure_analysis.crashes.crash import ASSERTION, Crash
-from failure_analysis.crashes.of_tests import is_victim
 from failure_analysis.grouping.signatures import Signature, bare_name, steady, unquoted
 from failure_analysis.grouping.templates import templates
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from failure_analysis.attribution.of_tests import crash_of
 from failure_analysis.crashes.crash import ASSERTION, Crash
-from failure_analysis.crashes.of_tests import crash_of
 from failure_analysis.reports.cases import Case, Status
 from failure_analysis.stacks.tracebacks import Error, Frame, read_errors
 

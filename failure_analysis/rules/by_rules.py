@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from failure_analysis.attribution.of_tests import report_of
 from failure_analysis.crashes.crash import ASSERTION, DEADLOCK, HANG, PANIC, SPIN, Crash
-from failure_analysis.crashes.of_tests import report_of
 from failure_analysis.diagnosis import Diagnosis, MachineAdvice, Verdict
 from failure_analysis.logs.signatures import CRASHES, MACHINE_FAULTS, Sign
 from failure_analysis.rules import of_crashes

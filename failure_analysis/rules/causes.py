@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from failure_analysis.crashes.attribution import met_dead_server
+from failure_analysis.attribution.of_batches import met_dead_server
+from failure_analysis.attribution.of_tests import crash_in
 from failure_analysis.crashes.crash import Crash
-from failure_analysis.crashes.of_tests import crash_in
 from failure_analysis.diagnosis import Citation
 from failure_analysis.logs.crashes import crashes_in, lacking
 from failure_analysis.logs.evidence import excerpts

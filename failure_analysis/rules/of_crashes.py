@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
-from failure_analysis.crashes.attribution import distinct
+from failure_analysis.attribution.of_batches import distinct
 from failure_analysis.crashes.crash import DEADLOCK, PANIC, Crash, is_test_frame, name_of
 from failure_analysis.crashes.reading import is_same
 from failure_analysis.diagnosis import Citation

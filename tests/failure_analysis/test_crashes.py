@@ -2,8 +2,8 @@ from itertools import islice
 
 import pytest
 
-from failure_analysis.crashes.attribution import attribute
-from failure_analysis.crashes.of_tests import crash_in, is_victim
+from failure_analysis.attribution.of_batches import attribute
+from failure_analysis.attribution.of_tests import crash_in, is_victim
 from failure_analysis.grouping.grouping import Settled, group
 from failure_analysis.grouping.signatures import signatures
 from failure_analysis.logs.lines import Line

@@ -51,7 +51,7 @@ class ScreenedRoute(APIRoute):
 
     @cached_property
     def _validator(self) -> SchemaValidator:
-        assert self.body_field
+        assert self.body_field and self.body_field.field_info.annotation
         schema = TypeAdapter(self.body_field.field_info.annotation).core_schema
         return SchemaValidator(_failing_fast(schema), _use_prebuilt=False)
 

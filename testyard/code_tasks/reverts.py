@@ -25,7 +25,7 @@ def propose_revert(yard: Yard, actor: Actor, cluster_id: int, commit: str | None
     if not (wanted := commit or failure.culprit):
         raise Conflict(f"cluster {cluster_id} has no proven culprit; bisect it, or name the commit to revert")
     asked = CodeTask("", suite=failure.suite, tests=failure.tests, fix=True, target=failure.branch)
-    task = with_suite(yard, actor, asked)
+    task = with_suite(actor, yard.settings, asked)
     repository = task.repository or ""
     folder = mirror(yard, repository)
     if not (culprit := find_commit(folder, wanted)):

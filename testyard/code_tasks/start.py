@@ -14,6 +14,7 @@ from testyard.code_tasks.stages import CodeSpec
 from testyard.code_tasks.tables import changes
 from testyard.code_tasks.validation import Budget
 from testyard.core.actor import Actor, Role
+from testyard.core.settings import Settings
 from testyard.core.yard import Yard
 from testyard.git import repositories
 from testyard.knowledge.references import referenced_text
@@ -81,7 +82,7 @@ def list_repositories(yard: Yard, actor: Actor, project: str = "default") -> lis
 
 def _start(yard: Yard, actor: Actor, task: CodeTask, failure: Failure | None = None) -> Started:
     actor.require_any(Role.DEVELOPER)
-    task, settings = with_suite(yard, actor, task), yard.settings
+    task, settings = with_suite(actor, yard.settings, task), yard.settings
     project, repository = task.project or "default", task.repository or ""
     actor.require(Role.MAINTAINER if Capability.NETWORK in task.capabilities else Role.DEVELOPER, project)
     _check(yard, task)
@@ -102,10 +103,10 @@ def _start(yard: Yard, actor: Actor, task: CodeTask, failure: Failure | None = N
     return started
 
 
-def with_suite(yard: Yard, actor: Actor, task: CodeTask) -> CodeTask:
+def with_suite(actor: Actor, settings: Settings, task: CodeTask) -> CodeTask:
     if not task.suite:
         return task
-    suite = suite_for(actor, configured_suites(yard.settings), task.suite)
+    suite = suite_for(actor, configured_suites(settings), task.suite)
     if not suite.repository:
         raise BadInput(f"suite {suite.name} names no repository, so it cannot test a patch")
     if task.repository not in (None, suite.repository) or task.project not in (None, suite.project):

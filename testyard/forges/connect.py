@@ -72,6 +72,6 @@ class Target(NamedTuple):
 
 def target_of(conn: Connection, submission_id: int) -> Target | None:
     """Where the merge request that this submission tests is to go."""
-    query = select(merge_requests.c["target_branch", "base"]).filter_by(stage="testing")
+    query = select(*merge_requests.c["target_branch", "base"]).filter_by(stage="testing")
     row = conn.execute(query.filter_by(submission_id=submission_id)).first()
     return Target(*row) if row else None

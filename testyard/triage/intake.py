@@ -9,7 +9,7 @@ from operator import attrgetter
 
 from sqlalchemy import Connection, func, select
 
-from failure_analysis.crashes.attribution import attribute
+from failure_analysis.attribution.of_batches import attribute
 from failure_analysis.crashes.crash import Crash
 from failure_analysis.grouping.signatures import Signature, signatures
 from failure_analysis.reports.cases import RED, Case, Counts, Status, masked

@@ -144,7 +144,7 @@ def lineup_of(conn: Connection, cluster_id: int, batch_id: int) -> Lineup | None
 
 def commits_named(conn: Connection, cluster_ids: Collection[int]) -> dict[int, str]:
     """A line on each cluster's culprit or clear suspect. A merged cluster has its successor's."""
-    rows = where_in(conn, select(clusters.c["id", "merged_into"]), clusters.c.id, cluster_ids)
+    rows = where_in(conn, select(*clusters.c["id", "merged_into"]), clusters.c.id, cluster_ids)
     homes = {row.id: row.merged_into or row.id for row in rows}
     leads = {id: each.lead for id, each in current_lineups(conn, {*homes.values()}).items()}
     return {id: lead.text for id, home in homes.items() if (lead := leads.get(home)) and lead.commit}

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Subquery, case, exists, func, select
 
-from failure_analysis.crashes.of_tests import VICTIM
+from failure_analysis.attribution.of_tests import VICTIM
 from failure_analysis.grouping.signatures import steady
 from failure_analysis.reports.cases import Status
 from testyard.batches.batch import batch_view
@@ -127,7 +127,7 @@ def record_before(
 
 def meets(conn: Connection, cluster_id: int, bad_batch_id: int, batch_id: int, asked: list[str]) -> bool:
     """Whether a batch has the cluster's failure. Those of its tests that were not chosen have no say."""
-    query = select(failures.c["cluster_id", "test_id", "error"], tests.c.runner_id)
+    query = select(*failures.c["cluster_id", "test_id", "error"], tests.c.runner_id)
     query = query.outerjoin(tests, tests.c.id == failures.c.test_id)
     theirs = conn.execute(
         query.where(failures.c.batch_id == bad_batch_id, failures.c.cluster_id == cluster_id)

@@ -55,7 +55,9 @@ def track(conn: Connection, run: BatchRun, before: RedRows, shown: Shown) -> Non
     ]
     insert_tuples(conn, red_tests, "cluster_id test_id excused", new, batch_id=run.batch_id, **place)
     again: dict[bool, list[int]] = defaultdict(list)
-    green, superseded, machine_out = [], [], []
+    green: list[int] = []
+    superseded: list[int] = []
+    machine_out: list[int] = []
     outlived = _outlived(conn, run, {row.test_id for row in before if row.test_id} - set(shown.passed))
     for row in (row for row in before if row.batch_id < run.batch_id):
         if row.test_id in (tests := shown.members.get(row.cluster_id, {})):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Row, select
 
-from failure_analysis.crashes.of_tests import VICTIM
+from failure_analysis.attribution.of_tests import VICTIM
 from failure_analysis.diagnosis import Diagnosis
 from testyard.core.store.bulk import where_in
 from testyard.core.yard import Yard

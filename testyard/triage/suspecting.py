@@ -137,10 +137,10 @@ def _onsets(conn: Connection, ranges: Ranges, cluster_ids: list[int]) -> list[_O
 
 def _broke_before(conn: Connection, project: str) -> dict[int, set[str]]:
     """For each test, the files of the commits that were proven to have broken it."""
-    proven = select(lineups.c["cluster_id", "batch_id", "culprit_files"]).filter_by(project=project)
+    proven = select(*lineups.c["cluster_id", "batch_id", "culprit_files"]).filter_by(project=project)
     proven = proven.where(lineups.c.culprit.is_not(None)).order_by(lineups.c.id.desc())
     files = {row[:2]: row.culprit_files for row in conn.execute(proven.limit(_REMEMBERED_CULPRITS))}
-    query = select(failures.c["cluster_id", "batch_id", "test_id"]).where(failures.c.test_id.is_not(None))
+    query = select(*failures.c["cluster_id", "batch_id", "test_id"]).where(failures.c.test_id.is_not(None))
     found = defaultdict(set)
     for row in where_in(conn, query, failures.c.batch_id, {batch_id for _, batch_id in files}):
         found[row.test_id].update(files.get(row[:2], ()))
@@ -148,7 +148,9 @@ def _broke_before(conn: Connection, project: str) -> dict[int, set[str]]:
 
 
 def _stored_members(conn: Connection, batch_id: int) -> Members:
-    query = select(failures.c["cluster_id", "error"], tests.c["name", "file"], results.c["message", "text"])
+    query = select(
+        *failures.c["cluster_id", "error"], *tests.c["name", "file"], *results.c["message", "text"]
+    )
     query = query.select_from(failures).outerjoin(results, RESULT_OF_FAILURE)
     query = query.outerjoin(tests, tests.c.id == failures.c.test_id).where(failures.c.batch_id == batch_id)
     cases, found = defaultdict(list), defaultdict(list)
@@ -252,7 +254,7 @@ def _store(
     common |= {"submission_id": run.submission_id, "stands_out": False, "suspects": [], "chances": {}}
     with transaction() as conn:
         take_turn(conn, run.project)
-        query = select(clusters.c["id", "merged_into"])  # a person may have merged one meanwhile
+        query = select(*clusters.c["id", "merged_into"])  # a person may have merged one meanwhile
         homes = {
             row.id: row.merged_into or row.id
             for row in where_in(conn, query, clusters.c.id, [onset.cluster_id for onset in onsets])

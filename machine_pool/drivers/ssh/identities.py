@@ -7,8 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
-from paramiko import AuthenticationException, PKey, SSHException, Transport, UnknownKeyType
+from paramiko import AuthenticationException, PKey, SSHException, Transport
 from paramiko.agent import AgentSSH
+from paramiko.pkey import UnknownKeyType
 
 from machine_pool.drivers.ssh.config import HostConfig
 from machine_pool.pools import SshOptions

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby, pairwise, permutations
 
+from failure_analysis.attribution.of_tests import crash_of, name_of_test, with_crash
 from failure_analysis.crashes.crash import DEATH, HANG, Crash
-from failure_analysis.crashes.of_tests import crash_of, name_of_test, with_crash
 from failure_analysis.crashes.reading import can_be_same, is_same, joined
 from failure_analysis.reports.cases import Case, Status
 from failure_analysis.stacks.tracebacks import read_errors

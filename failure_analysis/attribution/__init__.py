@@ -1,0 +1,1 @@
+"""Which test a crash or hang ended, and which others it took with it."""
