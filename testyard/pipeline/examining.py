@@ -23,5 +23,5 @@ def examine(machines: BatchMachines, ending: Ending) -> None:
     if progress.delivered and ending.outcome is not Outcome.INFRASTRUCTURE_ERROR:
         machines.each(ask)
         progress.clocks = clocks
-        if machines.lease.batch.origin is not Origin.BISECTION:
+        if len(clocks) == len(machines.all) and machines.lease.batch.origin is not Origin.BISECTION:
             take_fingerprint(machines)
