@@ -6,14 +6,14 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from testyard.bisection.evidence import strays
-from testyard.bisection.record import Bisection, CommitRun, Progress, Suspect, end
+from testyard.bisection.record import Bisection, CommitRun, Progress, Result, Suspect, end
 from testyard.core.actor import SYSTEM
 from testyard.core.links import link
 from testyard.core.yard import Yard
 from testyard.notifications.notices import Notice, alert, announce
 from testyard.outbox.events import Key
 from testyard.triage.clusters import load_cluster
-from testyard.triage.culprits import Proof, follow_up, record_proof
+from testyard.triage.culprits import Proof, clear_all, follow_up, narrow, record_proof
 from testyard.triage.lineups import Culprit
 from testyard_base.git import git
 from testyard_base.masking import Masker
@@ -29,7 +29,15 @@ def conclude(
     shown = {"runs": list(map(asdict, runs)), "suspects": list(map(asdict, suspects))}
     if len(suspects) != 1:
         with yard.store.write() as conn:
-            return end(conn, SYSTEM, bisection, Progress.INCONCLUSIVE, reason, **shown)
+            end(conn, SYSTEM, bisection, Progress.INCONCLUSIVE, reason, **shown)
+            if commits:
+                why = f"A bisection has narrowed it to {len(commits):,} commits."
+                narrow(conn, bisection.cluster_id, bisection.batch_id, set(commits).__contains__, why)
+            elif {run.result for run in runs} == {Result.FAILED} and bisection.good in {
+                run.commit for run in runs
+            }:
+                clear_all(conn, bisection.cluster_id, bisection.batch_id)
+        return
     culprit = Culprit(**asdict(suspects[0]), reason=reason, bisection_id=bisection.id)
     changed = git(mirror, "diff-tree", "-r", "-z", "--name-only", f"{culprit.commit}^", culprit.commit)
     files = [*filter(None, changed.encode(errors="replace").decode().split("\0"))]
@@ -39,7 +47,8 @@ def conclude(
         proof = Proof(bisection.batch_id, bisection.good, culprit, files, others)
         is_news, offshoot = record_proof(conn, bisection.cluster_id, proof)
         _tell(yard, conn, bisection, culprit, to_author=is_news)
-    return follow_up(yard, bisection.project, offshoot, culprit.commit) if offshoot else None
+    if offshoot:
+        follow_up(yard, bisection.project, offshoot, culprit.commit)
 
 
 def give_up(yard: Yard, bisection: Bisection, state: Progress, reason: str) -> None:

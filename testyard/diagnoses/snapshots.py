@@ -124,7 +124,7 @@ def _facts(context: ClusterContext, batch: Batch) -> dict[str, object]:
         "branch": batch.branch,
         "commit": batch.commit,
         "last_good_commit": context.last_good_commit,
-        "first_bad_commit": context.first_bad_commit,
+        "first_seen_at_commit": context.first_bad_commit,
         "tests": [test.name[:300] for test in context.tests],
     }
     return {name: value for name, value in facts.items() if value}

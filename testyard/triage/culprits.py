@@ -1,16 +1,17 @@
 """What a proven culprit does to clusters: it joins those that share it, and parts one that has two."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, select
 
 from testyard.core.actor import SYSTEM
 from testyard.core.yard import Yard
 from testyard.triage.batch_run import load_batch_run
 from testyard.triage.clusters import DECIDED, OPEN, Cluster, hold_cluster, load_cluster
 from testyard.triage.due_diagnoses import diagnose_due
+from testyard.triage.fingerprints import Difference, what_else
 from testyard.triage.lineups import IN_THIS_EPISODE, Culprit
 from testyard.triage.split_and_merge import fold_in, split_off
 from testyard.triage.suspecting import draw_up_anew
@@ -52,8 +53,39 @@ def record_proof(conn: Connection, cluster_id: int, proof: Proof) -> Consequence
 
 
 def follow_up(yard: Yard, project: str, offshoot: int, cleared: str) -> None:
-    draw_up_anew(yard, offshoot, cleared)
+    draw_up_anew(yard, offshoot)
+    with yard.store.write() as conn:
+        narrow(
+            conn, offshoot, None, lambda commit: commit != cleared, f"Commit {cleared:.10} has been cleared."
+        )
     diagnose_due(yard, project)
+
+
+def narrow(
+    conn: Connection, cluster_id: int, batch_id: int | None, left: Callable[[str], bool], why: str
+) -> None:
+    """Drops the suspects that runs have cleared, from one batch's lineup or from all."""
+    for row in _unproven(conn, cluster_id, batch_id):
+        suspects = [each for each in row.suspects if left(each["landed_in"])]
+        values: dict[str, object] = {"chances": {key: p for key, p in row.chances.items() if left(key)}}
+        if suspects[:1] != row.suspects[:1]:
+            values |= {"stands_out": False, "summary": why}
+        conn.execute(lineups.update().filter_by(id=row.id).values(suspects=suspects, **values))
+
+
+def clear_all(conn: Connection, cluster_id: int, batch_id: int) -> None:
+    """For a failure that the last good commit now has too."""
+    for row in _unproven(conn, cluster_id, batch_id):
+        found = [Difference(**each) for each in row.differences]
+        besides = what_else(found) and f" Its code did not change, but {what_else(found)}"
+        summary = f"No commit is to blame, since the last good one now fails too.{besides}"
+        said = {"summary": summary, "drifted": any(each.is_dependency for each in found)}
+        conn.execute(lineups.update().filter_by(id=row.id).values(suspects=[], stands_out=False, **said))
+
+
+def _unproven(conn: Connection, cluster_id: int, batch_id: int | None) -> Sequence[Row[*tuple[Any, ...]]]:
+    theirs = select(lineups).filter_by(cluster_id=load_cluster(conn, cluster_id).id, culprit=None)
+    return conn.execute(theirs.filter_by(batch_id=batch_id) if batch_id else theirs).all()
 
 
 def _note(conn: Connection, cluster: Cluster, proof: Proof) -> None:

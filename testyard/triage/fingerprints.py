@@ -1,6 +1,6 @@
 """What a run stood on besides its code, and how that differs between two runs."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +51,16 @@ def differences(conn: Connection, good_batch_id: int, bad_batch_id: int) -> list
     query = query.join(installed_versions, installed_versions.c.digest == fingerprints.c.installed)
     rows = {row.batch_id: {MACHINE: row.machines, **row.versions} for row in conn.execute(query)}
     return [*_between(rows[good_batch_id], rows[bad_batch_id]), *found] if len(rows) == 2 else found
+
+
+def what_else(found: Sequence[Difference]) -> str:
+    """The end of a sentence that begins "The code did not change, but". Empty if nothing else did."""
+    if not (causes := [each for each in found if each.name != MACHINE]):
+        return ""
+    what = "a dependency" if causes[0].is_dependency else "the suite file"
+    more = f", and {len(causes) - 1:,} more changed" if causes[1:] else ""
+    moved = [f" It ran on {each.after}, not {each.before}." for each in found if each.name == MACHINE]
+    return f"{what} did: {str(causes[0]).removeprefix(f'{SUITE_FILE}: ')}{more}.{''.join(moved)}"
 
 
 def on_other_versions(

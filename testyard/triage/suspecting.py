@@ -16,7 +16,7 @@ from testyard.core.yard import Yard
 from testyard.triage.batch_run import load_batch_run
 from testyard.triage.catalogue import Transaction
 from testyard.triage.clusters import OPEN, take_turn
-from testyard.triage.fingerprints import MACHINE, Difference, differences
+from testyard.triage.fingerprints import Difference, differences, what_else
 from testyard.triage.lineups import IN_THIS_EPISODE, SuspectCommit
 from testyard.triage.ranges import Good, Ranges
 from testyard.triage.tables import (
@@ -61,30 +61,13 @@ def draw_up_lineups(
     _store(transaction, ranges, onsets, _lineups(ranges, onsets, members, masker))
 
 
-def draw_up_anew(yard: Yard, cluster_id: int, cleared: str | None = None) -> None:
-    """For a cluster that was split off, perhaps because the commit `cleared` did not cause it."""
+def draw_up_anew(yard: Yard, cluster_id: int) -> None:
+    """For a cluster that was split off."""
     with yard.store.read() as conn:
         broke = select(cluster_branches.c.first_bad_batch_id).filter_by(cluster_id=cluster_id)
         runs = [load_batch_run(conn, batch_id) for batch_id in conn.scalars(broke).all()]
     for run in runs:
         draw_up_lineups(Ranges(yard, run), yard.store.write, Masker())
-    if cleared:
-        _clear(yard, cluster_id, cleared)
-
-
-def _clear(yard: Yard, cluster_id: int, commit: str) -> None:
-    with yard.store.write() as conn:
-        for row in conn.execute(select(lineups).filter_by(cluster_id=cluster_id)).all():
-            left: dict[str, object] = {
-                "suspects": [each for each in row.suspects if each["landed_in"] != commit]
-            }
-            left["chances"] = {key: chance for key, chance in row.chances.items() if key != commit}
-            if row.suspects and row.suspects[0]["landed_in"] == commit:
-                left |= {
-                    "stands_out": False,
-                    "summary": f"Nothing stands out, now that {commit:.10} is cleared.",
-                }
-            conn.execute(lineups.update().filter_by(id=row.id).values(left))
 
 
 def _due(conn: Connection, ranges: Ranges) -> list[int]:
@@ -181,7 +164,8 @@ def _lineups(ranges: Ranges, onsets: list[_Onset], members: Members, masker: Mas
         row["differences"] = list(map(asdict, found[:MOST_DIFFERENCES]))
         row["drifted"] = same_code and any(each.is_dependency for each in found)
         if same_code:
-            row["summary"] = _without_code(found) or row["summary"] or "It has passed on this very commit."
+            besides = what_else(found) and f"The code did not change, but {what_else(found)}"
+            row["summary"] = besides or row["summary"] or "It has passed on this very commit."
         rows.append(row)
     return rows
 
@@ -236,14 +220,6 @@ def _telling_first(found: list[Difference], members: Sequence[Signature]) -> lis
             None in (each.before, each.after),
         ),
     )
-
-
-def _without_code(found: list[Difference]) -> str:
-    if not (causes := [each for each in found if each.name != MACHINE]):
-        return ""
-    what = "a dependency" if causes[0].is_dependency else "the suite file"
-    more = f", and {len(causes) - 1:,} more changed" if causes[1:] else ""
-    return f"The code did not change, but {what} did: {str(causes[0]).removeprefix('suite file: ')}{more}."
 
 
 def _store(

@@ -155,3 +155,15 @@ def test_a_failure_is_recognised_on_commits_from_before_its_code_was_moved(lab):
     lab.prove()
 
     assert lab.culprits() == {3: {"test_a"}}
+
+
+def test_no_suspect_is_left_standing_once_the_good_commit_fails_too(lab):
+    lab = lab({"test_a": (3, crashed)})
+    assert show_cluster(lab.yard, SYSTEM, 1).context.lineup.suspects
+    lab.breaks["test_a"] = (0, crashed)
+
+    lab.prove()
+
+    lineup = show_cluster(lab.yard, SYSTEM, 1).context.lineup
+    assert (lineup.suspects, lineup.lead, lab.alerts()) == ([], None, 0)
+    assert lineup.summary.startswith("No commit is to blame")

@@ -119,7 +119,7 @@ def test_a_dependency_is_named_when_the_code_did_not_change(yard, project, tmp_p
     (cause,) = submission_causes(yard, SYSTEM, run_suite(yard, suite).id)
 
     said = "The code did not change, but a dependency did: python codec went from 1.0 to 2.0."
-    assert (cause.lineup.summary, cause.suspects) == (said, [])
+    assert cause.lineup.summary.startswith(said) and not cause.suspects
     assert cause.diagnosis.verdict == "infrastructure"  # and not flaky, though it passed on this commit
     assert cause.diagnosis.summary.startswith(said)
 
