@@ -56,7 +56,8 @@ def _provider(settings: Settings) -> dict[str, Any]:
         "client_id": oidc.client_id,
         "client_secret": reveal(settings, oidc.client_secret),
         "server_metadata_url": oidc.discovery_url,
-        "client_kwargs": {"scope": " ".join(scopes(oidc))},
+        # Streamlit's own prompt is `select_account`, which a provider may refuse.
+        "client_kwargs": {"scope": " ".join(scopes(oidc)), "prompt": ""},
     }
 
 

@@ -48,9 +48,9 @@ def browser():
 class Workbench(ExitStack):
     """`testyard workbench` on a free port, for the installation that the yard's files describe."""
 
-    def __init__(self, yard):
+    def __init__(self, yard, port=None):
         super().__init__()
-        port = free_ports({"workbench": 0})["workbench"]
+        port = port or free_ports({"workbench": 0})["workbench"]
         self.url = f"http://127.0.0.1:{port}"
         env = {**os.environ, **yard.settings.environment(), "TESTYARD_WORKBENCH_URL": self.url}
         server = subprocess.Popen(
