@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from queue import SimpleQueue
 
 from sqlalchemy import ColumnElement, exists, select
@@ -122,27 +122,42 @@ class Advancer:
     """Advances many batches at once, each in at most one thread, so that a slow machine delays no other."""
 
     MAX_THREADS = 48
+    NEW_BATCH_THREADS = 2  # thousands that have only to join the queue must not keep admitted ones waiting
 
     def __init__(self, act: Callable[[int], object]) -> None:
         self._act = act
-        self._todo: SimpleQueue[int] = SimpleQueue()
         self._busy: set[int] = set()
-        self._threads = 0
+        self._new, self._admitted = _Lane(self.NEW_BATCH_THREADS), _Lane(self.MAX_THREADS)
 
-    def start(self, batch_ids: Iterable[int]) -> None:
-        for batch_id in [batch_id for batch_id in batch_ids if batch_id not in self._busy]:
-            self._busy.add(batch_id)
-            self._todo.put(batch_id)
-        while self._threads < min(len(self._busy), self.MAX_THREADS):
-            self._threads += 1
-            # Daemons, since every step can be repeated: stopping never waits for a long copy.
+    def start(self, steps: Mapping[int, Step]) -> None:
+        """`steps` has what is due next, by batch."""
+        for batch_id, step in steps.items():
+            if batch_id not in self._busy:
+                self._busy.add(batch_id)
+                (self._new if step == Step.BUILD else self._admitted).add(partial(self._advance, batch_id))
+
+    def _advance(self, batch_id: int) -> None:
+        try:
+            self._act(batch_id)
+        except Exception:
+            log.exception("batch %d could not be advanced; it will be tried again", batch_id)
+        self._busy.discard(batch_id)
+
+
+class _Lane:
+    """Its threads are daemons, since every step can be repeated: stopping never waits for a long copy."""
+
+    def __init__(self, most_threads: int) -> None:
+        self._todo: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._idle, self._unstarted = threading.Semaphore(0), most_threads
+
+    def add(self, work: Callable[[], None]) -> None:
+        self._todo.put(work)
+        if not self._idle.acquire(blocking=False) and self._unstarted:
+            self._unstarted -= 1
             threading.Thread(target=self._work, daemon=True).start()
 
     def _work(self) -> None:
         while True:
-            batch_id = self._todo.get()
-            try:
-                self._act(batch_id)
-            except Exception:
-                log.exception("batch %d could not be advanced; it will be tried again", batch_id)
-            self._busy.discard(batch_id)
+            self._todo.get()()
+            self._idle.release()

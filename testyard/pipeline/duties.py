@@ -36,9 +36,9 @@ def reconcile(yard: Yard) -> None:
         ours = [silent, batches.c.cancelled_by.is_not(None), batches.c.step == Step.CLEAN]
         if not yard.settings.airflow.url:
             ours.append(batches.c.driver == AdvancedBy.WORKER)
-        due = select(batches.c.id).where(batches.c.step.in_(UNFINISHED), or_(*ours), ~is_queued())
-        ids = list(conn.scalars(due.where(is_unattended(now)).order_by(batches.c.id)))
-    _advancer(yard).start(ids)
+        due = select(*batches.c["id", "step"]).where(batches.c.step.in_(UNFINISHED), or_(*ours), ~is_queued())
+        rows = conn.execute(due.where(is_unattended(now)).order_by(batches.c.id)).all()
+    _advancer(yard).start({row.id: Step(row.step) for row in rows})
 
 
 def expire_files(yard: Yard) -> None:

@@ -1,6 +1,7 @@
 """Faults at the worst moment, one at a time. tests/chaos throws them all together."""
 
 import errno
+import threading
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -190,3 +191,14 @@ def test_what_a_killed_worker_was_copying_is_removed_once_its_batch_has_ended(ya
         (yard.settings.home / "collecting" / f"{batch_id}-left" / "files").mkdir(parents=True)
     archiving.remove_scratch(yard)
     assert [path.name for path in yard.settings.home.glob("collecting/*")] == [f"{live}-left"]
+
+
+def test_an_admitted_batch_does_not_wait_behind_new_ones():
+    admitted, may_go_on = threading.Event(), threading.Event()
+    advancer = Advancer(lambda batch_id: admitted.set() if batch_id == 0 else may_go_on.wait())
+    advancer.start(dict.fromkeys(range(1, 200), Step.BUILD))
+    advancer.start({0: Step.ADMIT})
+    try:
+        assert admitted.wait(60)
+    finally:
+        may_go_on.set()
