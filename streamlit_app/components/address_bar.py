@@ -47,6 +47,30 @@ def dropdown(name: str, options: Sequence[str], placeholder: str, width: int = 2
     return chosen
 
 
+def one_of[Option](
+    name: str, options: Mapping[Option, str], placeholder: str, width: int = 190
+) -> Option | None:
+    """One of a fixed list, or none."""
+    chosen = next((each for each in options if str(each) == st.query_params.get(name)), None)
+    st.selectbox(
+        spoken(name),
+        list(options),
+        None,
+        options.__getitem__,
+        placeholder=placeholder,
+        label_visibility="collapsed",
+        width=width,
+        **_bound("one-of", name, chosen),
+    )
+    return chosen
+
+
+def tick(label: str, name: str) -> bool:
+    ticked = st.query_params.get(name, "").lower() == "true"
+    st.checkbox(label, **_bound("tick", name, ticked))
+    return ticked
+
+
 def tabs(drawn: Mapping[str, Callable[[], object]]) -> None:
     """Only the open tab is drawn."""
     labels = list(drawn)

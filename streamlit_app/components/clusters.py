@@ -3,12 +3,12 @@
 from markupsafe import Markup
 
 from failure_analysis.diagnosis import Verdict
-from streamlit_app.components.markup import h, link, show
-from streamlit_app.components.parts import muted, table
-from streamlit_app.components.words import count, spoken
+from streamlit_app.components.markup import h, link, outside, show
+from streamlit_app.components.parts import aside, callout, muted, table
+from streamlit_app.components.words import count, sentence, spoken
 from streamlit_app.session import call
 from testyard.triage.clusters import DECIDED, Cluster, Source
-from testyard.triage.known_issues import preview_known_issue
+from testyard.triage.issue_preview import preview_known_issue
 
 VERDICTS = {verdict: spoken(verdict) for verdict in Verdict}
 SOURCES = {
@@ -23,13 +23,33 @@ def claim_of(cluster: Cluster) -> Markup | None:
     return h("span.toned.blue", f"claimed by {cluster.claimed_by}") if cluster.claimed_by else None
 
 
+def known_issue_of(cluster: Cluster) -> Markup | None:
+    if not cluster.known_issue_id:
+        return None
+    ticket = cluster.ticket and (
+        " (",
+        outside(cluster.ticket, cluster.ticket.rstrip("/").rpartition("/")[2]),
+        ")",
+    )
+    return h("span", link("known_issue", cluster.known_issue_id), ticket)
+
+
 def show_matches(cluster_id: int, error: str, tests: str) -> None:
     """The clusters that a known issue's rule reaches."""
     matches = call(preview_known_issue, cluster_id, error, tests).matches
-    show(muted(f"It matches {count(len(matches), 'cluster')} in the project's history."))
+    if matches[0].labelled:
+        covered = sum(match.labelled for match in matches)
+        left = len(matches) > covered and f", and leaves {len(matches) - covered:,} that it also matches"
+        show(muted(f"It covers {count(covered, 'cluster')}", left, "."))
+    else:
+        callout("amber", f"This rule cannot be saved, because it matches no failure of cluster {cluster_id}.")
     columns = {
-        "Cluster": lambda match: link("cluster", match.cluster.id, match.cluster.title),
-        "Failures": lambda match: f"{match.matched} of {match.failures}",
+        "Cluster": lambda match: (
+            link("cluster", match.cluster.id, match.cluster.title),
+            aside(sentence(match.why_not)),
+        ),
+        "Matched": lambda match: f"{match.matched} of {match.failures}",
+        "Covered": lambda match: "Yes" if match.labelled else "No",
     }
     table(matches, columns, wide="Cluster")
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from failure_analysis.diagnosis import Verdict
 from streamlit_app.components.markup import h, link
 from streamlit_app.components.parts import aside, section, table
-from streamlit_app.components.words import spoken, when
+from streamlit_app.components.words import clock, duration, spoken, when
 from streamlit_app.session import call
 from testyard.core.audit import Entry
 from testyard.core.links import PAGES
@@ -39,7 +39,15 @@ def _subject(entry: Entry) -> object:
 
 def _detail(entry: Entry) -> object:
     told = {name: value for name, value in entry.detail.items() if value not in (None, "", [], {})}
-    return aside(*(f"{name.replace('_', ' ')}: {_plain(value):.200}" for name, value in told.items()))
+    return aside(*(_fact(name, value) for name, value in told.items()))
+
+
+def _fact(name: str, value: object) -> str:
+    if isinstance(value, int | float) and name.endswith("seconds"):
+        return f"{name.removesuffix('seconds').replace('_', ' ') or 'by '}{duration(value)}"
+    if isinstance(value, float) and name == "until":
+        return f"until {clock(value)}"
+    return f"{name.replace('_', ' ')}: {_plain(value):.200}"
 
 
 def _plain(value: object) -> str:

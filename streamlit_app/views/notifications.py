@@ -23,6 +23,7 @@ from streamlit_app.components.trail import who_did_what
 from streamlit_app.components.words import count, spoken, when
 from streamlit_app.session import call, linked, may
 from testyard.core.actor import Role
+from testyard.core.links import PAGES
 from testyard.outbox.events import Event, EventState
 from testyard.outbox.review import list_events, replay_destination, replay_event, show_event
 
@@ -31,6 +32,7 @@ STATES = {
     EventState.PENDING: "On the way",
     EventState.DELIVERED: "Delivered",
 }
+CHANNELS = {"alert": "An alert to {}", "digest": "In a digest to {}", "webhook": "To the webhook {}"}
 NONE_YET = {
     EventState.DEAD: ("Nothing is stuck", "A notification that runs out of tries waits here to be replayed."),
     EventState.PENDING: ("Nothing is on its way", "Digests wait here for their hour."),
@@ -53,7 +55,12 @@ def main() -> None:
         if not events:
             empty(*NONE_YET[state])
         for event in rows("events", events, lambda event: event.id):
-            show(link("event", event.id, _title(event), style="name"), _error(event), _about(event))
+            show(
+                link("event", event.id, _title(event), style="name"),
+                _gist(event),
+                _error(event),
+                _about(event),
+            )
             _replay_button(event)
     if destinations := {event.destination: event.destination for event in events if _replayable(event)}:
         with bar, actions.asking("Replay a destination", "") as form:
@@ -89,7 +96,37 @@ def _one(event: Event) -> None:
 
 
 def _title(event: Event) -> str:
-    return event.payload.get("title") or spoken(event.kind.replace(".", " "))
+    facts, (_, record) = event.payload, _source(event)
+    match event.kind:
+        case "batch.finished":
+            ending = (facts.get("outcome") or facts.get("state") or "ended").replace("_", " ")
+            return f"Batch {record} of {facts.get('title') or event.project}: {ending}"
+        case "merge_request.changed":
+            return f"Bringing merge request {facts['number']} on {facts['forge']} up to date"
+        case "patch.due":
+            return f"Publishing the patch of task {record}"
+    return facts.get("title") or spoken(event.kind.replace(".", " "))
+
+
+def _source(event: Event) -> tuple[str, str]:
+    kind, record, *_ = event.key.split(":")
+    return kind, record
+
+
+def _gist(event: Event) -> Markup | None:
+    said = event.payload.get("text") or event.payload.get("reason")
+    return h("div.clip.muted", said.partition("\n")[0]) if said else None
+
+
+def _subject(event: Event) -> Markup | None:
+    kind, record = _source(event)
+    # A merge request's key names what changed it, and not the request.
+    return h("span", "about ", link(kind, record)) if kind in PAGES and kind != "merge_request" else None
+
+
+def _destination(event: Event) -> str:
+    channel, _, address = event.destination.partition(":")
+    return CHANNELS[channel].format(address) if channel in CHANNELS else "To the forge"
 
 
 def _error(event: Event) -> Markup | None:
@@ -99,7 +136,8 @@ def _error(event: Event) -> Markup | None:
 
 def _about(event: Event) -> Markup:
     return aside(
-        f"To {event.destination}",
+        _destination(event),
+        _subject(event),
         ("written ", when(event.created_at)),
         event.tries and count(event.tries, "try", "tries"),
         event.state is EventState.PENDING and ("due ", when(event.due_at)),

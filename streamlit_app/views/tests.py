@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from streamlit_app.components import actions
-from streamlit_app.components.address_bar import choice, paged, search_box
+from streamlit_app.components.address_bar import choice, one_of, paged, search_box
 from streamlit_app.components.batches import result_notes
 from streamlit_app.components.markup import address, h, inside, link, show
 from streamlit_app.components.parts import (
@@ -23,9 +23,25 @@ from streamlit_app.components.parts import (
 from streamlit_app.components.words import clock, count, duration, percent, sentence, when
 from streamlit_app.session import actor, call, linked, may
 from testyard.triage.quarantine import end_quarantine, quarantine_test
-from testyard.triage.results import CatalogueEntry, Record, Result, list_test_runs, list_tests, show_test
+from testyard.triage.recent_runs import RECENT
+from testyard.triage.results import (
+    CatalogueEntry,
+    RatedTest,
+    Record,
+    Result,
+    Sort,
+    list_test_runs,
+    list_tests,
+    show_test,
+)
 
 VIEWS = {"all": "All", "flaky": "Flaky", "quarantined": "Quarantined"}
+SORTS = {
+    Sort.FAILURES: "Most failures in 30 days",
+    Sort.FLAKES: "Most flakes",
+    Sort.DURATION: "Slowest first",
+    Sort.NAME: "By name",
+}
 NONE_YET = {
     "all": ("No tests yet", "Every test that a report names is listed here."),
     "flaky": ("No flaky tests", "A test is flaky once it has passed and failed on one commit."),
@@ -41,25 +57,40 @@ def main() -> None:
     if test_id := linked("test"):
         _test(call(show_test, test_id))
         return
-    heading("Tests", "Their history and flakiness")
+    heading("Tests", f"Rates are of each test's last {RECENT} results")
     with side_by_side():
         view = choice("view", VIEWS)
         text = search_box("Search test names", "text")
+        sort = one_of("sort", SORTS, "Newest first", 220) or Sort.NEWEST
     asked = (None, None, text, view == "flaky", view == "quarantined")
-    with paged("tests", lambda cursor: call(list_tests, *asked, cursor), asked) as tests:
+    with paged("tests", lambda cursor: call(list_tests, *asked, cursor, 20, sort), asked, sort) as tests:
         if not tests:
             empty(*(["No test matches"] if text else NONE_YET[view]))
             return
         table(
             tests,
             {
-                "Test": lambda test: link("test", test.id, test.name),
-                "Suite": lambda test: test.suite,
+                "Test": _named,
+                "Last result": _last_result,
+                "Pass rate": lambda test: percent(test.lately.runs - test.lately.failures, test.lately.runs),
+                "Flake rate": lambda test: percent(test.lately.flakes, test.lately.runs),
                 "Takes": lambda test: duration(test.duration),
-                "Standing": _standing,
             },
             wide="Test",
         )
+
+
+def _named(test: RatedTest) -> tuple[Markup, ...]:
+    until = test.quarantined_until
+    quarantine = until and (f"quarantined, owned by {test.quarantine_owner}, ends ", when(until))
+    return link("test", test.id, test.name), aside(
+        test.suite, test.flakes and count(test.flakes, "flake"), quarantine
+    )
+
+
+def _last_result(test: RatedTest) -> object:
+    status, batch_id = test.lately.last_status, test.lately.last_batch_id
+    return link("batch", batch_id, badge(status)) if status and batch_id else "—"
 
 
 def _standing(test: CatalogueEntry) -> Markup:

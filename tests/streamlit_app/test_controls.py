@@ -85,7 +85,7 @@ def test_a_known_issues_page_shows_what_its_rule_reaches(yard):
         next(field for field in page.text_input if field.label == "Ticket").set_value("DB-1")
         press(fill(page, Also="KeyError"), "Save known issue")
         page = visit("known_issues?known_issue=1")
-        assert "It matches 1 cluster" in text(page.toggle[0].set_value(True).run())
+        assert "It covers 1 cluster" in text(page.toggle[0].set_value(True).run())
         assert "Known issue closed" in text(press(page, "Close issue"))
         assert "KeyError" in text(visit("known_issues?view=closed"))
 

@@ -145,7 +145,7 @@ def test_a_whole_mornings_triage(make_yard, browser):
         press(page, "Known issue")
         page.get_by_label("Ticket", exact=True).fill("DB-12")
         press(page, "Preview")
-        expect(page.get_by_text("It matches 1 cluster")).to_be_visible()
+        expect(page.get_by_text("It covers 1 cluster")).to_be_visible()
         press(page, "Save known issue")
         told(page, "no longer ask for a person")
 

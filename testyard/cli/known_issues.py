@@ -16,12 +16,18 @@ Tests = Annotated[str, typer.Option(help="With --error: only in tests whose id h
 
 @group.command("list")
 def list_(
-    project: str | None = None, closed: bool = False, cursor: Cursor = None, as_json: AsJson = False
+    text: Annotated[
+        str | None, typer.Argument(help="Look for this in titles, tickets, owners and rules.")
+    ] = None,
+    project: str | None = None,
+    closed: bool = False,
+    cursor: Cursor = None,
+    as_json: AsJson = False,
 ) -> None:
     """List the known issues."""
     from testyard.triage.known_issues import list_known_issues
 
-    found = session.call(list_known_issues, project, closed, cursor)
+    found = session.call(list_known_issues, project, closed, cursor, text=text)
     if as_json:
         return print_json(found)
     rows = [(i.id, i.cluster_id, i.verdict.label, i.owner, i.ticket, i.title[:70]) for i in found.items]
@@ -32,13 +38,18 @@ def list_(
 @group.command()
 def preview(cluster: int, error: Error = "", tests: Tests = "", as_json: AsJson = False) -> None:
     """Show what a rule would have matched."""
-    from testyard.triage.known_issues import preview_known_issue
+    from testyard.triage.issue_preview import preview_known_issue
 
     found = session.call(preview_known_issue, cluster, error, tests)
     if as_json:
         return print_json(found)
     rows = [
-        (m.cluster.id, f"{m.matched} of {m.failures}", "yes" if m.labelled else "no", m.example[:90])
+        (
+            m.cluster.id,
+            f"{m.matched} of {m.failures}",
+            "yes" if m.labelled else f"no: {m.why_not}",
+            m.example[:90],
+        )
         for m in found.matches
     ]
     return print_table(("CLUSTER", "FAILURES MATCHED", "LABELLED", "EXAMPLE"), rows)
@@ -66,6 +77,29 @@ def save(
     version = seen(cluster, version).version
     issue = session.call(save_known_issue, cluster, version, ticket, owner, verdict, error, tests, note)
     return print_json(issue) if as_json else say(f"Saved as known issue {issue.id}.")
+
+
+@group.command()
+def edit(
+    issue: int,
+    title: str | None = None,
+    ticket: str | None = None,
+    owner: str | None = None,
+    name: VerdictName = None,
+    error: Annotated[
+        str | None, typer.Option(help="The rule's new text. An empty one removes the rule.")
+    ] = None,
+    tests: Annotated[str | None, typer.Option(help="Only in tests whose id has this text.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change a known issue. Its clusters follow."""
+    from failure_analysis.diagnosis import Verdict
+    from testyard.triage.known_issues import edit_known_issue, show_known_issue
+
+    verdict = arguments.choice(Verdict, name, "--as") if name else None
+    version = session.call(show_known_issue, issue).version
+    edited = session.call(edit_known_issue, issue, version, title, ticket, owner, verdict, error, tests)
+    return print_json(edited) if as_json else say(f"Changed known issue {issue}.")
 
 
 @group.command()

@@ -1,4 +1,4 @@
-"""Paging by id, which costs the same on the last page as on the first."""
+"""Paging: by id, which costs the same on the last page as on the first, or else by position."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,3 +40,17 @@ def page[Item](
     query = query.prefix_with("/*+ NO_BNL() */", dialect="mysql")
     rows = conn.execute(query.order_by(key.desc() if newest_first else key).limit(limit + 1)).mappings().all()
     return Page([build(row) for row in rows[:limit]], rows[limit - 1][key] if len(rows) > limit else None)
+
+
+def page_in_order[Item](
+    conn: Connection,
+    query: Select[*tuple[Any, ...]],
+    build: Callable[[RowMapping], Item],
+    cursor: int | None,
+    limit: int,
+) -> Page[Item]:
+    """One page of a query that has an order of its own. The cursor counts the rows before it."""
+    check_limit(limit)
+    before = max(0, cursor or 0)
+    rows = conn.execute(query.offset(before).limit(limit + 1)).mappings().all()
+    return Page([build(row) for row in rows[:limit]], before + limit if len(rows) > limit else None)

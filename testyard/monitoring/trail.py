@@ -11,6 +11,7 @@ from testyard.core.audit import Entry
 from testyard.core.audit import audit_trail as trail
 from testyard.core.paging import Page, page
 from testyard.core.store import clock
+from testyard.core.store.search import containing
 from testyard.core.yard import Yard
 from testyard.monitoring.trail_position import MAX_GAPS, Position
 
@@ -37,13 +38,18 @@ def list_entries(
     subject: str | None = None,
     cursor: int | None = None,
     limit: int = 100,
+    text: str | None = None,
 ) -> Page[Entry]:
-    """Who did what, newest first."""
+    """Who did what, newest first. `text` is part of a person's name, or a thing's name without its kind."""
     query = select(trail).where(or_(actor.sees(trail.c.project), trail.c.project.is_(None)))
     for column, wanted in ((trail.c.project, project), (trail.c.subject, subject)):
         if wanted:
             query = query.where(column == wanted)
     with yard.store.read() as conn:
+        if text:
+            # A whole name, so that local-1 does not find local-12.
+            named = trail.c.subject.iendswith(f":{text}", autoescape=True)
+            query = query.where(named | containing(conn, trail.c.actor, text))
         found = page(conn, query, trail.c.id, lambda row: Entry(**row), cursor, limit)
         return Page(_visible(conn, actor, found.items), found.next)
 

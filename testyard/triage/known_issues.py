@@ -1,39 +1,25 @@
 """A person's verdict, kept with a ticket and an owner, that labels later failures with no agent run."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
-from sqlalchemy import Connection, Row, RowMapping, func, null, select
+from sqlalchemy import Connection, func, or_, select
 
-from failure_analysis.diagnosis import Diagnosis, Verdict
+from failure_analysis.diagnosis import Verdict
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
 from testyard.core.paging import Page, page
 from testyard.core.store import clock
-from testyard.core.store.bulk import where_in
+from testyard.core.store.search import containing
 from testyard.core.yard import Yard
 from testyard.triage.arguments import one_line, ticket_link, visible, within
-from testyard.triage.clusters import (
-    DECIDED,
-    Cluster,
-    Source,
-    change,
-    load_cluster,
-    open_for_change,
-    record_change,
-    rerank,
-    select_clusters,
-    take_turn,
-)
-from testyard.triage.diagnoses import record_decision
-from testyard.triage.issue_rules import IssueRule
-from testyard.triage.tables import clusters, failures, known_issues, tests
+from testyard.triage.clusters import Source, load_cluster, open_for_change, take_turn
+from testyard.triage.issue_labels import label, labelled_by, unlabel
+from testyard.triage.issue_preview import Preview, checked_rule, preview_known_issue
+from testyard.triage.tables import clusters, intakes, known_issues, sightings
 from testyard.triage.verdicts import decide
 from testyard_base.errors import BadInput, Conflict, NotFound
-
-_PREVIEWED = 20_000  # the project's latest failures
 
 
 @dataclass(frozen=True)
@@ -53,35 +39,28 @@ class KnownIssue:
     closed_at: float | None
 
     @classmethod
-    def of(cls, row: RowMapping) -> Self:
+    def of(cls, row: Mapping[Any, Any]) -> Self:
         values: dict[str, Any] = {field.name: row[field.name] for field in fields(cls)}
         values.update({"verdict": Verdict(row["verdict"])})
         return cls(**values)
 
 
 @dataclass(frozen=True)
-class Match:
-    cluster: Cluster
-    matched: int  # of its failures
-    failures: int
-    example: str
-    labelled: bool  # saving would label it: all its failures match, and nobody has ruled on it
+class SeenIssue(KnownIssue):
+    """An issue with what has become of its clusters. A closed one has none."""
+
+    last_seen: float | None
+    hits: int  # the batches that have met it since it was saved
 
 
-@dataclass(frozen=True)
-class Preview:
-    searched: int
-    matches: list[Match]  # the cluster itself, then the others that the rule reaches
-
-
-def preview_known_issue(
-    yard: Yard, actor: Actor, cluster_id: int, error: str = "", tests: str = ""
-) -> Preview:
-    """What a rule would have matched in the project's history. With no rule, an issue covers its cluster."""
-    with yard.store.read() as conn:
-        cluster = load_cluster(conn, cluster_id)
-        actor.require(Role.VIEWER, cluster.project)
-        return _preview(conn, cluster, _rule(error, tests))
+_HITS = (
+    select(func.count(sightings.c.batch_id.distinct()))
+    .join_from(clusters, sightings, sightings.c.cluster_id == clusters.c.id)
+    .join(intakes, intakes.c.batch_id == sightings.c.batch_id)
+    .where(clusters.c.known_issue_id == known_issues.c.id, intakes.c.at > known_issues.c.saved_at)
+)
+_LAST_SEEN = select(func.max(clusters.c.last_seen)).where(clusters.c.known_issue_id == known_issues.c.id)
+_SEEN = select(known_issues, _HITS.label("hits"), _LAST_SEEN.label("last_seen"))
 
 
 def save_known_issue(
@@ -100,12 +79,11 @@ def save_known_issue(
     preview = preview_known_issue(yard, actor, cluster_id, error, tests)
     with yard.store.write() as conn:
         cluster = open_for_change(conn, actor, cluster_id, version)
-        rule, note = _rule(error, tests), within("note", note, 4000)
+        rule, note = checked_rule(error, tests), within("note", note, 4000)
         given = {"ticket": one_line("ticket", ticket_link(ticket), 2000), "owner": one_line("owner", owner)}
         if cluster.known_issue_id:
             raise Conflict(f"cluster {cluster.id} is known issue {cluster.known_issue_id}; close that first")
-        if rule.error and not preview.matches[0].matched:
-            raise BadInput(f"error: the rule matches no failure of cluster {cluster.id}; preview it first")
+        _check_reach(preview)
         ruled = cluster.source is Source.PERSON and not cluster.reopened
         if note or not ruled or verdict not in (None, cluster.verdict):
             cluster = decide(conn, actor, cluster, verdict, note)
@@ -118,35 +96,60 @@ def save_known_issue(
         saved = {"error": rule.error, "tests": rule.tests, "saved_by": actor.name, "saved_at": clock(conn)}
         issue = load_issue(conn, conn.execute(known_issues.insert(), about | given | saved).lastrowid)
         audit.record(conn, actor, "known_issue.saved", f"known_issue:{issue.id}", issue.project, **given)
-        others = [load_cluster(conn, match.cluster.id) for match in preview.matches[1:] if match.labelled]
-        for each in (cluster, *(other for other in others if other.source not in DECIDED)):
-            _label(conn, actor, each, issue)
+        label(conn, actor, cluster, issue.id)
+        _label_others(conn, actor, preview, issue.id)
         return issue
+
+
+def edit_known_issue(
+    yard: Yard,
+    actor: Actor,
+    issue_id: int,
+    version: int,
+    title: str | None = None,
+    ticket: str | None = None,
+    owner: str | None = None,
+    verdict: Verdict | None = None,
+    error: str | None = None,
+    tests: str | None = None,
+) -> KnownIssue:
+    """Changes what is given. Clusters that a new rule no longer covers need a person again."""
+    old = show_known_issue(yard, actor, issue_id)
+    actor.require(Role.DEVELOPER, old.project)
+    rule = checked_rule(old.error if error is None else error, old.tests if tests is None else tests)
+    wanted = asdict(rule) | {
+        "title": old.title if title is None else one_line("title", title, 2000),
+        "ticket": old.ticket if ticket is None else one_line("ticket", ticket_link(ticket), 2000),
+        "owner": old.owner if owner is None else one_line("owner", owner),
+    }
+    changed = {name: value for name, value in wanted.items() if value != getattr(old, name)}
+    preview = None
+    if changed.keys() & {"error", "tests"}:
+        _check_reach(preview := preview_known_issue(yard, actor, old.cluster_id, rule.error, rule.tests))
+    with yard.store.write() as conn:
+        _change(conn, old, version, **changed)
+        if changed:
+            audit.record(conn, actor, "known_issue.edited", f"known_issue:{old.id}", old.project, **changed)
+        if preview:
+            covered = {match.cluster.id for match in preview.matches if match.labelled}
+            unlabel(conn, {each.id for each in labelled_by(conn, old.id)} - covered)
+        if verdict not in (None, old.verdict):
+            decide(conn, actor, load_cluster(conn, old.cluster_id), verdict, "")
+        for each in labelled_by(conn, old.id) if changed.keys() & {"title", "ticket"} else ():
+            label(conn, actor, each, old.id)
+        if preview:
+            _label_others(conn, actor, preview, old.id)
+        return load_issue(conn, old.id)
 
 
 def close_known_issue(yard: Yard, actor: Actor, issue_id: int, version: int) -> KnownIssue:
     """Its clusters need a person again for as long as they still fail."""
     with yard.store.write() as conn:
-        project = load_issue(conn, issue_id).project
-        actor.require(Role.DEVELOPER, project)
-        take_turn(conn, project)
-        mine = (
-            known_issues.c.id == issue_id,
-            known_issues.c.version == version,
-            known_issues.c.closed_at.is_(None),
-        )
-        if not conn.execute(
-            known_issues.update().where(*mine).values(closed_at=clock(conn), version=version + 1)
-        ).rowcount:
-            raise Conflict(f"known issue {issue_id} is closed, or has changed since you looked at it")
-        labelled = (
-            conn.execute(select(clusters.c.id).where(clusters.c.known_issue_id == issue_id)).scalars().all()
-        )
-        again = {"reopened": True, "episode": clusters.c.episode + 1, "opened_at": clock(conn)}
-        for cluster_id in labelled:
-            change(conn, cluster_id, known_issue_id=None, **again)
-        rerank(conn, labelled)
-        audit.record(conn, actor, "known_issue.closed", f"known_issue:{issue_id}", project)
+        issue = load_issue(conn, issue_id)
+        actor.require(Role.DEVELOPER, issue.project)
+        _change(conn, issue, version, closed_at=clock(conn))
+        unlabel(conn, [each.id for each in labelled_by(conn, issue_id)])
+        audit.record(conn, actor, "known_issue.closed", f"known_issue:{issue_id}", issue.project)
         return load_issue(conn, issue_id)
 
 
@@ -157,18 +160,22 @@ def list_known_issues(
     closed: bool = False,
     cursor: int | None = None,
     limit: int = 50,
-) -> Page[KnownIssue]:
+    text: str | None = None,
+) -> Page[SeenIssue]:
+    """Newest first. `text` is looked for in the title, ticket, owner and rule."""
     state = known_issues.c.closed_at.is_not(None) if closed else known_issues.c.closed_at.is_(None)
-    query = select(known_issues).where(visible(actor, known_issues.c.project, project), state)
+    query = _SEEN.where(visible(actor, known_issues.c.project, project), state)
     with yard.store.read() as conn:
-        return page(conn, query, known_issues.c.id, KnownIssue.of, cursor, limit)
+        if text:
+            searched = known_issues.c["title", "ticket", "owner", "error", "tests"]
+            query = query.where(or_(*(containing(conn, column, text) for column in searched)))
+        return page(conn, query, known_issues.c.id, SeenIssue.of, cursor, limit)
 
 
-def show_known_issue(yard: Yard, actor: Actor, issue_id: int) -> KnownIssue:
+def show_known_issue(yard: Yard, actor: Actor, issue_id: int) -> SeenIssue:
     with yard.store.read() as conn:
-        issue = load_issue(conn, issue_id)
-    actor.require(Role.VIEWER, issue.project)
-    return issue
+        actor.require(Role.VIEWER, load_issue(conn, issue_id).project)
+        return SeenIssue.of(conn.execute(_SEEN.where(known_issues.c.id == issue_id)).mappings().one())
 
 
 def load_issue(conn: Connection, issue_id: int) -> KnownIssue:
@@ -178,52 +185,21 @@ def load_issue(conn: Connection, issue_id: int) -> KnownIssue:
     return KnownIssue.of(row)
 
 
-def _rule(error: str, in_tests: str) -> IssueRule:
-    rule = IssueRule(
-        one_line("error", error, 200, required=False), one_line("tests", in_tests, 200, required=False)
-    )
-    if (rule.error or rule.tests) and len(rule.error.replace("*", "").strip()) < 4:
-        raise BadInput(
-            "error: give at least 4 characters of the error, or the rule would hide other failures"
-        )
-    return rule
+def _change(conn: Connection, issue: KnownIssue, version: int, **values: object) -> None:
+    take_turn(conn, issue.project)
+    as_seen = known_issues.update().filter_by(id=issue.id, version=version, closed_at=None)
+    if not conn.execute(as_seen.values(version=version + 1, **values)).rowcount:
+        raise Conflict(f"known issue {issue.id} is closed, or has changed since you looked at it")
 
 
-def _preview(conn: Connection, cluster: Cluster, rule: IssueRule) -> Preview:
-    totals, matched, examples = Counter[int](), Counter[int](), {}
-    for cluster_id, error, test, times in _past_failures(conn, cluster, rule):
-        totals[cluster_id] += times
-        if not rule.error or rule.matches(error, test or ""):
-            matched[cluster_id] += times
-            examples[cluster_id] = error
-    found = where_in(conn, select_clusters, clusters.c.id, matched.keys() - {cluster.id})
-    matches = [Match(cluster, matched[cluster.id], totals[cluster.id], examples.get(cluster.id, ""), True)]
-    for row in sorted(found, key=lambda row: -matched[row.id]):
-        labelled = matched[row.id] == totals[row.id] and row.source not in DECIDED and not row.curated
-        matches.append(
-            Match(Cluster.of(row._mapping), matched[row.id], totals[row.id], examples[row.id], labelled)
-        )
-    return Preview(totals.total(), matches)
+def _check_reach(preview: Preview) -> None:
+    if not (own := preview.matches[0]).labelled:
+        raise BadInput(f"error: the rule matches no failure of cluster {own.cluster.id}; preview it first")
 
 
-def _past_failures(conn: Connection, cluster: Cluster, rule: IssueRule) -> Iterator[Row[int, str, str, int]]:
-    """Cluster, error, test and how often. Most failures repeat each night, so the store counts them."""
-    name = select(tests.c.name).where(tests.c.id == failures.c.test_id).scalar_subquery()
-    query = select(failures.c.cluster_id, failures.c.error, (name if rule.tests else null()).label("test"))
-    query = query.order_by(failures.c.id.desc()).limit(_PREVIEWED)
-    others = query.join(clusters, clusters.c.id == failures.c.cluster_id).where(
-        clusters.c.project == cluster.project, clusters.c.id != cluster.id
-    )
-    for some in (query.where(failures.c.cluster_id == cluster.id), *([others] if rule.error else [])):
-        latest = some.subquery()
-        yield from conn.execute(select(latest, func.count()).group_by(*latest.c))
-
-
-def _label(conn: Connection, actor: Actor, cluster: Cluster, issue: KnownIssue) -> None:
-    if cluster.id != issue.cluster_id:
-        report = Diagnosis(
-            verdict=issue.verdict, confidence=1, summary=f"Known issue {issue.id}: {issue.title}"
-        )
-        record_decision(conn, cluster, Source.KNOWN_ISSUE, actor.name, report)
-    change(conn, cluster.id, known_issue_id=issue.id, ticket=issue.ticket)
-    record_change(conn, actor, cluster, "known", issue=issue.id)
+def _label_others(conn: Connection, actor: Actor, preview: Preview, issue_id: int) -> None:
+    for match in preview.matches[1:]:
+        if match.labelled:
+            other = load_cluster(conn, match.cluster.id)
+            if not other.known_issue_id and other.source is not Source.PERSON:
+                label(conn, actor, other, issue_id)

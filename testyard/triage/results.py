@@ -1,20 +1,22 @@
 """A batch's results, and a test's results over time."""
 
 from dataclasses import dataclass, fields
+from enum import StrEnum
 from itertools import accumulate
 from typing import Any, Self
 
-from sqlalchemy import Connection, RowMapping, select
+from sqlalchemy import Connection, RowMapping, Select, func, select
 
-from failure_analysis.reports.cases import RED, Status
+from failure_analysis.reports.cases import Status
 from testyard.batches.batch import load_batch
 from testyard.core.actor import Actor, Role
-from testyard.core.paging import Page, page
+from testyard.core.paging import Page, page, page_in_order
 from testyard.core.store import clock
 from testyard.core.store.search import containing
 from testyard.core.yard import Yard
 from testyard.triage.arguments import visible
 from testyard.triage.flakes import Rerun
+from testyard.triage.recent_runs import Lately, lately
 from testyard.triage.tables import (
     RESULT_OF_FAILURE,
     failures,
@@ -29,7 +31,15 @@ from testyard_base.errors import NotFound
 ORDER = (Status.FAILED, Status.ERRORED, Status.SKIPPED, Status.PASSED)
 """A batch's results are stored in this order, so each status is one range of positions."""
 
-_RECENT = 50
+_MONTH = 30 * 86400
+
+
+class Sort(StrEnum):
+    NEWEST = "newest"
+    NAME = "name"
+    FAILURES = "failures"  # the most in the last 30 days
+    FLAKES = "flakes"
+    DURATION = "duration"
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,11 @@ class CatalogueEntry:
     quarantined_until: float | None  # None unless a quarantine is in force
     quarantine_owner: str | None
     quarantine_reason: str | None
+
+
+@dataclass(frozen=True)
+class RatedTest(CatalogueEntry):
+    lately: Lately
 
 
 @dataclass(frozen=True)
@@ -133,7 +148,8 @@ def list_tests(
     quarantined: bool = False,
     cursor: int | None = None,
     limit: int = 50,
-) -> Page[CatalogueEntry]:
+    sort: Sort = Sort.NEWEST,
+) -> Page[RatedTest]:
     """The catalogue, or only its flaky or quarantined tests."""
     # Without a suite, the index on project and suite would have the database sort the whole catalogue.
     query = _ENTRIES.where(visible(actor, tests.c.project if suite else tests.c.project + "", project))
@@ -147,21 +163,37 @@ def list_tests(
     with yard.store.read() as conn:
         if text:
             query = query.where(containing(conn, tests.c.name, text))
-        return page(conn, query, tests.c.id, lambda row: _entry(row, now), cursor, limit)
+        if sort == Sort.NEWEST:
+            found = page(conn, query, tests.c.id, lambda row: _entry(row, now), cursor, limit)
+        else:
+            found = page_in_order(
+                conn, _sorted(query, sort, now), lambda row: _entry(row, now), cursor, limit
+            )
+        records = lately(conn, [test.id for test in found.items])
+    return Page([RatedTest(**vars(test), lately=records[test.id]) for test in found.items], found.next)
+
+
+def _sorted(query: Select[*tuple[Any, ...]], sort: Sort, now: float) -> Select[*tuple[Any, ...]]:
+    if sort == Sort.FAILURES:
+        red = (
+            select(failures.c.test_id, func.count().label("times"))
+            .join(intakes, intakes.c.batch_id == failures.c.batch_id)
+            .where(intakes.c.at > now - _MONTH, ~intakes.c.sick)
+            .group_by(failures.c.test_id)
+            .subquery()
+        )
+        return query.outerjoin(red, red.c.test_id == tests.c.id).order_by(red.c.times.desc(), tests.c.id)
+    if sort == Sort.NAME:
+        return query.order_by(tests.c.name, tests.c.id)
+    most = flaky_tests.c.flakes if sort == Sort.FLAKES else tests.c.duration
+    return query.order_by(most.desc(), tests.c.id)
 
 
 def show_test(yard: Yard, actor: Actor, test_id: int) -> Record:
     with yard.store.read() as conn:
         test = load_test(conn, actor, test_id, Role.VIEWER)
-        query = _RESULTS.with_only_columns(results.c.status, failures.c.rerun)
-        query = query.where(results.c.test_id == test_id, results.c.status != Status.SKIPPED, ~intakes.c.sick)
-        runs = conn.execute(query.order_by(results.c.batch_id.desc()).limit(_RECENT)).all()
-    return Record(
-        test,
-        len(runs),
-        sum(run.status in RED for run in runs),
-        sum(run.rerun == Rerun.PASSED for run in runs),
-    )
+        record = lately(conn, [test_id])[test_id]
+    return Record(test, record.runs, record.failures, record.flakes)
 
 
 def list_test_runs(

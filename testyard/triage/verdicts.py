@@ -16,6 +16,7 @@ from testyard.triage.clusters import (
     record_change,
 )
 from testyard.triage.diagnoses import record_decision, standing_diagnosis
+from testyard.triage.issue_labels import follow_verdict
 from testyard_base.errors import BadInput, Conflict
 
 
@@ -68,6 +69,7 @@ def decide(conn: Connection, actor: Actor, cluster: Cluster, verdict: Verdict | 
         update={"verdict": verdict, "confidence": 1.0, "summary": note or earlier.summary}
     )
     record_decision(conn, cluster, Source.PERSON, actor.name, report)
+    follow_verdict(conn, actor, cluster, verdict)
     return record_change(
         conn, actor, cluster, "confirmed" if agrees else "corrected", verdict=verdict, was=cluster.verdict
     )
