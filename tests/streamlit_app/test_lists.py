@@ -22,7 +22,7 @@ def three_refusals(yard):
     """Clusters 1 to 3, of which a person has ruled on the last."""
     for name in ("licence", "mirror", "backup"):
         error = f"{name.title()}Error: the {name} server refused"
-        night(yard, crashed(f"test_{name}", error, f"db/{name}.py:1: in {name}"), suite=name)
+        night(yard, crashed(f"test_{name}", error, f"db/{name}.py:1: in {name}\n    dial()"), suite=name)
     give_verdict(yard, DEVELOPER, 3, cluster(yard, 3).version, Verdict.TEST_BUG)
 
 
@@ -67,7 +67,7 @@ def test_a_known_issue_follows_a_correction_and_can_be_edited(yard):
 def test_known_issues_are_searched_and_count_their_hits(yard):
     three_refusals(yard)
     save(yard, "server refused")
-    night(yard, crashed("test_new", "OSError: a server refused", "db/net.py:1: in dial"))
+    night(yard, crashed("test_new", "OSError: a server refused", "db/net.py:1: in dial\n    connect()"))
     with signed_in(yard):
         assert "last seen just now · 1 hit since" in text(visit("known_issues?text=net-41"))
         assert "No known issue matches" in text(visit("known_issues?text=net-42"))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Select, case, cast, func, select, true
+from sqlalchemy import BigInteger, ColumnElement, Connection, Select, case, cast, func, or_, select, true
 
 from failure_analysis.diagnosis import Verdict
 from testyard.core.actor import Actor
@@ -15,7 +15,7 @@ from testyard.triage.arguments import visible
 from testyard.triage.clusters import OPEN, Cluster, Mark, Tier, pressure, rank_of, select_clusters
 from testyard.triage.lineups import Lead, current_lineups
 from testyard.triage.standings import SuiteStanding, foremost, suite_standings
-from testyard.triage.tables import cluster_suites, clusters
+from testyard.triage.tables import cluster_suites, clusters, failures, tests
 
 
 class View(StrEnum):
@@ -47,7 +47,7 @@ class Filter:
     verdict: Verdict | None = None
     owner: str | None = None
     claimed_by: str | None = None
-    text: str | None = None  # in the title
+    text: str | None = None  # in the title, or in the error or test name of any of its failures
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,25 @@ class ListedCluster(Cluster):
     suites: list[str]
     branches: list[str]
     lead: Lead | None  # its culprit, a suspect that stands out, or a dependency that changed
+
+
+@dataclass(frozen=True)
+class FilterValues:
+    projects: list[str]
+    suites: list[str]
+    owners: list[str]
+
+
+def filter_values(yard: Yard, actor: Actor, view: View = View.OPEN) -> FilterValues:
+    """What the clusters of a view can be narrowed to."""
+    query = (
+        select(clusters.c.project, cluster_suites.c.suite, cluster_suites.c.owner)
+        .join(cluster_suites, cluster_suites.c.cluster_id == clusters.c.id)
+        .where(actor.sees(clusters.c.project), in_view(View(view), clusters.c.rank))
+    )
+    with yard.store.read() as conn:
+        rows = conn.execute(query.distinct()).all()
+    return FilterValues(*(sorted({row[place] for row in rows} - {None}) for place in range(3)))
 
 
 def list_clusters(
@@ -83,13 +102,23 @@ def list_clusters(
             query = query.where(column == value)
     with yard.store.read() as conn:
         if where.text:
-            query = query.where(containing(conn, clusters.c.title, where.text))
+            query = query.where(_mentions(conn, where.text))
         found = page(conn, query, rank, dict, cursor, limit)
         suites = suite_standings(conn, [row["id"] for row in found.items], *scope)
         lineups = current_lineups(conn, [row["id"] for row in found.items], where.branch or None)
     for row in found.items:
         row["lead"] = lineups[row["id"]].lead if row["id"] in lineups else None
     return Page([_listed(row, foremost(suites[row["id"]]), bool(scope)) for row in found.items], found.next)
+
+
+def _mentions(conn: Connection, text: str) -> ColumnElement[bool]:
+    failure = (
+        select(failures.c.id)
+        .outerjoin(tests, tests.c.id == failures.c.test_id)
+        .where(failures.c.cluster_id == clusters.c.id)
+        .where(or_(containing(conn, failures.c.error, text), containing(conn, tests.c.name, text)))
+    )
+    return containing(conn, clusters.c.title, text) | failure.exists()
 
 
 def standing_within(
@@ -117,8 +146,8 @@ def _listed(row: dict[str, Any], suites: list[SuiteStanding], scoped: bool) -> L
     row |= {"mark": row["listed_mark"], "rank": row["listed_rank"]}
     if scoped and suites:
         lead = suites[0]
-        tests = sum(each.tests for each in suites if each.branch == lead.branch)
-        row |= {"suite": lead.suite, "owner": lead.owner, "excused": lead.excused, "tests": tests}
+        failing = sum(each.tests for each in suites if each.branch == lead.branch)
+        row |= {"suite": lead.suite, "owner": lead.owner, "excused": lead.excused, "tests": failing}
     row["suites"] = list(dict.fromkeys(each.suite for each in suites))
     row["branches"] = sorted({each.branch for each in suites} - {""})
     return ListedCluster.of(row)

@@ -197,7 +197,7 @@ def test_a_quarantine_excuses_known_failures_and_alerts_on_a_new_one(make_yard, 
     yard = make_yard(store=store_url, notifications={"webhooks": {"w": hook}})
     [cluster] = night(yard, crashed("test_a"), commit="c1")
     test = quarantine_test(yard, DEV, 1, 0, "dev", "It races with the flusher.")
-    assert list_tests(yard, DEV, quarantined=True).items == [test]
+    assert [each.id for each in list_tests(yard, DEV, quarantined=True).items] == [test.id]
     assert inbox(yard, view=View.NEEDS_PERSON) == []
     assert take_in(yard, add_batch(yard), [crashed("test_a")]).excused == 1
     assert take_in(yard, add_batch(yard), [overflowed("test_a")]).excused == 0
