@@ -167,7 +167,9 @@ def as_go(results):
 
 
 _NAMES = st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=8)
-_RESULTS = st.lists(st.tuples(_NAMES, st.sampled_from(["passed", "failed", "skipped"])), min_size=1)
+_STATUSES = st.sampled_from(["passed", "failed", "skipped"])
+# Results that share a name may be attempts of one test.
+_RESULTS = st.lists(st.tuples(_NAMES, _STATUSES), min_size=1, unique_by=lambda result: result[0])
 
 
 @given(
