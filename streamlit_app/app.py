@@ -5,7 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 from streamlit_app import session
-from streamlit_app.components import actions, following
+from streamlit_app.components import actions, address_bar, following
 from streamlit_app.components.markup import h, show
 from streamlit_app.components.parts import muted, refusals_shown
 from streamlit_app.components.words import sentence
@@ -54,13 +54,14 @@ def main() -> None:
     with st.sidebar:
         show(muted("Signed in as ", h("b", person.name)))
         st.button("Sign out", on_click=session.sign_out, type="tertiary", icon=":material/logout:")
+    address_bar.note_page(page.url_path)
     actions.show_notice(again=following.redrawn())
     with following.followed(), refusals_shown():
         page.run()
 
 
 def _run_script(signed_in: bool) -> None:
-    sources = "".join((ASSETS / name).read_text() for name in ("browser.js", "following.js"))
+    sources = "".join((ASSETS / name).read_text() for name in ("browser.js", "following.js", "returning.js"))
     script = f"{sources}testyard({str(signed_in).lower()});"
     st.html(f'<i class="unseen"></i><script>{script}</script>', unsafe_allow_javascript=True)
 

@@ -7,6 +7,7 @@ another page, wins over a link that is followed now.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlencode
 
 import streamlit as st
 
@@ -48,7 +49,7 @@ def dropdown(name: str, options: Sequence[str], placeholder: str, width: int = 2
 
 
 def one_of[Option](
-    name: str, options: Mapping[Option, str], placeholder: str, width: int = 190
+    name: str, options: Mapping[Option, str], placeholder: str, width: int = 240
 ) -> Option | None:
     """One of a fixed list, or none."""
     chosen = next((each for each in options if str(each) == st.query_params.get(name)), None)
@@ -89,6 +90,24 @@ def search_box(label: str, name: str) -> str | None:
         **_bound("search", name, typed),
     )
     return typed.strip() or None
+
+
+def note_page(page: str) -> None:
+    st.session_state.update(arrived=st.session_state.get("page") != page, page=page)
+
+
+def remember() -> None:
+    """Whoever comes back to this page by its bare address finds it as they left it."""
+    key = f"left-{st.session_state['page']}"
+    if st.session_state["arrived"] and not st.query_params and st.session_state.get(key):
+        st.query_params.from_dict(st.session_state[key])
+    st.session_state[key] = st.query_params.to_dict()
+
+
+def as_left(page: str) -> str:
+    """The address of a page that remembers itself."""
+    query = urlencode(st.session_state.get(f"left-{page}", {}))
+    return f"{page}?{query}" if query else page
 
 
 def _among[Option](name: str, options: Sequence[Option]) -> Option:

@@ -4,7 +4,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components import logs
-from streamlit_app.components.address_bar import paged, tabs
+from streamlit_app.components.address_bar import as_left, paged, tabs
 from streamlit_app.components.cluster_actions import action_bar, note_button, regroup, show_bisection
 from streamlit_app.components.clusters import VERDICTS, claim_of
 from streamlit_app.components.diagnosis import show_diagnosis, show_evidence
@@ -107,7 +107,7 @@ def _heading(detail: ClusterDetail, batch: Batch) -> None:
         cluster.title,
         badge(cluster.mark or "off branch"),
         about,
-        back=("", "Inbox"),
+        back=(as_left(""), "Inbox"),
         onward=_next(cluster.id),
     )
 

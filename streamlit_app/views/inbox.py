@@ -4,10 +4,10 @@ import streamlit as st
 from markupsafe import Markup
 
 from streamlit_app.components import actions
-from streamlit_app.components.address_bar import choice, paged, search_box
+from streamlit_app.components.address_bar import choice, dropdown, one_of, paged, remember, search_box, tick
 from streamlit_app.components.branches import branch_filter
 from streamlit_app.components.cluster_actions import claim_button, confirm_button
-from streamlit_app.components.clusters import VERDICTS, claim_of, verdict_of
+from streamlit_app.components.clusters import VERDICTS, claim_of, known_issue_of, verdict_of
 from streamlit_app.components.lineup import lead_of
 from streamlit_app.components.markup import h, inside, joined, link, show
 from streamlit_app.components.parts import (
@@ -25,7 +25,7 @@ from streamlit_app.components.words import clock, count, percent, spoken, when
 from streamlit_app.session import actor, call, may
 from testyard.machines.overview import list_pools
 from testyard.triage.clusters import Cluster, Mark, Seen
-from testyard.triage.inbox import Filter, ListedCluster, View, list_clusters
+from testyard.triage.inbox import Filter, ListedCluster, View, filter_values, list_clusters
 from testyard.triage.night import Glance, night_at_a_glance
 from testyard.triage.verdicts import give_verdicts
 
@@ -39,6 +39,7 @@ VIEWS = {
 
 
 def main() -> None:
+    remember()
     project, branch = (st.query_params.get(name, "").strip() or None for name in ("project", "branch"))
     night = call(night_at_a_glance, project, branch=branch)
     if night.until is None:
@@ -94,25 +95,21 @@ def _glance(night: Glance) -> None:
 def _filter() -> Filter:
     with side_by_side():
         view = choice("view", VIEWS)
-        text = search_box("Search titles", "text")
+        text = search_box("Search titles, tests and errors", "text")
         branch = branch_filter()
-        names = ("project", "suite", "owner")
-        active = sum(name in st.query_params for name in (*names, "mark", "verdict", "mine"))
+        active = sum(
+            name in st.query_params for name in ("project", "suite", "owner", "mark", "verdict", "mine")
+        )
         with st.popover(
             f"Filters ({active})" if active else "Filters", icon=":material/filter_list:", key="filters"
         ):
-            with st.grid(2, width=400):
-                project, suite, owner = (
-                    st.text_input(spoken(name), key=name, bind="query-params").strip() or None
-                    for name in names
-                )
-                mark = st.selectbox(
-                    "Mark", Mark, None, spoken, "mark", placeholder="Any", bind="query-params"
-                )
-                verdict = st.selectbox(
-                    "Verdict", VERDICTS, None, spoken, "verdict", placeholder="Any", bind="query-params"
-                )
-            mine = st.checkbox("Claimed by me", key="mine", bind="query-params")
+            values = call(filter_values, view)
+            project = dropdown("project", values.projects, "Any project")
+            suite = dropdown("suite", values.suites, "Any suite")
+            owner = dropdown("owner", values.owners, "Any owner")
+            mark = one_of("mark", {mark: spoken(mark) for mark in Mark}, "Any mark")
+            verdict = one_of("verdict", VERDICTS, "Any verdict")
+            mine = tick("Claimed by me", "mine")
     return Filter(view, project, suite, branch, mark, verdict, owner, actor().name if mine else None, text)
 
 
@@ -144,9 +141,10 @@ def _described(cluster: ListedCluster) -> Markup:
         _few(cluster.suites),
         cluster.project != "default" and cluster.project,
         ("first seen ", when(cluster.first_seen)),
+        known_issue_of(cluster),
         claim_of(cluster),
     )
-    title = h("div.clip", link("cluster", cluster.id, cluster.title, style="name"), title=cluster.title)
+    title = h("div.wraps", link("cluster", cluster.id, cluster.title, style="name"))
     summary = h("div.clip.muted", cluster.summary, title=cluster.summary)
     return h(
         "div.cause.placed",

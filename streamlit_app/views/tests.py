@@ -61,7 +61,7 @@ def main() -> None:
     with side_by_side():
         view = choice("view", VIEWS)
         text = search_box("Search test names", "text")
-        sort = one_of("sort", SORTS, "Newest first", 220) or Sort.NEWEST
+        sort = one_of("sort", SORTS, "Newest first") or Sort.NEWEST
     asked = (None, None, text, view == "flaky", view == "quarantined")
     with paged("tests", lambda cursor: call(list_tests, *asked, cursor, 20, sort), asked, sort) as tests:
         if not tests:

@@ -1,12 +1,13 @@
 """Finding things in the workbench's lists, and what their rows say."""
 
 from failure_analysis.diagnosis import Verdict
-from tests.support.nights import DEVELOPER, crashed, night, passed
-from tests.support.pages import drawn, fill, pick, press, signed_in, text, visit
+from tests.support.nights import DEVELOPER, crashed, night, overflowed, passed
+from tests.support.pages import drawn, fill, markup, pick, press, signed_in, text, visit
 from testyard.core import audit
 from testyard.core.actor import SYSTEM, Actor
 from testyard.outbox.events import Key, publish
 from testyard.triage.details import show_cluster
+from testyard.triage.inbox import filter_values
 from testyard.triage.known_issues import save_known_issue, show_known_issue
 from testyard.triage.quarantine import quarantine_test
 from testyard.triage.recent_runs import RECENT
@@ -29,6 +30,39 @@ def three_refusals(yard):
 def save(yard, error):
     version = cluster(yard, 1).version
     return save_known_issue(yard, DEVELOPER, 1, version, "NET-41", "lab", Verdict.FLAKY, error)
+
+
+def test_the_inbox_searches_tests_and_errors_and_offers_its_filters_values(yard):
+    night(yard, crashed("test_vacuum", f"KeyError: {'long ' * 30}needle"), owner="storage")
+    night(yard, overflowed("test_leap_year"), suite="dates", project="web")
+    with signed_in(yard):
+        for typed in ("VACUUM", "needle"):
+            said = text(visit(f"?text={typed}"))
+            assert ("KeyError" in said, "OverflowError" in said) == (True, False), typed
+        offers = {box.label: box.options for box in visit("").selectbox}
+    assert [offers[name] for name in ("Project", "Suite", "Owner")] == [
+        ["db", "web"],
+        ["dates", "unit"],
+        ["storage"],
+    ]
+    assert filter_values(yard, DEVELOPER).suites == ["unit"]
+
+
+def test_the_inbox_is_found_as_it_was_left(yard):
+    three_refusals(yard)
+
+    def go(page, view, **query):
+        page.switch_page(f"views/{view}.py")
+        page.query_params.clear()
+        page.query_params.update(query)
+        return drawn(page)
+
+    with signed_in(yard):
+        page = go(visit("?view=all&suite=backup"), "cluster", cluster="3")
+        assert 'href="./?view=all&amp;suite=backup"' in markup(page)
+        said = text(go(page, "inbox"))
+        assert ("BackupError" in said, "MirrorError" in said) == (True, False)
+        assert "MirrorError" in text(go(page, "inbox"))
 
 
 def test_a_preview_says_what_saving_would_cover_and_why_not_the_rest(yard):
@@ -70,6 +104,7 @@ def test_known_issues_are_searched_and_count_their_hits(yard):
     night(yard, crashed("test_new", "OSError: a server refused", "db/net.py:1: in dial\n    connect()"))
     with signed_in(yard):
         assert "last seen just now · 1 hit since" in text(visit("known_issues?text=net-41"))
+        assert "known issue 1 (NET-41)" in text(visit("?view=handled"))
         assert "No known issue matches" in text(visit("known_issues?text=net-42"))
 
 

@@ -33,7 +33,7 @@ def list_(
     project: str | None = None,
     suite: str | None = None,
     branch: str | None = None,
-    text: Annotated[str | None, typer.Option(help="Look for this in the titles.")] = None,
+    text: Annotated[str | None, typer.Option(help="Look for this in titles, test names and errors.")] = None,
     cursor: Cursor = None,
     limit: int = 50,
     as_json: AsJson = False,
