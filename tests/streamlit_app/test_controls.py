@@ -52,8 +52,9 @@ def test_clusters_are_claimed_filtered_and_judged_in_bulk(yard):
         page = press(visit(""), "Claim")
         for query in ("suite=dates", "branch=next", "owner=calendar", "text=overflow", "mine=true"):
             assert listed(visit(f"?{query}")) == ["OverflowError"], query
-        for field in ({"Mark": "ongoing"}, {"Verdict": Verdict.FLAKY}, {"Project": "web"}):
+        for field in ({"Mark": "ongoing"}, {"Verdict": Verdict.FLAKY}):
             assert "No cluster matches" in text(drawn(fill(visit(""), **field)))
+        assert "No cluster matches" in text(visit("?project=web"))
         assert "claimed by" not in text(press(page, "Unclaim"))
 
         def tick():
