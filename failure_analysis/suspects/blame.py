@@ -87,9 +87,8 @@ def _leave_traces(
     earlier = {mark.edit: mark._replace(deed=Deed.TOUCHED) for marks in old for mark in marks}
     if edit.added:
         lines[edit.new_line] = (*tuple(earlier.values())[-_REMEMBERED:], *lines[edit.new_line])
-    kept = set(map(_essence, edit.added))
-    lost = [text for text in map(_essence, edit.removed) if text not in kept]
-    if len(edit.removed) > len(edit.added) and lost:
+    removed, added = ([*filter(None, map(_essence, side))] for side in (edit.removed, edit.added))
+    if len(removed) > len(added) and (lost := sorted(set(removed) - set(added))):
         mark = authors.get((edit.path, "-", max(lost, key=len))) or Mark(step, edit, 0, Deed.CUT)
         lines[edit.new_line] = _with(lines[edit.new_line], mark)
 

@@ -123,6 +123,7 @@ def test_documents_comments_and_reverted_commits_are_no_suspects(project):
     ("path", "before", "old", "new"),
     [
         ("a.c", "", "check();", "// check();"),
+        ("a.c", "", "check();", ""),
         ("a.c", "", "**page = 1;", "**page = 2;"),
         ("a.go", "glob := `src/*`\n", "size := 1", "size := 2"),
         ("a.py", 'QUERY = """\nselect\n"""\n', "size = 1", "size = 2"),
