@@ -67,12 +67,12 @@ class Leads:
             return []
         found = [Lead("stack file", self._by_path[path], 1)]
         function = self._history.tree.outline(path).around(line)[-1:]
+        place = f"{function[0].name} in {path}" if function else path
         for spot in self._history.by_path[path]:
             if path in self._history.submodules or (function and function[0] in spot.blocks):
                 nearest = min(spot.marks, key=lambda other: abs(other - line))
-                found.append(
-                    Lead("stack function", [spot.number], 30 / (30 + abs(nearest - line)), "", nearest)
-                )
+                strength = 30 / (30 + abs(nearest - line))
+                found.append(Lead("stack function", [spot.number], strength, place, nearest))
             if line and spot.wrote(line):
                 found.append(Lead("stack line", [spot.number], 1, "", line))
         return found

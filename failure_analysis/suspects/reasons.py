@@ -13,7 +13,7 @@ from failure_analysis.words import NAME
 # The most telling come first.
 _LINKS = {
     "stack line": "{path}:{line}{within}, which the failure's trace names",
-    "stack function": "{place}, which the failure's trace passes through",
+    "stack function": "{about}, which the failure's trace passes through",
     "failing line": "{path}:{line}, where a test fails",
     "test": "a failing test in {path}",
     "test data": "{path}, which a failing test or its output names",
@@ -23,6 +23,7 @@ _LINKS = {
     "namesake": "{place}, a file named like {about}, where a test fails",
     "imported": "{place}, a file named in the imports of {about}, where a test fails",
 }
+_WITH = "with a failing test or its error"
 _STRONG = 0.3
 _COMMON = re.compile(
     r"..|the|and|for|not|was|but|got|with|from|that|this|self|true|false|none|null|nil|err(or)?|return|const"
@@ -56,7 +57,7 @@ class Reasons:
         if link:
             return f"{sentence}.", line
         if named := self._shared(spot, self._changes.commits[spot.commit].message):
-            return f"{sentence}, and its message shares {_quoted(named)} with a failing test.", line
+            return f"{sentence}, and its message shares {_quoted(named)} {_WITH}.", line
         return f"{sentence}, though nothing in the failure points straight at that.", line
 
     def _deed(self, spot: Spot, line: int) -> str:
@@ -70,7 +71,7 @@ class Reasons:
 
     def _weak_link(self, spot: Spot, shared: list[str]) -> str:
         if shared and spot.role is not Role.TEST:
-            return f"{spot.place}, in lines that share {_quoted(shared)} with a failing test or its error"
+            return f"{spot.place}, in lines that share {_quoted(shared)} {_WITH}"
         calls = self._changes.signals.calls
         for test in (each.test for each in self._clues[:3] if each.test and spot.role is Role.PRODUCT):
             steps, starts = self._changes.signals.calls.reach(test.names)
