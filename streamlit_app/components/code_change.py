@@ -7,6 +7,7 @@ from markupsafe import Markup
 from diagnosis_agent.code.contract import Ran
 from streamlit_app import downloads
 from streamlit_app.components import actions
+from streamlit_app.components.address_bar import choice
 from streamlit_app.components.logs import excerpt
 from streamlit_app.components.markup import h, link, outside, show
 from streamlit_app.components.parts import (
@@ -21,11 +22,11 @@ from streamlit_app.components.parts import (
     section,
     side_by_side,
 )
-from streamlit_app.components.words import count
-from streamlit_app.session import call, may, yard
+from streamlit_app.components.words import count, plain
+from streamlit_app.session import call, call_once, may, yard
 from testyard.agent_tasks.queries import Task
 from testyard.batches.queries import list_configured
-from testyard.code_tasks.changes import Change, SessionPatch, approve_secrets, export_patch
+from testyard.code_tasks.changes import Change, SessionPatch, approve_secrets, export_change, export_patch
 from testyard.code_tasks.stages import Stage
 from testyard.core.actor import Role
 
@@ -37,10 +38,15 @@ def show_change(task: Task, change: Change) -> None:
     if not change.patches:
         empty("No patch yet", "A session leaves one when it finishes, fails or is stopped.")
         return
-    patch = change.patches[-1]
+    patch, published = change.patches[-1], [each for each in change.patches if each.stage is Stage.PUBLISHED]
+    if published and len(change.patches) > 1:
+        views = {"whole": "The whole change", "latest": "The latest patch"}
+        if choice("patch", views) == "whole":
+            _whole(task, change, published[-1])
+            return
     panel(_proof(change, patch))
-    if patch.problem:
-        callout("red", h("div.prose", patch.problem))
+    if patch.problem and patch.stage is Stage.REJECTED:
+        callout("red", h("div.prose", plain(patch.problem)))
     for flag in patch.flags:
         callout("amber", flag)
     for title, ran in {
@@ -56,6 +62,24 @@ def show_change(task: Task, change: Change) -> None:
         show(diff_excerpts(patch.diff))
 
 
+def _whole(task: Task, change: Change, published: SessionPatch) -> None:
+    """What reviewers see on the branch, whatever has become of later sessions."""
+    panel(_proof(change, published))
+    if (latest := change.patches[-1]).stage in (Stage.REJECTED, Stage.DRAFT):
+        callout("amber", h("div.prose", f"The latest patch is not part of this. {plain(latest.problem)}"))
+    for flag in published.flags:
+        callout("amber", flag)
+    with side_by_side():
+        section(published.title or "The whole change")
+        downloads.button(
+            "Download the whole change",
+            f"task-{task.id}-whole.patch",
+            lambda actor: b64decode(export_change(yard(), actor, task.id)),
+            f"whole-{task.id}",
+        )
+    show(diff_excerpts(b64decode(call_once(export_change, task.id)).decode(errors="replace")))
+
+
 def _proof(change: Change, patch: SessionPatch) -> Markup:
     def outcome(ran: Ran | None) -> Markup:
         return badge("not run" if ran is None else "passed" if ran.passed else "failed")
@@ -63,7 +87,11 @@ def _proof(change: Change, patch: SessionPatch) -> Markup:
     runs = {"before": patch.suite_before, "after": patch.suite_after}
     return facts(
         {
-            "Patch": (badge(patch.stage), " ", commit(patch.commit)),
+            "Patch": (
+                badge(patch.stage),
+                " ",
+                commit(patch.commit, change.repository if patch.commit == change.head else None),
+            ),
             "Branch": change.head
             and (h("span.mono", change.branch), " into ", h("span.mono", change.target)),
             "Pull request": change.pull_url

@@ -60,7 +60,7 @@ def test_a_split_offers_the_tests_of_every_shard(yard):
     with signed_in(yard):
         page = visit("cluster?cluster=1&tab=Split or merge")
         assert page.multiselect[0].options == ["tests.test_db::test_a", "tests.test_db::test_b"]
-        assert "Test_ids" not in text(press(page, "Split off"))
+        assert "Nothing was changed. Choose the tests to move." in text(press(page, "Split off"))
         assert "Moved to cluster 2" in text(press(fill(page, Tests=[1]), "Split off"))
 
 

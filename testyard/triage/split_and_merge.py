@@ -50,7 +50,7 @@ def merge_clusters(yard: Yard, actor: Actor, cluster_id: int, version: int, othe
     with yard.store.write() as conn:
         target, *rest = open_several(conn, actor, [Seen(cluster_id, version), *others])
         if not rest:
-            raise BadInput("others: choose at least one other cluster")
+            raise BadInput("choose at least one other cluster")
         return fold_in(conn, actor, target, rest, curated=True, why=f"{actor.name} merged these failures.")
 
 
@@ -132,17 +132,19 @@ def _fold(conn: Connection, other: Cluster, target: Cluster) -> None:
 
 
 def _check_split(conn: Connection, cluster: Cluster, test_ids: list[int]) -> None:
-    if not 1 <= len(test_ids) <= _MAX_TESTS:
-        raise BadInput(f"test_ids: choose from 1 to {_MAX_TESTS} tests, not {len(test_ids)}")
+    if not test_ids:
+        raise BadInput("choose the tests to move")
+    if len(test_ids) > _MAX_TESTS:
+        raise BadInput(f"a split moves at most {_MAX_TESTS:,} tests, not {len(test_ids):,}")
     members = set(
         conn.execute(
             select(failures.c.test_id).where(failures.c.cluster_id == cluster.id).distinct()
         ).scalars()
     )
     if strangers := set(test_ids) - members:
-        raise BadInput(f"test_ids: test {min(strangers)} has never failed in cluster {cluster.id}")
+        raise BadInput(f"test {min(strangers)} has never failed in cluster {cluster.id}")
     if members == set(test_ids):
-        raise BadInput(f"test_ids: these are all the tests of cluster {cluster.id}; leave at least one")
+        raise BadInput(f"these are all the tests of cluster {cluster.id}; leave at least one")
 
 
 def _offshoot(conn: Connection, old: Cluster, **own: object) -> int:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.code_tasks import CHECK, MEND, PLAN, carry_out, finish, outputs, shell
 from tests.support.model_server import HANG, call, said, status
-from tests.support.pages import drawn, offered, press, signed_in, text, visit
+from tests.support.pages import drawn, offered, pick, press, signed_in, text, visit
 from tests.support.waiting import wait_for
 from testyard.agent_tasks.actions import follow_up, steer_task, stop_task
 from testyard.agent_tasks.local import run_here
@@ -108,6 +108,8 @@ def test_the_page_tells_of_a_refusal_a_failed_follow_up_and_a_merge(
 
         model.script = [PLAN, call("write", path="more.py", content="more = 1"), status(401)]
         assert carry_out(hosted, follow_up(hosted, SYSTEM, 1, "More")).state == "failed"
+        assert "return a + b" in text(drawn(page)) and "more.py" not in text(page)
+        assert "more.py" in text(pick(page, "Patch", "latest"))
 
         forge_server.pulls[1].state = "merged"
         monkeypatch.setattr(progress, "FRESH_SECONDS", -1)
