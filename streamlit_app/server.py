@@ -10,7 +10,8 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from streamlit_app import downloads, session
+from streamlit_app import session
+from streamlit_app.components import downloads
 from testyard.access.oidc import scopes
 from testyard.access.sessions import SESSION_SECONDS, start_session
 from testyard.core.secrets import generated, reveal

@@ -7,8 +7,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from failure_analysis.reports.cases import Status
-from streamlit_app import downloads
-from streamlit_app.components import actions, logs
+from streamlit_app.components import actions, downloads, logs
 from streamlit_app.components.address_bar import choice, paged, search_box, tabs
 from streamlit_app.components.batches import (
     can_rerun,

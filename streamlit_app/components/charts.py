@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from streamlit_app import downloads
+from streamlit_app.components import downloads
 from streamlit_app.components.markup import h, show
 from streamlit_app.components.parts import empty, muted, side_by_side
 from testyard.insights.exports import to_csv

@@ -5,8 +5,7 @@ from base64 import b64decode
 from markupsafe import Markup
 
 from diagnosis_agent.code.contract import Ran
-from streamlit_app import downloads
-from streamlit_app.components import actions
+from streamlit_app.components import actions, downloads
 from streamlit_app.components.address_bar import choice
 from streamlit_app.components.logs import excerpt
 from streamlit_app.components.markup import h, link, outside, show

@@ -211,5 +211,5 @@ def _request(pull: PullRequest) -> MergeRequest:
         target_branch=pull.base.ref,
         head=pull.head.sha,
         from_fork=not pull.head.repo or pull.head.repo.id != pull.base.repo.id,  # a deleted fork has none
-        updated_at=pull.updated_at.timestamp(),
+        updated_at=(pull.updated_at or pull.created_at).timestamp(),
     )
