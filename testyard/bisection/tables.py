@@ -19,11 +19,11 @@ bisections = table(
     Column("runs", JSON, nullable=False, default=[]),
     Column("submission_id", Id),  # the runs under way
     Column("suspects", JSON, nullable=False, default=[]),
-    Column("on_budget", Boolean, nullable=False, server_default="0"),
     Column("started_by", Name, nullable=False),
     Column("started_at", Time, nullable=False),
     Column("ended_at", Time),
     Column("version", Integer, nullable=False, default=1),
+    Column("on_budget", Boolean, nullable=False, server_default="0"),
     UniqueConstraint("cluster_id", "number"),
     Index(None, "state"),
     Index(None, "project", "id"),

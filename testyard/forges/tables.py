@@ -23,7 +23,6 @@ merge_requests = table(
     Column("approved_by", Name),
     Column("submission_id", Id),
     Column("selections", JSON, nullable=False, default=[]),
-    Column("verdict", JSON(none_as_null=True)),  # as its comment has it, whatever the target does since
     Column("updated_at", Time, nullable=False),
     Column("version", Integer, nullable=False, default=1),
     Column("state", Word, nullable=False, server_default="open"),  # on the forge, when it was last read
@@ -31,6 +30,7 @@ merge_requests = table(
     Column(
         "queued", Boolean, nullable=False, server_default="0"
     ),  # its entry in a merge queue has its own row
+    Column("verdict", JSON(none_as_null=True)),  # as its comment has it, whatever the target does since
     UniqueConstraint("forge", "number", "queued"),
     Index(None, "stage", "id"),
     Index(None, "project", "id"),
