@@ -65,7 +65,7 @@ def on_nights(
             runs.append((decision[0], Result.FAILED if failed else Result.PASSED))
         totals.update(runs=len(runs), right=culprit in decision.suspects, named=bool(decision.suspects))
     right, wrong = totals["right"], totals["named"] - totals["right"]
-    return f"{totals['runs'] / len(nights):5.1f} runs, {right} right and {wrong} wrong of {len(nights)}"
+    return f"{totals['runs'] / len(nights):5.2f} runs, {right} right and {wrong} wrong of {len(nights)}"
 
 
 def seeded(rankings: str) -> None:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from testyard.bisection.record import Result
 
 CERTAIN = 0.998
+CERTAIN_IF_RANKED = 0.9985  # a ranking can be surer than it should be
 SUSPECTED = 0.9  # from here on, runs go to the suspect and its parent
 CONFIRMATIONS = 2  # failures of the culprit, and passes of its parent
 UNCLEAR_TRIES = 3
@@ -81,7 +82,8 @@ def decide(
     chances, nobody = accounts.by_gap, accounts.nobody
     best = max(range(len(chances)), key=chances.__getitem__)
     parent, culprit = usable[best], usable[best + 1]
-    if chances[best] > CERTAIN and min(passes[best], fails[best + 1]) >= CONFIRMATIONS:
+    enough = CERTAIN_IF_RANKED if hints and any(hints.chances) else CERTAIN
+    if chances[best] > enough and min(passes[best], fails[best + 1]) >= CONFIRMATIONS:
         tried = [f"{fails[at]} of {fails[at] + passes[at]}" for at in (best + 1, best)]
         if culprit == parent + 1:
             return Finding(
