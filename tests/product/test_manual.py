@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.support.api import serving
-from tests.support.example_lab import answer, install, park_events, run_nights, save_baseline
+from tests.support.example_lab import answer, install, park_events, run_branches, run_nights, save_baseline
 from tests.support.git_project import GitProject
 from tests.support.manual import PAGES, blocks, run_script, shell_blocks
 from tests.support.model_server import ModelServer
@@ -63,6 +63,7 @@ class Scene(NamedTuple):
     prints: Sequence[str] = ()  # besides succeeding
     prepare: Callable | None = None
     server: Callable = nullcontext
+    says_no: str | None = None  # a command that must exit with 1
 
 
 SCENES = {
@@ -71,6 +72,9 @@ SCENES = {
     "agent.md": Scene(["Model: scripted", "Began on Monday", "succeeded"], run_nights, working),
     "api.md": Scene(['"batch_ids":[1]', "waiting", "Stored as batch 2", '"origin":"upload"'], server=serving),
     "bisection.md": Scene(["dev: Try the lock once"], run_nights, working),
+    "branches.md": Scene(
+        ["main is not ready", "Newly failing: 1"], run_branches, says_no="testyard branches main"
+    ),
     "code-tasks.md": Scene(["published", "Task 2", "Session 2"], run_nights),
     "evaluation.md": Scene(["Within the gates", "3 of 3 done"], save_baseline),
     "evidence.md": Scene(["page 7 is missing"]),
@@ -78,6 +82,7 @@ SCENES = {
     "merge-requests.md": Scene(["test_add", "Imported 1 test."], run_nights),
     "notifications.md": Scene(["Queued again: 2.", "Queued again: 1."], park_events),
     "culprits.md": Scene(["Suspects, not proven"], run_nights),
+    "suspects.md": Scene(["Try the lock once"]),
     "triage.md": Scene(["1 passed, 1 failed", "Closed known issue", "test_lock is quarantined"], run_nights),
 }
 
@@ -99,6 +104,8 @@ def test_a_page_runs_as_written(page, home, make_yard, tmp_path, monkeypatch):
         model.use(monkeypatch)
         with scene.server(make_yard(**configuration)) as url:
             script = PRELUDE + script_of(page).replace("http://127.0.0.1:8470", str(url))
+            if scene.says_no:
+                script = script.replace(scene.says_no, f"{scene.says_no} && exit 1 || [ $? = 1 ]")
             printed = run_script(script, project.folder, SHA=project.git("rev-parse", "main"), JOB=7)
     assert [text for text in scene.prints if text not in printed] == [], printed
 

@@ -77,6 +77,12 @@ def run_nights(yard, project):
         run_suite(yard, yard.settings.home / "suites/unit.yaml", commit=project.git("rev-parse", revision))
 
 
+def run_branches(yard, project):
+    project.git("branch", "release-2.1", "v2.1")
+    for branch in ("release-2.1", "main"):
+        run_suite(yard, yard.settings.home / "suites/unit.yaml", branch=branch)
+
+
 def park_events(yard, project):
     with yard.store.write() as conn:
         for batch in (1, 2, 3):
