@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select
 from testyard.batches.batch import load_setup
 from testyard.batches.creation import digest
 from testyard.triage.tables import fingerprints, installed_versions
+from testyard_base.masking import Masker
 from testyard_base.sql import insert_if_new
 
 MACHINE, SUITE_FILE = "machine", "suite file"
@@ -41,16 +42,18 @@ def record_fingerprint(conn: Connection, batch_id: int, machines: str, versions:
     conn.execute(insert_if_new(fingerprints), {"batch_id": batch_id, "machines": machines, "installed": key})
 
 
-def differences(conn: Connection, good_batch_id: int, bad_batch_id: int) -> list[Difference]:
+def differences(conn: Connection, good_batch_id: int, bad_batch_id: int, masker: Masker) -> list[Difference]:
+    """Dependencies first."""
     both = (good_batch_id, bad_batch_id)
     before, after = (dict(_suite_file(load_setup(conn, each).spec or {})) for each in both)
     if not (before and after):
         return []
-    found = list(_between(before, after))
+    found = list(_between(before, after, masker))
     query = select(fingerprints, installed_versions.c.versions).where(fingerprints.c.batch_id.in_(both))
     query = query.join(installed_versions, installed_versions.c.digest == fingerprints.c.installed)
     rows = {row.batch_id: {MACHINE: row.machines, **row.versions} for row in conn.execute(query)}
-    return [*_between(rows[good_batch_id], rows[bad_batch_id]), *found] if len(rows) == 2 else found
+    found += _between(rows[good_batch_id], rows[bad_batch_id], masker) if len(rows) == 2 else ()
+    return sorted(found, key=lambda each: not each.is_dependency)
 
 
 def what_else(found: Sequence[Difference]) -> str:
@@ -81,7 +84,8 @@ def _suite_file(spec: Mapping[str, Any], within: str = "") -> Iterator[tuple[str
             yield f"{SUITE_FILE}: {within}{key}", str(value)
 
 
-def _between(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[Difference]:
+def _between(before: Mapping[str, str], after: Mapping[str, str], masker: Masker) -> Iterator[Difference]:
     for name in sorted(before.keys() | after.keys()):
         if before.get(name) != after.get(name):
-            yield Difference(name, *(each.get(name, "")[:_LONGEST_VALUE] or None for each in (before, after)))
+            old, new = (masker.mask(each.get(name, ""))[:_LONGEST_VALUE] or None for each in (before, after))
+            yield Difference(name, old, new)

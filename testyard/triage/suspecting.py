@@ -4,7 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
 from sqlalchemy import Connection, exists, select
@@ -55,7 +55,7 @@ def draw_up_lineups(
 ) -> None:
     """Safe to repeat. `members` saves reading each cluster's failures back from the store."""
     with ranges.yard.store.read() as conn:
-        if not (onsets := _onsets(conn, ranges, _due(conn, ranges))):
+        if not (onsets := _onsets(conn, ranges, _due(conn, ranges), masker)):
             return
         members = members or _stored_members(conn, ranges.run.batch_id)
     _store(transaction, ranges, onsets, _lineups(ranges, onsets, members, masker))
@@ -90,7 +90,7 @@ def _due(conn: Connection, ranges: Ranges) -> list[int]:
     return list(conn.scalars(met.order_by(sightings.c.tests.desc(), sightings.c.cluster_id)))
 
 
-def _onsets(conn: Connection, ranges: Ranges, cluster_ids: list[int]) -> list[_Onset]:
+def _onsets(conn: Connection, ranges: Ranges, cluster_ids: list[int], masker: Masker) -> list[_Onset]:
     if not cluster_ids:
         return []
     batch_id, theirs = ranges.run.batch_id, defaultdict(list)
@@ -106,7 +106,9 @@ def _onsets(conn: Connection, ranges: Ranges, cluster_ids: list[int]) -> list[_O
         if (known := [passes[test] for test in sample if test in passes])
     }
     broke = _broke_before(conn, ranges.run.project) if goods else {}
-    changed = {id: differences(conn, id, batch_id) for id in {good.batch_id for good in goods.values()} if id}
+    changed = {
+        id: differences(conn, id, batch_id, masker) for id in {good.batch_id for good in goods.values()} if id
+    }
     return [
         _Onset(
             id,
@@ -156,12 +158,12 @@ def _lineups(ranges: Ranges, onsets: list[_Onset], members: Members, masker: Mas
     for good, some in by_commit.items():
         ranked |= _rank(ranges, good or "", some, members, masker)
     rows = []
-    for onset in onsets:
+    for place, onset in enumerate(onsets):
         row = {"good": onset.good.commit, "bad": bad, "summary": ""} | ranked.get(onset.cluster_id, {})
         same_code = bool(bad) and (row["good"] == row["bad"] or row.get("suspects") == [])
-        found = _telling_first(onset.differences, members.get(onset.cluster_id, ()))
-        found = [Difference(*(part and masker.mask(part) for part in vars(each).values())) for each in found]
-        row["differences"] = list(map(asdict, found[:MOST_DIFFERENCES]))
+        found, in_full = onset.differences, place < MOST_RANKED
+        found = _telling_first(found, members.get(onset.cluster_id, ())) if in_full else found
+        row["differences"] = list(map(vars, found[: MOST_DIFFERENCES if in_full else 1]))
         row["drifted"] = same_code and any(each.is_dependency for each in found)
         if same_code:
             besides = what_else(found) and f"The code did not change, but {what_else(found)}"
