@@ -1,10 +1,14 @@
 """From a machine's address to the way of reaching it."""
 
 import shlex
+from collections.abc import Mapping
 
 from machine_pool.control import MachineControl
 from machine_pool.drivers.local import LocalShell
 from machine_pool.pools import LOCAL, Pool
+
+# The reservation's mark, as `machine.sh` keeps it. Cleaning ends every process that has inherited it.
+_MARKED = "export TESTYARD_MARK=$(head -n 1 ../marks)"
 
 
 def control(pool: Pool, name: str, address: str, token: int = 0) -> MachineControl:
@@ -18,10 +22,29 @@ def control(pool: Pool, name: str, address: str, token: int = 0) -> MachineContr
 
 def login(pool: Pool, name: str, address: str, token: int) -> str:
     """The command that puts a person in a reservation's working folder."""
-    reached = control(pool, name, address, token)
-    enter = f"cd {shlex.quote(reached.workdir)}"
+    enter = f"cd {shlex.quote(control(pool, name, address, token).workdir)}"
     if address == LOCAL:
         return enter
     from machine_pool.drivers.ssh.shell import SshShell
 
-    return shlex.join([*SshShell.shared(address, pool.ssh).command(), f"{enter} && exec $SHELL -l"])
+    ssh = SshShell.shared(address, pool.ssh).command("-t")
+    return shlex.join([*ssh, f"{enter} && {_MARKED} && exec $SHELL -l"])
+
+
+def entry(
+    pool: Pool, name: str, address: str, token: int, env: Mapping[str, str], command: str, terminal: bool
+) -> list[str]:
+    """The program that runs a person's command in a reservation's working folder, or else their shell."""
+    workdir = control(pool, name, address, token).workdir
+    steps = [
+        f"cd {shlex.quote(workdir)} && {_MARKED} || exit 255",
+        "ulimit -S -m $((TESTYARD_MARK / 1024)) 2>/dev/null",
+        shlex.join(["export", *(f"{key}={value}" for key, value in env.items()), f"TESTYARD_WORKDIR={workdir}"]),
+        command or 'exec "${SHELL:-sh}" -l',
+    ]
+    program = ["sh", "-c", "; ".join(steps)]
+    if address == LOCAL:
+        return program
+    from machine_pool.drivers.ssh.shell import SshShell
+
+    return [*SshShell.shared(address, pool.ssh).command("-t" if terminal else "-T"), shlex.join(program)]

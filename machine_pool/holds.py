@@ -2,6 +2,9 @@
 
 A hold can be asked for at any time, and begins when its batch ends. A person's takes its share of the
 pool's cap at once. Its length is settled only when it begins, against the promises to waiting batches.
+
+A loan is a hold whose length was part of its batch's time limit. It has waited for its turn, so it takes
+no share of the cap, and no promise can rest on its ending early.
 """
 
 from dataclasses import dataclass
@@ -14,7 +17,7 @@ from machine_pool import admission, machines, reservations, scheduling, tables
 from machine_pool.errors import Refused, Unknown
 from machine_pool.pools import HoldRules, Pool
 from machine_pool.reservations import Reservation, owned_by
-from machine_pool.states import Asker, HoldState, MachineState, ReservationState
+from machine_pool.states import PEOPLE, Asker, HoldState, MachineState, ReservationState
 from testyard_base.sql import insert_if_new
 
 table = tables.holds
@@ -79,7 +82,7 @@ def next_working_noon(now: float, rules: HoldRules) -> float:
 
 def _check_length(length: float | None, rules: HoldRules) -> None:
     if length is not None and not 0 < length <= rules.longest:
-        raise Refused(f"A hold in this pool lasts from a moment up to {rules.longest / 3600:g} hours.")
+        raise Refused(f"A hold or loan in this pool lasts from a moment up to {rules.longest / 3600:g} hours.")
 
 
 def ask(
@@ -93,6 +96,8 @@ def ask(
             f"Batch {id} has given its machines back; rerun it and ask for the hold while it runs, "
             "or set `preserve: on_failure` in its suite."
         )
+    if earlier and earlier.state in LIVE and earlier.asker is Asker.BORROWER:
+        raise Refused(f"Batch {id} is a loan to {earlier.owner}; extend it once it has begun.")
     if earlier and earlier.state is HoldState.ACTIVE and earlier.asker is Asker.PERSON:
         raise Refused(f"{earlier.owner} already holds the machines of batch {id}; extend that hold.")
     if full := _over_cap(conn, pool, reservation, Asker.PERSON):
@@ -107,6 +112,18 @@ def ask(
     until, rival = _allowed(conn, now, pool, reservation, wanted)
     _change(conn, id, **mine)
     return _set_expiry(conn, now, pool, id, max(until, min(standing, wanted)), rival)
+
+
+def check_loan(pool: Pool, length: float) -> None:
+    if not pool.holds.share:
+        raise Refused(f"Pool {pool.name} allows no holds, so it lends no machines.")
+    _check_length(length, pool.holds)
+
+
+def ask_as_loan(conn: Connection, id: int, borrower: str, reason: str, length: float) -> None:
+    """For a batch that has just joined the queue, with `length` in its time limit."""
+    if _insert(conn, reservations.get(conn, id), Asker.BORROWER, borrower, reason, None):
+        _change(conn, id, length=length)
 
 
 def ask_automatically(
@@ -137,7 +154,7 @@ def _insert(
 def begin(conn: Connection, now: float, pool: Pool, reservation: Reservation) -> Hold:
     """Settle the pending hold of a batch that has ended. Unless it is refused, the machines are preserved."""
     hold = get(conn, reservation.id)
-    confirmed = hold.asker is Asker.PERSON
+    confirmed = hold.asker in PEOPLE
     if not confirmed and (full := _over_cap(conn, pool, reservation, hold.asker)):
         return _change(conn, hold.id, state=HoldState.REFUSED, note=full)
     until, rival = _allowed(conn, now, pool, reservation, _wanted(now, pool, hold))
@@ -195,8 +212,10 @@ def extend(conn: Connection, now: float, pool: Pool, id: int, length: float | No
 
 
 def end(conn: Connection, now: float, pool: Pool, id: int, note: str) -> Hold:
-    """End a hold, and let its machines be cleaned if it had begun."""
-    if reservations.locked(conn, id).state is ReservationState.HELD:
+    """End a hold, and let its machines be cleaned if it had begun. A loan that waits leaves the queue."""
+    state = reservations.locked(conn, id).state
+    unwanted = state is ReservationState.WAITING and get(conn, id).asker is Asker.BORROWER
+    if state is ReservationState.HELD or unwanted:
         reservations.let_go(conn, now, pool, id)
     return _change(conn, id, state=HoldState.ENDED, note=note, remind_at=None)
 
@@ -250,7 +269,8 @@ def _over_cap(conn: Connection, pool: Pool, reservation: Reservation, asker: Ask
         return f"pool {pool.name} allows no holds"
     listed = machines.find(conn, machines.table.c.pool == pool.name)
     cap = int(pool.holds.share * len(listed))
-    held = sum(machine.state is MachineState.PRESERVED for machine in listed)
+    lent = {hold.id for hold in find(conn, table.c.state == HoldState.ACTIVE, table.c.asker == Asker.BORROWER)}
+    held = sum(machine.state is MachineState.PRESERVED and machine.holder not in lent for machine in listed)
     others = select(table.c.id).where(_confirmed(pool), table.c.id != reservation.id)
     held += sum(map(_width, reservations.find(conn, reservations.table.c.id.in_(others))))
     if held + _width(reservation) <= cap or (not held and asker is not Asker.AGENT):

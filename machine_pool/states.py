@@ -77,3 +77,7 @@ class Asker(StrEnum):
     PERSON = "person"
     SUITE = "suite"
     AGENT = "agent"
+    BORROWER = "borrower"  # the hold is a loan, and its time was reserved with its machines
+
+
+PEOPLE = (Asker.PERSON, Asker.BORROWER)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from machine_pool.admission.model import Machine, Need, Request
+from machine_pool.admission.model import NAMED, Machine, Need, Request
 
 Placement = list[int]
 """The machines of each role, in the order of the request's needs."""
@@ -33,7 +33,10 @@ class Fleet:
     def _suited(self, labels: frozenset[str], cpus: int) -> int:
         mask = sum(machines for size, machines in self.with_cpus.items() if size >= cpus)
         for label in labels:
-            mask &= self._with_label.get(label, 0)
+            if label.startswith(NAMED):
+                mask &= self.mask(frozenset({label.removeprefix(NAMED)}))
+            else:
+                mask &= self._with_label.get(label, 0)
         return mask
 
     def names(self, mask: int) -> tuple[str, ...]:

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+NAMED = "named "
+"""Before a machine's name, it makes a label that only that machine has. No other label has a space."""
+
 
 @dataclass(frozen=True, slots=True)
 class Machine:

@@ -27,12 +27,18 @@ def batches() -> Iterator[Binding]:
     yield get("/batches/{batch_id}/timeline", timeline.batch_timeline)
     yield get("/queue", queue.list_queue)
 
-    from testyard.batches import live, rerun, submit
+    from testyard.batches import live, loans, rerun, submit
 
     yield post("/plans/{plan}/runs", submit.submit_plan, takes_key=True)
     yield post("/submissions", submit.submit, takes_key=True)
     yield post("/batches/{batch_id}/rerun", rerun.rerun_batch, takes_key=True)
     yield get("/batches/{batch_id}/output", live.live_output)
+    yield post("/loans", loans.borrow, takes_key=True)
+    yield get("/loans/{batch_id}", loans.get_loan)
+
+    from testyard.batches import shells
+
+    yield post("/shells", shells.open_shell)
 
 
 def triage() -> Iterator[Binding]:

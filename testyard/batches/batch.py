@@ -61,8 +61,15 @@ class Batch:
         return self.state in ENDED
 
     @property
+    def is_loan(self) -> bool:
+        """It runs no tests: it ends once its machines are ready, and its hold is the loan."""
+        return self.origin is Origin.LOAN and not self.is_build
+
+    @property
     def status(self) -> str:
         """One phrase for a list: how it ended, or what it is doing."""
+        if self.is_loan and self.state is State.DONE and self.outcome is Outcome.PASSED:
+            return "lent"
         return (self.outcome if self.state is State.DONE and self.outcome else self.state).replace("_", " ")
 
 

@@ -30,6 +30,11 @@ class StepErrors(BaseModel, frozen=True, defer_build=True):
     tries: int
 
 
+class LoanTerms(BaseModel, frozen=True, defer_build=True):
+    reason: str
+    seconds: float
+
+
 class BatchProgress(BaseModel, extra="allow", defer_build=True):
     """The `progress` column, which holds only the fields that have been assigned."""
 
@@ -60,6 +65,7 @@ class BatchProgress(BaseModel, extra="allow", defer_build=True):
     diagnose_until: float | None = None
     trouble: StepErrors | None = None
     content: str | None = None  # the digest of an upload
+    loan: LoanTerms | None = None
 
     def role_started(self, role: str, now: float) -> float:
         """When the role was first checked for readiness, which is `now` the first time."""

@@ -36,12 +36,12 @@ def check_machines(yard: Yard, suite: Suite, cells: Sequence[dict[str, str]]) ->
             raise BadInput(f"data: {error}") from None
 
 
-def time_limit(settings: Settings, suite: Suite) -> float:
+def time_limit(settings: Settings, suite: Suite, lent_for: float | None = None) -> float:
     """The longest that a batch can need its machines. Start promises to other batches rest on this."""
     roles = suite.cast().values()
     preparing = suite.setup_timeout * (sum(bool(role.setup) for role in roles) + (suite.shards > 1))
     preparing += sum(role.ready_timeout for role in roles if role.ready)
-    testing = suite.timeout * (2 if suite.reruns else 1)
+    testing = lent_for or suite.timeout * (2 if suite.reruns else 1)
     return DELIVERY_SECONDS + preparing + testing + time_after_tests(settings)
 
 

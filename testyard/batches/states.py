@@ -66,6 +66,7 @@ class Origin(StrEnum):
     PATCH = "patch"  # or other parameters
     REPEAT = "repeat"
     UPLOAD = "upload"
+    LOAN = "loan"
 
 
 class AdvancedBy(StrEnum):

@@ -87,6 +87,8 @@ def order_for(actor: Actor, yard: Yard, request: Submission) -> Order:
     actor.require(Role.DEVELOPER, suite.project)
     if request.repository:  # Testyard fetches with its own rights, which reach other projects' code
         actor.require(Role.MAINTAINER, EVERY_PROJECT)
+    if request.origin is Origin.LOAN:
+        raise BadInput("origin: a loan is asked for with `testyard pool borrow`")
     if request.secrets or request.origin is Origin.PLAN:
         actor.require(Role.MAINTAINER, suite.project)
     own_code = not request.commit and request.branch in (None, suite.branch)

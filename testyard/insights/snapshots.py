@@ -87,7 +87,7 @@ class Snapshot:
 
 
 def load_ran(conn: Connection, *where: ColumnElement[bool]) -> list[Ran]:
-    """Newest first, less builds and batches that a retry has replaced."""
+    """Newest first, less builds, loans and batches that a retry has replaced."""
     query = select(
         *batches.c["id", "submission_id", "project", "suite", "cell", "configuration", "origin"],
         *batches.c["repository", "branch", "commit", "build_id", "state", "outcome", "submitted_at"],
@@ -99,6 +99,7 @@ def load_ran(conn: Connection, *where: ColumnElement[bool]) -> list[Ran]:
         batches.outerjoin(test_lists).outerjoin(intakes, intakes.c.batch_id == batches.c.id)
     )
     query = query.where(*where, ~batches.c.is_build, batches.c.retried_by.is_(None))
+    query = query.where(batches.c.origin != Origin.LOAN)
     found = [Ran(*list(row)) for row in conn.execute(query)]
     return sorted(found, key=lambda ran: (ran.submission_id, ran.id), reverse=True)
 

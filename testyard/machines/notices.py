@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from machine_pool import addresses, machines, reservations
 from machine_pool.holds import Hold
-from machine_pool.states import Fault, HoldState, MachineState
+from machine_pool.states import Asker, Fault, HoldState, MachineState
 from testyard.core import audit
 from testyard.core.actor import EVERY_PROJECT, SYSTEM
 from testyard.core.links import link
@@ -49,7 +49,8 @@ def hold_settled(yard: Yard, conn: Connection, hold: Hold) -> None:
         )
     else:
         text = f"{hold.reason}\nThe hold ends at {_expiry(yard, hold)}."
-        _tell(yard, conn, hold, "began", "are preserved", text + _logins(yard, conn, hold))
+        news = f"are lent to {hold.owner}" if hold.asker is Asker.BORROWER else "are preserved"
+        _tell(yard, conn, hold, "began", news, text + _logins(yard, conn, hold))
 
 
 def hold_threatened(yard: Yard, conn: Connection, hold: Hold) -> None:

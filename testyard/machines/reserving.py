@@ -152,6 +152,12 @@ def hold_is_pending(conn: Connection, batch_id: int) -> bool:
     return hold is not None and hold.state is HoldState.PENDING
 
 
+def call_off_loan(yard: Yard, conn: Connection, batch_id: int, why: str) -> None:
+    """Before `release`, which would otherwise lend the machines."""
+    if hold_is_pending(conn, batch_id):
+        holds.end(conn, clock(conn), pool_named(yard, holds.get(conn, batch_id).pool), batch_id, why)
+
+
 def release(
     yard: Yard,
     conn: Connection,

@@ -126,8 +126,8 @@ class BatchMachines:
         batch = self.lease.batch
         told = {
             "BATCH": batch.id,
-            "SUITE": batch.suite,
-            "BRANCH": batch.branch or "",
+            "SUITE": self.lease.suite.name,
+            "BRANCH": batch.branch or self.lease.suite.branch or "",
             "COMMIT": batch.commit or "",
             "SHARD": batch.shard,
             "SHARDS": batch.shards,

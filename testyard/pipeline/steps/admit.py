@@ -15,6 +15,8 @@ def admit(lease: Lease) -> bool:
             return False
         if reservation.state is ReservationState.REFUSED:
             finish(lease, conn, State.DONE, outcome=Outcome.INFRASTRUCTURE_ERROR, reason=reservation.note)
+        elif reservation.state is ReservationState.RELEASED:
+            finish(lease, conn, State.CANCELLED, reason="the loan was released before it began")
         else:
             lease.move(conn, Step.ACQUIRE, State.ACQUIRING)
     return True

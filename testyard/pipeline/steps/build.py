@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection
 
+from machine_pool import holds
 from testyard.batches.batch import load_batch
 from testyard.batches.creation import digest
 from testyard.batches.requirements import needs_of, time_limit
@@ -31,15 +32,17 @@ def await_build(lease: Lease) -> bool:
 
 
 def _request(lease: Lease, conn: Connection) -> None:
-    yard, batch = lease.yard, lease.batch
+    yard, batch, loan = lease.yard, lease.batch, lease.progress.loan
     kind = "build" if batch.is_build else "some" if lease.row["test_list_id"] and batch.shards == 1 else "all"
     history = digest(batch.project, batch.suite, kind)[:16]
     cell = f"{history}/{lease.row['configuration']}"
     reserving.request(
         *(yard, conn, batch.id, lease.suite.pool, batch.project, needs_of(lease.roles)),
-        limit=time_limit(yard.settings, lease.suite),
+        limit=time_limit(yard.settings, lease.suite, loan.seconds if loan else None),
         priority=batch.priority,
-        keys=(f"{cell}/{batch.shard}", cell, history),
+        keys=() if loan else (f"{cell}/{batch.shard}", cell, history),
         first_wait=batch.first_wait,
         avoid=lease.progress.avoid,
     )
+    if loan:
+        holds.ask_as_loan(conn, batch.id, batch.submitted_by, loan.reason, loan.seconds)

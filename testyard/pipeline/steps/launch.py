@@ -8,7 +8,7 @@ from sqlalchemy import select
 from machine_pool.control import JobState, JobStatus
 from machine_pool.errors import Fenced, PoolError, Unreachable
 from testyard.batches.progress import BatchProgress, Ending
-from testyard.batches.states import Outcome, Step
+from testyard.batches.states import Outcome, State, Step
 from testyard.batches.tables import artifacts, batches
 from testyard.core.fields import format_duration
 from testyard.git.checkouts import SubmoduleRefused, checkout_tar
@@ -26,7 +26,13 @@ READY_CHECK_SECONDS = 30
 
 def launch(lease: Lease) -> bool:
     try:
-        if not _start_tests(BatchMachines(lease)):
+        machines = BatchMachines(lease)
+        if not _prepare(machines):
+            return False
+        if lease.batch.is_loan:
+            lease.go(Step.SETTLE, State.TRIAGING, outcome=Outcome.PASSED)
+            return True
+        if not _start_tests(machines):
             return False
         lease.progress.launched = True
         lease.go(Step.WATCH)
@@ -40,8 +46,8 @@ def launch(lease: Lease) -> bool:
     return True
 
 
-def _start_tests(machines: BatchMachines) -> bool:
-    """True once the tests (or the build) have been started."""
+def _prepare(machines: BatchMachines) -> bool:
+    """True once the code is there, every setup has run and the servers are ready."""
     lease = machines.lease
     if not lease.progress.delivered:
         _deliver(machines)
@@ -54,6 +60,12 @@ def _start_tests(machines: BatchMachines) -> bool:
             if name != machines.primary.role_name:
                 lease.progress.ready += (name,)
                 lease.save()
+    return True
+
+
+def _start_tests(machines: BatchMachines) -> bool:
+    """True once the tests (or the build) have been started."""
+    lease = machines.lease
     if lease.batch.shards > 1 and lease.progress.tests is None and not _choose_shard(machines):
         return False
     commands.start(machines, machines.main_job, requested_tests.tests_of(lease), lease.suite.timeout)

@@ -46,7 +46,8 @@ def settle(lease: Lease) -> bool:
     wanted = suite.preserve == "always" or (suite.preserve == "on_failure" and not passed)
     wanted = wanted and not broken and batch.origin in _WATCHED_BY_PEOPLE
     caught = batch.origin is Origin.REPEAT and has_failed(batch)
-    _save_probes_before_a_hold(lease, wanted or caught)
+    if not batch.is_loan:
+        _save_probes_before_a_hold(lease, wanted or caught)
     with lease.yard.store.write() as conn:
         lease.change(conn, version=batches.c.version + 1)  # locks the row, and shows a late cancellation
         if lease.batch.cancelled_by:
@@ -61,7 +62,7 @@ def settle(lease: Lease) -> bool:
             retry = add_retry(conn, lease.row, lease.ending.suspects)
         # A broken run says nothing of how long the suite takes, and the health check judges its machines.
         # Nor is a machine sick for catching a flake that others missed.
-        result = None if broken or caught else Result(passed, batch.suite, batch.commit or "")
+        result = None if broken or caught or batch.is_loan else Result(passed, batch.suite, batch.commit or "")
         finish(lease, conn, State.DONE, result, retried_by=retry)
     return True
 
@@ -96,6 +97,8 @@ def finish(lease: Lease, conn: Connection, state: State, result: Result | None =
     yard = lease.yard
     lease.move(conn, Step.CLEAN, state, **values)
     batch = lease.batch
+    if batch.is_loan and (state is State.CANCELLED or batch.outcome is Outcome.INFRASTRUCTURE_ERROR):
+        reserving.call_off_loan(yard, conn, batch.id, batch.reason)
     reserving.release(yard, conn, batch.id, result=result, unarchived=lease.progress.unarchived)
     announce_end(yard, conn, batch)
 
