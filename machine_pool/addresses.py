@@ -27,7 +27,7 @@ def login(pool: Pool, name: str, address: str, token: int) -> str:
         return enter
     from machine_pool.drivers.ssh.shell import SshShell
 
-    ssh = SshShell.shared(address, pool.ssh).command("-t")
+    ssh = SshShell.shared(address, pool.ssh).command()
     return shlex.join([*ssh, f"{enter} && {_MARKED} && exec $SHELL -l"])
 
 
@@ -39,7 +39,9 @@ def entry(
     steps = [
         f"cd {shlex.quote(workdir)} && {_MARKED} || exit 255",
         "ulimit -S -m $((TESTYARD_MARK / 1024)) 2>/dev/null",
-        shlex.join(["export", *(f"{key}={value}" for key, value in env.items()), f"TESTYARD_WORKDIR={workdir}"]),
+        shlex.join(
+            ["export", *(f"{key}={value}" for key, value in env.items()), f"TESTYARD_WORKDIR={workdir}"]
+        ),
         command or 'exec "${SHELL:-sh}" -l',
     ]
     program = ["sh", "-c", "; ".join(steps)]
@@ -47,4 +49,4 @@ def entry(
         return program
     from machine_pool.drivers.ssh.shell import SshShell
 
-    return [*SshShell.shared(address, pool.ssh).command("-t" if terminal else "-T"), shlex.join(program)]
+    return [*SshShell.shared(address, pool.ssh).command(terminal), shlex.join(program)]

@@ -82,7 +82,9 @@ def next_working_noon(now: float, rules: HoldRules) -> float:
 
 def _check_length(length: float | None, rules: HoldRules) -> None:
     if length is not None and not 0 < length <= rules.longest:
-        raise Refused(f"A hold or loan in this pool lasts from a moment up to {rules.longest / 3600:g} hours.")
+        raise Refused(
+            f"A hold or loan in this pool lasts from a moment up to {rules.longest / 3600:g} hours."
+        )
 
 
 def ask(
@@ -269,7 +271,9 @@ def _over_cap(conn: Connection, pool: Pool, reservation: Reservation, asker: Ask
         return f"pool {pool.name} allows no holds"
     listed = machines.find(conn, machines.table.c.pool == pool.name)
     cap = int(pool.holds.share * len(listed))
-    lent = {hold.id for hold in find(conn, table.c.state == HoldState.ACTIVE, table.c.asker == Asker.BORROWER)}
+    lent = {
+        hold.id for hold in find(conn, table.c.state == HoldState.ACTIVE, table.c.asker == Asker.BORROWER)
+    }
     held = sum(machine.state is MachineState.PRESERVED and machine.holder not in lent for machine in listed)
     others = select(table.c.id).where(_confirmed(pool), table.c.id != reservation.id)
     held += sum(map(_width, reservations.find(conn, reservations.table.c.id.in_(others))))

@@ -1,5 +1,6 @@
 """Runs one submission in this process, with no server: what `testyard run` does."""
 
+import signal
 import threading
 import time
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from testyard.batches.cancel import cancel_submission
-from testyard.batches.queries import steps_due
+from testyard.batches.queries import pools_of, steps_due
 from testyard.batches.states import AdvancedBy, Step
 from testyard.batches.submit import Submission, check_secrets, place, prepare
 from testyard.core.actor import Actor
@@ -25,24 +26,33 @@ FULL_STORE_SECONDS = 5  # how long a run waits for room
 REPORT_EVERY_SECONDS = 5  # even with no change, so that a long wait can be explained
 
 
-class Foreground:
-    def __init__(self, yard: Yard, actor: Actor, path: Path, request: Submission) -> None:
-        suite = load_suite(path)
-        order = prepare(yard, suite, request, path)
-        check_secrets(yard, suite, path)
-        yard.archive.check_writable()
-        self.left_out = [] if request.patch else uncommitted_files(suite.repository, order.base, besides=path)
+class Attendant:
+    """Stays with a submission that was placed as `AdvancedBy.CALLER`, and advances its batches."""
+
+    def __init__(self, yard: Yard, actor: Actor, submission_id: int) -> None:
         alone = yard.settings.airflow.model_copy(update={"url": None})
         self.yard = replace(yard, settings=yard.settings.model_copy(update={"airflow": alone}))
-        self.submission_id = place(self.yard, [order], actor, advanced_by=AdvancedBy.CALLER).id
-        self._actor, self._pools = actor, {suite.pool, *([suite.as_build().pool] if suite.build else [])}
+        self._actor, self.submission_id = actor, submission_id
         self._steps: dict[int, Step] = {}
         self._reported_at = time.monotonic()
         self._moved = threading.Event()
         self._deliveries: list[threading.Thread] = []
         self._full_since: float | None = None
         self._stopped_by: Exception | None = None
-        self.interrupted = False  # a signal handler may set this
+        self.interrupted = False
+
+    def stop_on_signals(self) -> None:
+        """The first signal cancels the submission. A second ends the process, and the next run cleans up."""
+
+        def interrupt(number: int, _frame: object) -> None:
+            self.interrupted = True
+            signal.signal(number, signal.SIG_DFL)
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if (
+                signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP
+            ):  # unless under nohup
+                signal.signal(number, interrupt)
 
     def run(self, on_change: Callable[[], object]) -> None:
         """Returns when every batch has ended and its machines are clean or preserved."""
@@ -55,14 +65,19 @@ class Foreground:
                 if not has_worker and time.monotonic() > began + WORKER_AFTER_SECONDS:
                     beside.enter_context(self._worker())
                     has_worker = True
-                if Step.ADMIT in self._steps.values():
-                    for pool in self._pools:
-                        reserving.admit(self.yard, pool)
+                self._admit()
                 advancer.start(self._steps)
                 tick = min(self.yard.settings.batches.poll / 2, 0.05 + (time.monotonic() - began) / 50)
                 self._moved.wait(tick)
                 self._moved.clear()
         self._deliver_news()
+
+    def _admit(self) -> None:
+        if waiting := [batch_id for batch_id, step in self._steps.items() if step is Step.ADMIT]:
+            with self.yard.store.read() as conn:
+                pools = pools_of(conn, waiting)
+            for pool in pools:
+                reserving.admit(self.yard, pool)
 
     def _worker(self) -> AbstractContextManager[object]:
         """Its deliveries are remembered: one that is under way at the end would die with this process."""
@@ -106,3 +121,15 @@ class Foreground:
             from testyard.deliveries import drain
 
             drain(self.yard)
+
+
+class Foreground(Attendant):
+    """Submits a suite's file, and attends to it."""
+
+    def __init__(self, yard: Yard, actor: Actor, path: Path, request: Submission) -> None:
+        suite = load_suite(path)
+        order = prepare(yard, suite, request, path)
+        check_secrets(yard, suite, path)
+        yard.archive.check_writable()
+        self.left_out = [] if request.patch else uncommitted_files(suite.repository, order.base, besides=path)
+        super().__init__(yard, actor, place(yard, [order], actor, advanced_by=AdvancedBy.CALLER).id)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from machine_pool.states import Asker, HoldState
+from machine_pool.states import PEOPLE, Asker, HoldState
 from streamlit_app.components import actions
 from streamlit_app.components.markup import h, link, machine_links, show
 from streamlit_app.components.parts import aside, badge, callout, rows
@@ -37,7 +37,7 @@ def batch_hold(batch: Batch) -> bool:
         return True
     if hold and hold.state is HoldState.REFUSED:
         callout("amber", f"Its machines could not be preserved, because {hold.note}.")
-    if batch.pool and not batch.ended and may(batch.project):
+    if batch.pool and not (batch.ended or batch.is_loan) and may(batch.project):
         _preserve("Preserve its machines", batch.id, hold.version if hold else None)
     return False
 
@@ -46,16 +46,19 @@ def _described(hold: HoldView) -> tuple[Markup | None, ...]:
     machines = machine_links(hold.logins, "name")
     active = hold.state is HoldState.ACTIVE
     askers = {Asker.PERSON: f"by {hold.owner}", Asker.SUITE: "by its suite", Asker.AGENT: "by a diagnosis"}
+    askers[Asker.BORROWER] = askers[Asker.PERSON]
+    lent = hold.asker is Asker.BORROWER
     title = h("span", machines or h("b", "The machines"), " of ", link("batch", hold.batch_id))
     longest = duration(max(hold.delays.values(), default=0))
     cost = hold.delays and f"delays {count(len(hold.delays), 'batch', 'batches')} by up to {longest}"
     return (
-        h("div.row", badge("preserved" if active else hold.state), title),
+        h("div.row", badge(("lent" if lent else "preserved") if active else hold.state), title),
         h("p.prose", sentence(hold.reason)),
         aside(
-            (link("hold", hold.batch_id, "Hold"), f" asked for {askers[hold.asker]}"),
+            (link("hold", hold.batch_id, "Loan" if lent else "Hold"), f" asked for {askers[hold.asker]}"),
             active and ("expires ", when(hold.expires_at)),
-            hold.state is HoldState.PENDING and "begins when the batch ends",
+            hold.state is HoldState.PENDING
+            and ("waits for its turn" if lent else "begins when the batch ends"),
             active and (h("span.toned.amber", cost) if cost else "delays nobody"),
             hold.cluster and hold.cluster.isdigit() and link("cluster", hold.cluster, "its cluster"),
             hold.note,
@@ -67,7 +70,7 @@ def _described(hold: HoldView) -> tuple[Markup | None, ...]:
 def _buttons(hold: HoldView) -> None:
     id, version = hold.batch_id, hold.version
     machines = ", ".join(hold.logins) or f"the machines of batch {id}"
-    if hold.asker is not Asker.PERSON:
+    if hold.asker not in PEOPLE:
         _preserve("Take over", id, version)
     if hold.state is HoldState.ACTIVE and hold.extensions_left:
         actions.menu(

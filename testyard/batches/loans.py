@@ -97,7 +97,9 @@ def get_loan(yard: Yard, actor: Actor, batch_id: int) -> Loan:
     batch = get_batch(yard, actor, batch_id)
     if not batch.is_loan:
         raise NotFound(f"batch {batch_id} is not a loan")
-    loan = Loan(batch.id, batch.submission_id, batch.submitted_by, LoanState.ENDED, [], {}, None, batch.reason)
+    loan = Loan(
+        batch.id, batch.submission_id, batch.submitted_by, LoanState.ENDED, [], {}, None, batch.reason
+    )
     if not batch.ended:
         return replace(loan, state=LoanState.WAITING if batch.state is State.WAITING else LoanState.PREPARING)
     if (hold := get_hold(yard, actor, batch_id)) is None:

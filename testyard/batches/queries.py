@@ -163,6 +163,10 @@ def steps_due(conn: Connection, submission_id: int) -> dict[int, Step]:
     return {row.id: Step(row.step) for row in conn.execute(due.where(batches.c.step.in_(UNFINISHED)))}
 
 
+def pools_of(conn: Connection, batch_ids: list[int]) -> set[str]:
+    return {row.pool for row in where_in(conn, select(batches.c.pool).distinct(), batches.c.id, batch_ids)}
+
+
 def first_submission_of(conn: Connection, plan: str) -> int | None:
     return conn.execute(select(func.min(submissions.c.id)).where(submissions.c.plan == plan)).scalar()
 

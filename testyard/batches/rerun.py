@@ -26,7 +26,9 @@ def rerun_batch(
     if batch.is_build:
         raise BadInput(f"batch {batch_id} is a build; rerun a batch that needed it, and it is built again")
     if batch.is_loan:
-        raise BadInput(f"batch {batch_id} is a loan; `testyard pool borrow --like {batch_id}` asks for another")
+        raise BadInput(
+            f"batch {batch_id} is a loan; `testyard pool borrow --like {batch_id}` asks for another"
+        )
     if row.spec is None:
         raise BadInput(f"batch {batch_id} holds results uploaded from elsewhere, so it cannot run here")
     tests = tests or asked

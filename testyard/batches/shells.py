@@ -51,7 +51,9 @@ def open_shell(
         audit.record(conn, actor, "hold.entered", f"batch:{hold.id}", hold.project, machine=chosen.name)
     env = suite.cast(batch.cell)[role].env | {"TESTYARD_BATCH": str(hold.id), "TESTYARD_MACHINE": chosen.name}
     where = pool_named(yard, held.pool), chosen.name, chosen.address, held.token or 0
-    return Shell(chosen.name, hold.id, addresses.entry(*where, env, command, terminal), chosen.address == LOCAL)
+    return Shell(
+        chosen.name, hold.id, addresses.entry(*where, env, command, terminal), chosen.address == LOCAL
+    )
 
 
 def _hold_of(conn: Connection, actor: Actor, name: str | None) -> Hold:

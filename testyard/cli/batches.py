@@ -51,8 +51,6 @@ def run(
 
     Exit status: 0 passed, 1 failed, 2 bad input, 3 any other outcome.
     """
-    import signal
-
     from testyard.batches.queries import get_submission
     from testyard.batches.submit import Submission
     from testyard.cli.narration import Narrator
@@ -69,14 +67,7 @@ def run(
     _check_against(against, request, lambda id: get_submission(yard, actor, id))
     running = Foreground(yard, actor, suite, request)
     note_left_out(running.left_out)
-
-    def interrupt(number: int, _frame: object) -> None:
-        running.interrupted = True
-        signal.signal(number, signal.SIG_DFL)  # a second one ends the process; the next run cleans up
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # unless under nohup
-            signal.signal(number, interrupt)
+    running.stop_on_signals()
     narrator = Narrator(lambda use_case, *args, **kwargs: use_case(running.yard, actor, *args, **kwargs))
     try:
         running.run(lambda: narrator.tell(running.submission_id))

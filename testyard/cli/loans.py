@@ -23,7 +23,9 @@ def borrow(
     reason: Annotated[str, typer.Option(help="Why the machines are needed.")],
     length: Annotated[str, typer.Option("--for", help="Counted from when they are ready.")] = "1h",
     count: Annotated[int | None, typer.Option(help="How many machines. By default, one.")] = None,
-    labels: Annotated[list[str] | None, typer.Option("--label", help="They must have it. Repeatable.")] = None,
+    labels: Annotated[
+        list[str] | None, typer.Option("--label", help="They must have it. Repeatable.")
+    ] = None,
     machines: Annotated[list[str] | None, typer.Option("--machine", help="This one. Repeatable.")] = None,
     pool: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
     project: Annotated[str | None, typer.Option(help="Whose quota it counts against.")] = None,
@@ -128,6 +130,7 @@ def shell(
         raise BadInput(f"{way.machine} is a folder on the server; run this there, without TESTYARD_SERVER")
     if not session.is_remote():
         session.local_yard().store.close()
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # which Python ignores, and the program would too
     try:
         os.execvp(way.program[0], way.program)
     except OSError as error:

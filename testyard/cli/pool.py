@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from testyard.cli import arguments, session
+from testyard.cli import arguments, loans, session
 from testyard.cli.output import AsJson, note, print_json, print_table, say, when
 
 if TYPE_CHECKING:
@@ -195,7 +195,7 @@ def remove(machine: MachineName) -> None:
 
 @group.command()
 def holds(as_json: AsJson = False) -> None:
-    """Show the holds: whose they are, how to log in, and what they cost the queue."""
+    """Show the holds and loans: whose they are, how to log in, and what they cost the queue."""
     from testyard.core.paging import MAX_LIMIT
     from testyard.machines.preserving import list_holds
 
@@ -222,7 +222,7 @@ def hold(
 
 @group.command()
 def extend(batch: BatchId, length: Length = None, as_json: AsJson = False) -> None:
-    """Keep a batch's preserved machines longer."""
+    """Keep preserved or borrowed machines longer."""
     from testyard.machines.preserving import extend_hold
 
     _show_hold(session.call(extend_hold, batch, _seconds(length)), as_json)
@@ -230,7 +230,7 @@ def extend(batch: BatchId, length: Length = None, as_json: AsJson = False) -> No
 
 @group.command()
 def release(batch: BatchId, as_json: AsJson = False) -> None:
-    """End a batch's hold, so that its machines are cleaned and reused."""
+    """End a hold or a loan, so that its machines are cleaned and reused."""
     from testyard.machines.preserving import release_hold
 
     ended = session.call(release_hold, batch)
@@ -238,12 +238,14 @@ def release(batch: BatchId, as_json: AsJson = False) -> None:
     return print_json(ended) if as_json else say(f"Batch {batch}'s machines are no longer held.")
 
 
+group.command()(loans.borrow)
+group.command()(loans.shell)
 group.command("simulate")(simulate)
 
 
 def _clean_now(batch: int | None = None) -> None:
-    """On this host there may be no worker to do it."""
-    if not session.is_remote():
+    """On this host there may be no worker to do it. In the batch's own shell, cleaning would end itself."""
+    if not session.is_remote() and os.environ.get("TESTYARD_BATCH") != str(batch):
         from testyard.machines.cleaning import clean
 
         clean(session.local_yard(), batch)
@@ -266,8 +268,9 @@ def _show_hold(hold: HoldView, as_json: bool) -> None:
         return print_json(hold)
     if hold.state not in ("pending", "active"):
         return say(f"Batch {hold.batch_id} is not held: {hold.note}.")
-    period = f"until {when(hold.expires_at)}" if hold.state == "active" else "from when it ends"
-    say(f"Batch {hold.batch_id} is held for {hold.owner} {period}: {hold.reason}", bold=True)
+    kept, begins = ("a loan to", "its turn") if hold.asker == "borrower" else ("held for", "when it ends")
+    period = f"until {when(hold.expires_at)}" if hold.state == "active" else f"from {begins}"
+    say(f"Batch {hold.batch_id} is {kept} {hold.owner} {period}: {hold.reason}", bold=True)
     if hold.limited_by:
         say(f"  Shortened, because {hold.note}." if hold.state == "active" else f"  But {hold.note}.")
     for machine, login in hold.logins.items():

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from machine_pool import admission, holds, reservations, scheduling
 from machine_pool.holds import Hold
 from machine_pool.pools import Pool
-from machine_pool.states import Asker, HoldState
+from machine_pool.states import PEOPLE, Asker, HoldState
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
 from testyard.core.concurrency import check_version
@@ -55,8 +55,7 @@ def hold_batch(
     version: int | None = None,
 ) -> HoldView:
     """Preserve a batch's machines when it ends, or take over an automatic hold."""
-    if not 0 < len(reason := reason.strip()) <= MAX_REASON:
-        raise BadInput(f"reason: say why the machines are needed, in up to {MAX_REASON} characters")
+    reason = check_reason(reason)
     with _deciding(yard, actor, batch_id, version, "hold.asked", reason=reason) as (conn, pool):
         holds.ask(conn, clock(conn), pool, batch_id, actor.name, reason, seconds)
     return _current(yard, batch_id)
@@ -103,6 +102,20 @@ def list_holds(
         return Page(_views(yard, conn, found.items), found.next)
 
 
+def check_reason(reason: str) -> str:
+    if not 0 < len(reason := reason.strip()) <= MAX_REASON:
+        raise BadInput(f"reason: say why the machines are needed, in up to {MAX_REASON} characters")
+    return reason
+
+
+def check_holder(who: Actor, hold: Hold) -> None:
+    """A person's hold or loan is theirs and the maintainers'. An automatic one is any developer's."""
+    who.require(Role.DEVELOPER, hold.project)
+    another = hold.state in holds.LIVE and hold.asker in PEOPLE and hold.owner != who.name
+    if another and not who.can(Role.MAINTAINER, hold.project):
+        raise Forbidden(f"batch {hold.id} is held by {hold.owner}; ask them or a maintainer")
+
+
 @contextmanager
 def _deciding(
     yard: Yard, who: Actor, batch_id: int, version: int | None, action: str, **detail: object
@@ -110,12 +123,9 @@ def _deciding(
     with yard.store.write() as conn:
         reservation = reservations.locked(conn, batch_id)
         who.require(Role.DEVELOPER, reservation.project)
-        hold = holds.of(conn, batch_id)
-        if hold:
+        if hold := holds.of(conn, batch_id):
             check_version(f"the hold of batch {batch_id}", version, hold.version)
-        another = hold and hold.state in holds.LIVE and hold.asker is Asker.PERSON and hold.owner != who.name
-        if hold and another and not who.can(Role.MAINTAINER, hold.project):
-            raise Forbidden(f"batch {batch_id} is held by {hold.owner}; ask them or a maintainer")
+            check_holder(who, hold)
         yield conn, pool_named(yard, reservation.pool)
         audit.record(conn, who, action, f"batch:{batch_id}", reservation.project, **detail)
 

@@ -48,9 +48,9 @@ class SshShell:
         except Unreachable:  # Connecting will report what is wrong with the file.
             return self._target.host
 
-    def command(self, *options: str) -> list[str]:
-        """How a person gets there with OpenSSH."""
-        return command(self._target, self._settings, self._settings.jump_host, *options)
+    def command(self, terminal: bool = True) -> list[str]:
+        """How a person gets there."""
+        return command(self._target, self._settings, self._settings.jump_host, "-t" if terminal else "-T")
 
     def execute(
         self, argv: Sequence[str], stdin: IO[bytes], stdout: IO[bytes], timeout: float

@@ -18,7 +18,9 @@ def triage(lease: Lease) -> bool:
     if lease.batch.is_loan:  # Its machines could not be made ready, which only their borrower needs to know.
         broken = lease.ending.outcome is Outcome.INFRASTRUCTURE_ERROR
         reason = lease.ending.reason.removesuffix(", so no test ran")
-        lease.go(Step.SETTLE, outcome=Outcome.INFRASTRUCTURE_ERROR if broken else Outcome.FAILED, reason=reason)
+        lease.go(
+            Step.SETTLE, outcome=Outcome.INFRASTRUCTURE_ERROR if broken else Outcome.FAILED, reason=reason
+        )
         return True
     yard, batch, pattern = lease.yard, lease.batch, lease.suite.id_pattern
     reports = batch_results(lease)
