@@ -52,7 +52,11 @@ def _described(hold: HoldView) -> tuple[Markup | None, ...]:
     longest = duration(max(hold.delays.values(), default=0))
     cost = hold.delays and f"delays {count(len(hold.delays), 'batch', 'batches')} by up to {longest}"
     return (
-        h("div.row", badge(("lent" if lent else "preserved") if active else hold.state), title),
+        h(
+            "div.row",
+            badge("lent" if lent else "preserved", "violet") if active else badge(hold.state),
+            title,
+        ),
         h("p.prose", sentence(hold.reason)),
         aside(
             (link("hold", hold.batch_id, "Loan" if lent else "Hold"), f" asked for {askers[hold.asker]}"),

@@ -7,6 +7,7 @@ import streamlit as st
 from streamlit_app.components import actions
 from streamlit_app.components.address_bar import choice, dropdown, paged
 from streamlit_app.components.holds import show_holds
+from streamlit_app.components.loans import borrow_from, borrow_machine
 from streamlit_app.components.markup import h, joined, link, machine_links, show
 from streamlit_app.components.parts import (
     aside,
@@ -68,11 +69,12 @@ def _pools() -> None:
         name = next(iter(pools))
         if len(pools) > 1:
             name = dropdown("pool", list(pools), name) or name
-    machines = call(list_machines, name)
+        machines = call(list_machines, name)
+        borrow_from(name, machines)
     _figures(pools[name])
     with paged("holds", lambda cursor: call(list_holds, False, cursor, 20)) as holds:
         if holds:
-            section("Holds", "Left as they failed, until released or expired")
+            section("Holds and loans", "Kept for people, until released or expired")
             show_holds(holds)
     _out_of_service([machine for machine in machines if machine.state in OUT])
     _queue(name)
@@ -157,6 +159,8 @@ def _machine(machine: MachineView) -> None:
             h("span.prose", machine.reason),
             back=BACK,
         )
+        if machine.state not in OUT:
+            borrow_machine(machine.name)
         _upkeep(machine)
     known = {
         "Pool": machine.pool,

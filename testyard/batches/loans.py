@@ -70,11 +70,13 @@ class Loan:
 
 def borrow(yard: Yard, actor: Actor, request: LoanRequest) -> Loan:
     """Queues for machines that are then held for the caller."""
-    return place_loan(yard, actor, request, AdvancedBy.WORKER)
+    return place_loan(actor, yard, request, AdvancedBy.WORKER)
 
 
-def place_loan(yard: Yard, actor: Actor, request: LoanRequest, advanced_by: AdvancedBy) -> Loan:
+def place_loan(actor: Actor, yard: Yard, request: LoanRequest, advanced_by: AdvancedBy) -> Loan:
     actor.require_any(Role.DEVELOPER)
+    if request.project:
+        actor.require(Role.DEVELOPER, request.project)
     terms = LoanTerms(reason=check_reason(request.reason), seconds=request.seconds)
     order = _order(yard, actor, request)
     holds.check_loan(pool_named(yard, order.suite.pool), request.seconds)
@@ -127,7 +129,7 @@ def _order(yard: Yard, actor: Actor, request: LoanRequest) -> Order:
 
 
 def _check_choices(request: LoanRequest) -> None:
-    given = {name for name, value in vars(request).items() if value or value == 0}
+    given = {name for name, value in vars(request).items() if value}
     of_a_suite = {"branch", "commit", "cell"}
     bare = {"count", "labels", "pool", "project"}
     clashes = {"like": {"suite", *of_a_suite, *bare}, "suite": bare, "machines": {"count", "labels", "pool"}}

@@ -63,6 +63,7 @@ def _hold_of(conn: Connection, actor: Actor, name: str | None) -> Hold:
             raise BadInput(f"machine: name one, since you have {len(mine)} holds; see `testyard pool holds`")
         return mine[0]
     if name.isdecimal() and not machines.find(conn, machines.table.c.name == name):
+        actor.require(Role.DEVELOPER, load_batch(conn, int(name[:18])).project)
         if not (found := [hold for hold in active if str(hold.id) == name]):
             raise Refused(f"Batch {name} holds no machines; `testyard pool holds` shows those that do.")
         return found[0]

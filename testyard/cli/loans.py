@@ -75,7 +75,7 @@ def _await_here(request: LoanRequest) -> Loan:
     from testyard.foreground import Attendant
 
     yard, actor, narrator = session.local_yard(), session.local_user(), Narrator(session.call)
-    loan = place_loan(yard, actor, request, AdvancedBy.CALLER)
+    loan = place_loan(actor, yard, request, AdvancedBy.CALLER)
     attendant = Attendant(yard, actor, loan.submission_id)
     attendant.stop_on_signals()
     attendant.run(lambda: narrator.tell(loan.submission_id))

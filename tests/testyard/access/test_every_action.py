@@ -21,7 +21,8 @@ from tests.support.oidc import Provider
 from testyard.access.sign_in import actor_from_token
 from testyard.api.client import Client
 from testyard.api.table import all_bindings
-from testyard.core.actor import Role
+from testyard.batches.loans import LoanRequest, borrow
+from testyard.core.actor import SYSTEM, Role
 from testyard.core.settings import Settings
 from testyard.installation import open_yard
 from testyard.selection.diffs import ChangedFile, Diff
@@ -80,6 +81,8 @@ def special_arguments(things):
         **dict.fromkeys(("get_file", "read_log", "search_log"), log),
         **dict.fromkeys(("get_codemap", "save_codemap"), codemap),
         **dict.fromkeys(("get_hold", "hold_batch", "extend_hold", "release_hold", "cancel_batch"), held),
+        "get_loan": {"batch_id": things["loan_id"]},
+        "open_shell": {"machine": str(things["loan_id"])},
         "merge_clusters": {"others": things["clusters"][1:]},
         "split_cluster": {"test_ids": [things["test_id"]]},
         "revoke_token": {"name": f"{MARK}-token"},
@@ -94,6 +97,7 @@ def lab(tmp_path_factory):
         oidc = provider.settings(patch, grants=GRANTS)
         yard = open_yard(Settings(home=home, model="never-called", access={"oidc": oidc}))
         things = furnish(yard)
+        things["loan_id"] = borrow(yard, SYSTEM, LoanRequest(MARK, project="db")).batch_id
         tokens = {name: provider.id_token(name) for name in PEOPLE}
         for token in tokens.values():
             actor_from_token(yard, token)  # a first sign-in stores the person's name

@@ -33,6 +33,6 @@ def news():
     def read(desk):
         with desk.yard.store.read() as conn:
             rows = conn.execute(select(outbox_events).order_by(outbox_events.c.id))
-            return [(row.kind, row.payload["text"]) for row in rows]
+            return [(row.kind, row.payload.get("text")) for row in rows]
 
     return read

@@ -4,7 +4,7 @@ from machine_pool.states import ReservationState
 from testyard.batches.states import Outcome, State, Step
 from testyard.machines import reserving
 from testyard.pipeline.lease import Lease
-from testyard.pipeline.steps.settle import finish
+from testyard.pipeline.steps.settle import RELEASED_EARLY, finish
 
 
 def admit(lease: Lease) -> bool:
@@ -16,7 +16,7 @@ def admit(lease: Lease) -> bool:
         if reservation.state is ReservationState.REFUSED:
             finish(lease, conn, State.DONE, outcome=Outcome.INFRASTRUCTURE_ERROR, reason=reservation.note)
         elif reservation.state is ReservationState.RELEASED:
-            finish(lease, conn, State.CANCELLED, reason="the loan was released before it began")
+            finish(lease, conn, State.CANCELLED, reason=RELEASED_EARLY)
         else:
             lease.move(conn, Step.ACQUIRE, State.ACQUIRING)
     return True

@@ -23,6 +23,8 @@ from testyard.outbox.events import Key
 from testyard.pipeline.lease import Lease
 from testyard_base.errors import BadInput
 
+RELEASED_EARLY = "the loan was released before it began"
+
 # A suite that preserves would otherwise fill the pool with each step of a bisection, and each push.
 _WATCHED_BY_PEOPLE = (Origin.MANUAL, Origin.PLAN, Origin.RERUN)
 _ANNOUNCED = (
@@ -51,6 +53,9 @@ def settle(lease: Lease) -> bool:
     with lease.yard.store.write() as conn:
         lease.change(conn, version=batches.c.version + 1)  # locks the row, and shows a late cancellation
         if lease.batch.cancelled_by:
+            return True
+        if batch.is_loan and not reserving.hold_is_pending(conn, batch.id):
+            finish(lease, conn, State.CANCELLED, outcome=None, reason=RELEASED_EARLY)
             return True
         if wanted:
             reason = f"{batch.reason or 'it passed'}, and its suite says `preserve: {suite.preserve}`"
