@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import ColumnElement, Connection
 
-from machine_pool import health, machines, pools
+from machine_pool import health, machines, pools, resources
 from machine_pool.machines import Machine, table
 from machine_pool.pools import Pool
 from machine_pool.states import UNCLEAN, Fault, Leaving, MachineState
@@ -63,6 +63,7 @@ def finish(
             cured = {"trusted_since": now} if machine.fault else {}
             fresh = {"fault": None, "reason": "", "due": now + pool.health.every, **cured}
             machines.move(conn, now, MachineState.FREE, mine, **fresh, **done)
+        resources.give_back_if_done(conn, machine.holder)
 
 
 def _still(claimed: Machine) -> ColumnElement[bool]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, RowMapping, func, select
 
-from machine_pool import admission, machines, reservations, scheduling, tables
+from machine_pool import admission, machines, reservations, resources, scheduling, tables
 from machine_pool.errors import Refused, Unknown
 from machine_pool.pools import HoldRules, Pool
 from machine_pool.reservations import Reservation, owned_by
@@ -161,7 +161,8 @@ def begin(conn: Connection, now: float, pool: Pool, reservation: Reservation) ->
         return _change(conn, hold.id, state=HoldState.REFUSED, note=full)
     until, rival = _allowed(conn, now, pool, reservation, _wanted(now, pool, hold))
     if rival is not None and until <= now + (0 if confirmed else WORTH_HAVING):
-        return _change(conn, hold.id, state=HoldState.REFUSED, limited_by=rival, note=_promised_to(rival))
+        note = _promised_to(conn, hold.id, rival)
+        return _change(conn, hold.id, state=HoldState.REFUSED, limited_by=rival, note=note)
     reservations.move(conn, hold.id, ReservationState.HELD)
     machines.move(conn, now, MachineState.PRESERVED, owned_by(hold.id))
     return _set_expiry(conn, now, pool, hold.id, until, rival)
@@ -184,7 +185,8 @@ def foresee(conn: Connection, now: float, pool: Pool, hold: Hold) -> Hold | None
     """Note on a pending hold that it must give way to a promise. None if it need not."""
     if (rival := rival_of(conn, now, pool, hold)) is None:
         return None
-    return _change(conn, hold.id, limited_by=rival, note=f"it may be cut short, since {_promised_to(rival)}")
+    note = f"it may be cut short, since {_promised_to(conn, hold.id, rival)}"
+    return _change(conn, hold.id, limited_by=rival, note=note)
 
 
 def _confirmed(pool: Pool) -> ColumnElement[bool]:
@@ -207,7 +209,7 @@ def extend(conn: Connection, now: float, pool: Pool, id: int, length: float | No
     wanted = hold.expires_at + length if length else next_working_noon(hold.expires_at, pool.holds)
     until, rival = _allowed(conn, now, pool, reservation, wanted)
     if until < min(wanted, hold.expires_at + WORTH_HAVING):
-        why = _promised_to(rival) if rival else "it is already as long as the pool allows"
+        why = _promised_to(conn, id, rival) if rival else "it is already as long as the pool allows"
         raise Refused(f"The hold of batch {id} cannot be extended: {why}.")
     _change(conn, id, extensions=hold.extensions + 1)
     return _set_expiry(conn, now, pool, id, until, rival)
@@ -247,6 +249,7 @@ def _allowed(
     """The latest expiry up to `wanted`, and the batch whose promise makes it earlier."""
     wanted = min(wanted, now + pool.holds.longest)
     names = frozenset(machine.name for machine in reservation.machines)
+    names |= {unit.name for unit in resources.units_of(conn, reservation.id)}
     limit = admission.hold_limit(scheduling.snapshot(conn, now, pool), names, reservation.project)
     until = limit.until - pool.clean_timeout
     return (wanted, None) if wanted <= until or limit.request is None else (until, int(limit.request))
@@ -255,12 +258,12 @@ def _allowed(
 def _set_expiry(conn: Connection, now: float, pool: Pool, id: int, until: float, rival: int | None) -> Hold:
     machines.change(conn, owned_by(id), until=until + pool.clean_timeout)
     remind_at = until - min(pool.holds.remind_before, (until - now) / 2)
-    limit = {"limited_by": rival, "note": _promised_to(rival) if rival else ""}
+    limit = {"limited_by": rival, "note": _promised_to(conn, id, rival) if rival else ""}
     return _change(conn, id, state=HoldState.ACTIVE, expires_at=until, remind_at=remind_at, **limit)
 
 
-def _promised_to(rival: int) -> str:
-    return f"its machines are promised to batch {rival}"
+def _promised_to(conn: Connection, id: int, rival: int) -> str:
+    return f"its machines{' or resources' * bool(resources.units_of(conn, id))} are promised to batch {rival}"
 
 
 def _over_cap(conn: Connection, pool: Pool, reservation: Reservation, asker: Asker) -> str | None:

@@ -14,6 +14,7 @@ from machine_pool import machines, pools, tables
 from machine_pool.admission import Need
 from machine_pool.errors import Unknown
 from machine_pool.pools import Pool
+from machine_pool.resources import give_back, give_back_if_done
 from machine_pool.states import OWNED, RESERVATION_MOVES, Fault, MachineState, ReservationState
 from testyard_base.sql import StateColumn, insert_if_new
 
@@ -49,6 +50,7 @@ class Reservation:
     """The batch must release its machines by then, to leave time for cleaning."""
     release_by: float | None
     ran_until: float | None
+    resources: dict[str, int] | None
 
     @property
     def machines(self) -> list[ReservedMachine]:
@@ -68,6 +70,7 @@ def request(
     keys: Sequence[str] = (),
     first_wait: float | None = None,
     avoid: Sequence[str] = (),
+    resources: Mapping[str, int] | None = None,
 ) -> None:
     """Join the queue; asking again changes nothing. This is the only place that writes `first_wait`."""
     row = {
@@ -80,6 +83,7 @@ def request(
         "priority": priority,
         "history_keys": list(keys),
         "avoid": list(avoid),
+        "resources": resources or None,
         "first_wait": now if first_wait is None else first_wait,
     }
     conn.execute(insert_if_new(table), row)
@@ -164,6 +168,7 @@ def roll_back(
             sick = {"fault": Fault.PROBE, "reason": reason, "due": now + pool.health.every}
             machines.move(conn, now, MachineState.QUARANTINED, one, **sick)
     machines.soil(conn, now, pool, owned_by(granted.id))
+    give_back(conn, granted.id)
     ungranted = dict.fromkeys(("token", "granted_at", "work_until", "release_by"))
     move(conn, granted.id, ReservationState.WAITING, note=why, roles={}, **ungranted)
 
@@ -180,3 +185,4 @@ def let_go(conn: Connection, now: float, pool: Pool, id: int) -> None:
     faulty = machines.table.c.fault.is_not(None)
     machines.move(conn, now, MachineState.QUARANTINED, owned_by(id), faulty, due=now + pool.health.rest)
     machines.soil(conn, now, pool, owned_by(id))
+    give_back_if_done(conn, id)

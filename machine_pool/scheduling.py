@@ -9,8 +9,9 @@ from functools import cache
 
 from sqlalchemy import Connection, Text, bindparam, select, type_coerce
 
-from machine_pool import admission, inventory, machines, past_runs, pools, reservations, tables
+from machine_pool import admission, inventory, machines, past_runs, pools, reservations, resources, tables
 from machine_pool.admission import Decision, Fleet, Need, Promise, Quota, Request, Snapshot, Start
+from machine_pool.admission.model import Amounts
 from machine_pool.inventory import Entry
 from machine_pool.machines import Machine
 from machine_pool.pools import Pool
@@ -33,6 +34,8 @@ def snapshot(conn: Connection, now: float, pool: Pool) -> Snapshot:
         each.id: each for each in reservations.find(conn, in_pool, _queue.state.in_(live))
     }
     taken = _taken(serving, owners)
+    units, units_taken = _units(conn, now, pool, listed, owners)
+    taken += units_taken
     projects = {each.project for each in waiting} | {each.project for each in owners.values()}
     quotas = {project: quota for project in projects if (quota := quota_of(pool, project))}
     for machine in listed:  # The policy does not see a draining machine, but its project still pays for it.
@@ -41,13 +44,14 @@ def snapshot(conn: Connection, now: float, pool: Pool) -> Snapshot:
             quotas[owner.project] = _less(quotas[owner.project], machine)
     keys = {key for each in waiting for key in each.keys} | {key for each in taken for key in each.keys}
     history = past_runs.history(conn, pool.name, keys)
-    return Snapshot(now, fleet_of(serving), waiting, taken, promises, quotas, history)
+    return Snapshot(now, fleet_of(serving, units), waiting, taken, promises, quotas, history)
 
 
 def _waiting(conn: Connection, pool: Pool) -> tuple[list[Request], list[Promise]]:
     """Most of a long queue asks for the same few things, so each is parsed once and shared."""
     read_needs = cache(lambda text: needs_of(json.loads(text)))
     read_avoid = cache(lambda text: frozenset(json.loads(text)))
+    read_amounts = cache(lambda text: tuple(sorted(json.loads(text).items())) if text else ())
     rows = conn.execute(
         select(
             *_queue[
@@ -55,14 +59,15 @@ def _waiting(conn: Connection, pool: Pool) -> tuple[list[Request], list[Promise]
             ],
             type_coerce(_queue.needs, Text),
             type_coerce(_queue.avoid, Text),
+            type_coerce(_queue.resources, Text),
         )
         .where(_queue.pool == pool.name, _queue.state == ReservationState.WAITING)
         .order_by(_queue.id)
     )
     requests, promises = [], []
     for id, project, since, limit, priority, keys, promised, *texts in rows:
-        needs, avoid = read_needs(texts[0]), read_avoid(texts[1])
-        requests.append(Request(str(id), project, since, limit, needs, priority, tuple(keys), avoid))
+        needs, avoid, amounts = read_needs(texts[0]), read_avoid(texts[1]), read_amounts(texts[2])
+        requests.append(Request(str(id), project, since, limit, needs, priority, tuple(keys), avoid, amounts))
         if promised is not None:
             promises.append(Promise(str(id), promised))
     return requests, promises
@@ -72,8 +77,8 @@ def quota_of(pool: Pool, project: str) -> Quota | None:
     return pool.quotas.get(project, pool.quotas.get(ANY_PROJECT))
 
 
-def fleet_of(listed: Iterable[Machine | Entry]) -> Fleet:
-    return Fleet(admission.Machine(each.name, frozenset(each.labels), each.cpus) for each in listed)
+def fleet_of(listed: Iterable[Machine | Entry], units: Mapping[str, Sequence[str]]) -> Fleet:
+    return Fleet((admission.Machine(each.name, frozenset(each.labels), each.cpus) for each in listed), units)
 
 
 def _less(quota: Quota, machine: Machine) -> Quota:
@@ -92,12 +97,42 @@ def _taken(
     taken = []
     for (holder, until), group in groups.items():
         each = admission.Reservation(CLEANING, "", frozenset(m.name for m in group), group[0].since, until)
-        if holder in owners:
-            owner = owners[holder]
-            each = replace(each, owner=str(holder), project=owner.project, keys=tuple(owner.history_keys))
-            each = replace(each, start=owner.granted_at or 0, hold=owner.state is ReservationState.HELD)
-        taken.append(each)
+        taken.append(_owned(each, owners.get(holder)))
     return taken
+
+
+def _units(
+    conn: Connection,
+    now: float,
+    pool: Pool,
+    listed: Sequence[Machine],
+    owners: Mapping[int | None, Reservation],
+) -> tuple[dict[str, list[str]], list[admission.Reservation]]:
+    """The units of each resource, and those in use. They come back with the last of their holder's machines."""
+    if not (declared := resources.counts(conn, pool.name)):
+        return {}, []
+    ends = {
+        m.holder: m.until for m in sorted(listed, key=lambda m: m.until or 0) if m.state in OWNED + UNCLEAN
+    }
+    until, groups = {}, defaultdict(list)
+    for unit, holder in resources.holders(conn, pool.name).items():
+        until[unit] = ends.get(holder) or now
+        groups[holder, until[unit]].append(unit.name)
+    taken = [
+        _owned(
+            admission.Reservation(CLEANING, "", frozenset(names), end - pool.clean_timeout, end),
+            owners.get(id),
+        )
+        for (id, end), names in groups.items()
+    ]
+    return resources.in_service(declared, until), taken
+
+
+def _owned(taken: admission.Reservation, owner: Reservation | None) -> admission.Reservation:
+    if owner is None:
+        return taken
+    taken = replace(taken, owner=str(owner.id), project=owner.project, keys=tuple(owner.history_keys))
+    return replace(taken, start=owner.granted_at or 0, hold=owner.state is ReservationState.HELD)
 
 
 @dataclass(frozen=True)
@@ -124,7 +159,7 @@ def plan(conn: Connection, now: float, pool: Pool) -> UncommittedDecision | None
 
 
 def commit(conn: Connection, pool: Pool, planned: UncommittedDecision) -> list[int] | None:
-    """Phase one: lock the pool and take machines and quota. None if it has changed since the plan."""
+    """Phase one: lock the pool and take machines, resources and quota. None if it has changed since the plan."""
     pools.lock(conn, pool.name)
     if pools.revision(conn, pool.name) != planned.revision + 1:
         return None
@@ -148,8 +183,10 @@ def _grant(conn: Connection, now: float, pool: Pool, starts: Sequence[Start]) ->
         name: {"holder": int(start.request), "until": start.reservation.until}
         | {"loan": str(uuid.uuid4()) if pool.provider else None}
         for start in starts
-        for name in start.reservation.machines
+        for names in start.roles.values()
+        for name in names
     }
+    resources.take(conn, pool.name, {name: int(start.request) for start in starts for name in start.units})
     by_name = machines.table.update().where(column.name == bindparam("machine"))
     conn.execute(by_name, [{"machine": name, **owner} for name, owner in owners.items()])
     machines.move(conn, now, MachineState.RESERVED, column.name.in_(owners), token=token, reason="")
@@ -177,17 +214,17 @@ def _impossible(conn: Connection, pool: Pool, seen: Snapshot) -> dict[int, str]:
 
     @cache
     def whole_fleet() -> Fleet:
-        return fleet_of(
-            entry for listed in inventory.entries_of(conn, pool.name).values() for entry in listed
-        )
+        entries = (entry for listed in inventory.entries_of(conn, pool.name).values() for entry in listed)
+        return fleet_of(entries, resources.in_service(resources.counts(conn, pool.name), {}))
 
     @cache
-    def why_never(needs: tuple[Need, ...], quota: Quota | None) -> str | None:
-        return admission.why_never(needs, seen.fleet, quota) and admission.why_never(
-            needs, whole_fleet(), quota
+    def why_never(needs: tuple[Need, ...], quota: Quota | None, amounts: Amounts) -> str | None:
+        return admission.why_never(needs, seen.fleet, quota, amounts) and admission.why_never(
+            needs, whole_fleet(), quota, amounts
         )
 
     reasons = (
-        (request.id, why_never(request.needs, quota_of(pool, request.project))) for request in seen.waiting
+        (request.id, why_never(request.needs, quota_of(pool, request.project), request.resources))
+        for request in seen.waiting
     )
     return {int(id): f"pool {pool.name} has shrunk: {why}" for id, why in reasons if why}

@@ -42,6 +42,7 @@ pools = _table(
     Column("declared", Word),  # a digest of its configuration; null for a pool that was only imported
     Column("declared_in", Text),  # that configuration's file
     Column("declared_at", Time, nullable=False, default=0),
+    Column("resources", JSON(none_as_null=True)),  # how many of each it declares
 )
 
 machines = _table(
@@ -88,6 +89,7 @@ reservations = _table(
     Column("work_until", Time),
     Column("release_by", Time),
     Column("ran_until", Time),  # set only for a run that came to a result
+    Column("resources", JSON(none_as_null=True)),  # how many of each it asks for
     Index(None, "pool", "state"),
     Index(None, "pool", "ran_until"),
 )
@@ -97,6 +99,15 @@ run_durations = _table(
     Column("pool", Name, primary_key=True),
     Column("history_key", Name, primary_key=True),
     Column("durations", JSON, nullable=False),  # of its last few runs, the latest first
+)
+
+# The units that are in use.
+resource_units = _table(
+    "resource_units",
+    Column("pool", Name, primary_key=True),
+    Column("resource", Word, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("holder", BigInteger, nullable=False, index=True),
 )
 
 holds = _table(

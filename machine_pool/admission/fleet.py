@@ -2,22 +2,32 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from machine_pool.admission.model import NAMED, Machine, Need, Request
+from machine_pool.admission.model import NAMED, Amounts, Machine, Need, Request
 
 Placement = list[int]
-"""The machines of each role, in the order of the request's needs."""
+"""The machines of each role, in the order of the request's needs, and last any units of resources."""
 
 
 class Fleet:
-    """A pool's machines, indexed. Low bits are the plainest machines, which are handed out first."""
+    """A pool's machines, indexed. Low bits are the plainest machines, which are handed out first.
 
-    def __init__(self, machines: Iterable[Machine]) -> None:
+    Above them, each unit of a resource has a bit too. It suits no role and costs no quota, but is otherwise
+    reserved, promised and held as a machine is.
+    """
+
+    def __init__(self, machines: Iterable[Machine], units: Mapping[str, Sequence[str]] | None = None) -> None:
         self.machines = sorted(machines, key=lambda m: (m.cpus, len(m.labels), m.name))
-        self.everything = (1 << len(self.machines)) - 1
-        self._index = {machine.name: index for index, machine in enumerate(self.machines)}
+        self._names = [machine.name for machine in self.machines]
+        self.all_machines = (1 << len(self._names)) - 1
+        self.units: dict[str, int] = defaultdict(int)
+        for resource, names in (units or {}).items():
+            self.units[resource] = ((1 << len(names)) - 1) << len(self._names)
+            self._names += names
+        self.everything = (1 << len(self._names)) - 1
+        self._index = {name: index for index, name in enumerate(self._names)}
         self._with_label: dict[str, int] = defaultdict(int)
         self.with_cpus: dict[int, int] = defaultdict(int)
         for index, machine in enumerate(self.machines):
@@ -41,20 +51,32 @@ class Fleet:
 
     def names(self, mask: int) -> tuple[str, ...]:
         bits = f"{mask:b}"[::-1]
-        runs = (self.machines[run.start() : run.end()] for run in re.finditer("1+", bits))
-        return tuple(machine.name for run in runs for machine in run)
+        runs = (self._names[run.start() : run.end()] for run in re.finditer("1+", bits))
+        return tuple(name for run in runs for name in run)
 
     def cpus(self, mask: int) -> int:
         return sum(size * (mask & machines).bit_count() for size, machines in self.with_cpus.items())
 
     def wanted(self, request: Request) -> int:
-        """Every machine that the request could use. Two requests compete when these overlap."""
+        """All that the request could use. Two requests compete when these overlap."""
         mask = 0
         for need in request.needs:
             mask |= self.suited(need.labels, need.cpus)
         if request.avoid and self.place(request.needs, [rest := mask & ~self.mask(request.avoid)]):
-            return rest
+            mask = rest
+        if request.resources:
+            mask |= sum(self.units[resource] for resource, _ in request.resources)
         return mask
+
+    def pick(self, amounts: Amounts, among: int, prefer: int) -> int | None:
+        """Units of each resource, or None if there are too few."""
+        picked = 0
+        for resource, count in amounts:
+            if (units := among & self.units[resource]).bit_count() < count:
+                return None
+            first = _lowest(units & prefer, count)
+            picked |= first | _lowest(units & ~prefer, count - first.bit_count())
+        return picked
 
     def place(self, needs: Sequence[Need], tiers: Iterable[int]) -> Placement | None:
         """Fill every role from disjoint `tiers`, using as few of the later tiers as possible.

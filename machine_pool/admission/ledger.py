@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from machine_pool.admission.durations import History
 from machine_pool.admission.fleet import Fleet, Placement
-from machine_pool.admission.model import Need, Promise, Quota, Request, Reservation
+from machine_pool.admission.model import Amounts, Need, Promise, Quota, Request, Reservation
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +73,7 @@ class Ledger:
         self._charged: dict[str, list[Release]] = defaultdict(list)
         self._room: dict[str, dict[float | None, Share]] = defaultdict(dict)
         self._enforced: Timeline | None = None
-        self._least: dict[str | tuple[str, int, tuple[Need, ...]], Share | None] = {}
+        self._least: dict[str | tuple[str, int, tuple[Need, ...], Amounts], Share | None] = {}
         if pool.quotas:
             for reservation, mask in self.taken:
                 self._charge(reservation, mask)
@@ -95,7 +95,7 @@ class Ledger:
         return self._enforced
 
     def share(self, mask: int) -> Share:
-        return Share(mask.bit_count(), self.fleet.cpus(mask))
+        return Share((mask & self.fleet.all_machines).bit_count(), self.fleet.cpus(mask))
 
     def quota(self, project: str) -> Share:
         if (quota := self.pool.quotas.get(project)) is None:
@@ -136,7 +136,7 @@ class Ledger:
         return self._least[request.id]
 
     def _least_of_kind(self, request: Request) -> Share | None:
-        kind = request.project, self.fleet.wanted(request), request.needs
+        kind = request.project, self.fleet.wanted(request), request.needs, request.resources
         if kind not in self._least:
             placement = self.place(request, self.fleet.everything)
             share = self.claim(request, sum(placement)) if placement else None
@@ -144,7 +144,7 @@ class Ledger:
         return self._least[kind]
 
     def place(self, request: Request, among: int, prefer: int = 0) -> Placement | None:
-        """Machines for every role. Under a CPU quota, the placement with the fewest CPUs."""
+        """Machines for every role, and the resources. Under a CPU quota, the machines with the fewest CPUs."""
         among &= self.fleet.wanted(request)
         if among.bit_count() < request.width:
             return None
@@ -152,7 +152,11 @@ class Ledger:
         quota = self.pool.quotas.get(request.project)
         if quota and quota.cpus is not None:
             tiers = [tier & size for size in self.fleet.with_cpus.values() for tier in tiers]
-        return self.fleet.place(request.needs, filter(None, tiers))
+        placement = self.fleet.place(request.needs, filter(None, tiers))
+        if placement and request.resources:
+            units = self.fleet.pick(request.resources, among, prefer)
+            return [*placement, units] if units else None
+        return placement
 
     def set_aside(self, request: Request, timeline: Timeline, at: float) -> int | None:
         """Machines for a start at a later time. Busy ones go first, which leaves the free ones usable."""
@@ -168,7 +172,9 @@ class Ledger:
 
         ready, wanted = timeline.ready, self.fleet.wanted(request)
         step = bisect_left(ready, request.width, key=lambda machines: (machines & wanted).bit_count())
-        if len(request.needs) > 1 or room is not UNLIMITED:  # otherwise counting is enough
+        if (
+            len(request.needs) > 1 or request.resources or room is not UNLIMITED
+        ):  # otherwise counting is enough
             step = bisect_left(ready, True, lo=step, key=fits)
         return timeline.time(step) if step < len(ready) else None
 

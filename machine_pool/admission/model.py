@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 NAMED = "named "
 """Before a machine's name, it makes a label that only that machine has. No other label has a space."""
 
+Amounts = tuple[tuple[str, int], ...]
+"""How many units of each resource."""
+
 
 @dataclass(frozen=True, slots=True)
 class Machine:
@@ -37,6 +40,7 @@ class Request:
     """Names under which similar runs are in the history, the most specific first."""
     avoid: frozenset[str] = frozenset()
     """Machines that it must not get, unless the pool could never serve it without them."""
+    resources: Amounts = ()
     width: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -45,7 +49,7 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reservation:
-    """Machines that are not free, and the time by which they must be.
+    """Machines and units of resources that are not free, and the time by which they must be.
 
     The project is empty when no quota is charged, as for a machine that is being cleaned.
     """

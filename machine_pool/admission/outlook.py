@@ -53,7 +53,7 @@ class Outlook:
     def cost(self, request: Request) -> float:
         """What it costs to keep the request waiting: its urgency, until its age swamps that."""
         if (cost := self._costs.get(request.id)) is None:
-            size = max(1, self._ledger.fleet.wanted(request).bit_count())
+            size = max(1, self._suited(request).bit_count())
             patience = PATIENCE * self._workload.area / size
             # A wide request ages faster, because its machines take longer to drain.
             age = (self._ledger.now - request.first_wait) / patience * (request.width / size) ** (1 / 3)
@@ -93,10 +93,14 @@ class Outlook:
 
     def _crowding(self, request: Request) -> float:
         """The price of the last few free machines, which rises as they go."""
-        wanted = self._ledger.fleet.wanted(request)
+        wanted = self._suited(request)
         headroom, free = int(HEADROOM * wanted.bit_count()), (wanted & self._ledger.free).bit_count()
         if free - request.width >= headroom:
             return 0
         before, after = (max(0, 1 - left / headroom) ** 2 for left in (free, free - request.width))
         length = self.forecast(request).mean / self._workload.length
         return HEADROOM_WEIGHT * self._workload.urgency * length * (after - before)
+
+    def _suited(self, request: Request) -> int:
+        fleet = self._ledger.fleet
+        return fleet.wanted(request) & fleet.all_machines

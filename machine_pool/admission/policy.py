@@ -21,6 +21,7 @@ class Start:
     reservation: Reservation
     """Its `until` is the batch's `release_by`, which the caller must enforce."""
     borrowed: bool = False
+    units: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,7 @@ class Decision:
 class Reason(StrEnum):
     STARTING = "starting"
     MACHINES = "machines"
+    RESOURCE = "resource"
     PROMISE = "promise"
     QUEUE = "queue"
     QUOTA = "quota"
@@ -182,11 +184,12 @@ class Pass:
 
     def _start(self, request: Request, placement: Placement) -> None:
         ledger, machines = self.ledger, sum(placement)
-        roles = {need.role: ledger.fleet.names(m) for need, m in zip(request.needs, placement, strict=True)}
-        names, until = frozenset[str]().union(*roles.values()), ledger.now + request.limit
+        roles = {need.role: ledger.fleet.names(m) for need, m in zip(request.needs, placement, strict=False)}
+        units = ledger.fleet.names(placement[-1]) if request.resources else ()
+        names, until = frozenset(units).union(*roles.values()), ledger.now + request.limit
         reservation = Reservation(request.id, request.project, names, ledger.now, until, keys=request.keys)
         borrowed = not ledger.room(request.project).covers(ledger.share(machines))
-        self.starts[request.id] = Start(request.id, roles, reservation, borrowed)
+        self.starts[request.id] = Start(request.id, roles, reservation, borrowed, units)
         ledger.take(reservation, machines)
         self.promises.claims.pop(request.id, None)
         self._plans.pop(request.id, None)

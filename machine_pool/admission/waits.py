@@ -7,8 +7,8 @@ from itertools import islice
 
 from machine_pool.admission.estimates import start_ranges
 from machine_pool.admission.fleet import Fleet
-from machine_pool.admission.ledger import Snapshot
-from machine_pool.admission.model import Need, Quota, Request
+from machine_pool.admission.ledger import Snapshot, union
+from machine_pool.admission.model import NAMED, Amounts, Need, Quota, Request
 from machine_pool.admission.policy import Pass, Reason, Refusal
 
 MOST_NAMED = 5
@@ -55,14 +55,17 @@ class _Obstacles:
     def of(self, request: Request) -> tuple[Reason, str, tuple[str, ...]]:
         ledger = self._ledger
         if ledger.least_claim(request) is None:
-            never = why_never(request.needs, ledger.fleet, ledger.pool.quotas.get(request.project))
+            quota = ledger.pool.quotas.get(request.project)
+            never = why_never(request.needs, ledger.fleet, quota, request.resources)
             return Reason.NEVER, never or "the machines that it may use are too large for its CPU quota", ()
         refusal = self._admission.consider(request, borrow=True)
         reason, others = (
             (refusal.reason, refusal.rivals) if isinstance(refusal, Refusal) else (Reason.QUEUE, ())
         )
         rivals = tuple(other.id for other in others[:MOST_NAMED])
-        wanted = ledger.fleet.wanted(request)
+        if reason is not Reason.QUOTA and (short := self._short_of(request, reason)):
+            return short
+        wanted = ledger.fleet.wanted(request) & ledger.fleet.all_machines
         match reason:
             case Reason.PROMISE:
                 return reason, "the free machines are promised to a batch that has waited longer", rivals
@@ -73,21 +76,43 @@ class _Obstacles:
             case Reason.QUOTA if rivals:
                 return reason, f"an older batch is next in line for the quota of {request.project}", rivals
             case Reason.QUOTA:
-                behind = self._on(ledger.fleet.everything, request.project) or self._on(wanted)
+                behind = self._on(ledger.fleet.all_machines, request.project) or self._on(wanted)
                 return reason, f"project {request.project} has too little of its quota left", behind
         free = (wanted & ledger.free).bit_count()
         needs = " and ".join(map(_describe, request.needs))
         return reason, f"it needs {needs}; suitable machines free: {free}", self._on(wanted)
 
+    def _short_of(self, request: Request, reason: Reason) -> tuple[Reason, str, tuple[str, ...]] | None:
+        """A resource of which too little is free, or is left beside the promises."""
+        for resource, count in request.resources:
+            units = self._ledger.fleet.units[resource]
+            free, needs = units & self._ledger.free, f"it needs {count} of the resource {resource}"
+            if free.bit_count() < count:
+                message = f"{needs}; free: {free.bit_count()} of {units.bit_count()}"
+                return Reason.RESOURCE, message, self._on(units)
+            claims = [
+                claim for claim in self._admission.promises.in_the_way(request) if claim.machines & free
+            ]
+            left = free & ~union(claim.machines for claim in claims)
+            if reason is Reason.PROMISE and left.bit_count() < count:
+                rivals = tuple(claim.request.id for claim in claims[:MOST_NAMED])
+                return reason, f"{needs}, which is promised to a batch that has waited longer", rivals
+        return None
+
     def _on(self, machines: int, project: str | None = None) -> tuple[str, ...]:
         if (machines, project) not in self._owners:
             owners = (r.owner for r, mask in self._taken if mask & machines and project in (None, r.project))
-            self._owners[machines, project] = tuple(islice(owners, MOST_NAMED))
+            self._owners[machines, project] = tuple(dict.fromkeys(islice(owners, MOST_NAMED)))
         return self._owners[machines, project]
 
 
-def why_never(needs: Sequence[Need], fleet: Fleet, quota: Quota | None = None) -> str | None:
+def why_never(
+    needs: Sequence[Need], fleet: Fleet, quota: Quota | None = None, resources: Amounts = ()
+) -> str | None:
     """Why these needs could not be met even in an idle pool, or None if they could."""
+    for resource, count in resources:
+        if (there := fleet.units[resource].bit_count()) < count:
+            return f"it needs {count} of the resource {resource}, and the pool has {there}"
     for need in needs:
         if (suited := fleet.suited(need.labels, need.cpus).bit_count()) < need.count:
             return f"role {need.role!r} needs {_describe(need)}, and the pool has {suited}"
@@ -105,6 +130,8 @@ def why_never(needs: Sequence[Need], fleet: Fleet, quota: Quota | None = None) -
 
 
 def _describe(need: Need) -> str:
-    labels = f" labelled {', '.join(sorted(need.labels))}" if need.labels else ""
+    names = {label for label in need.labels if label.startswith(NAMED)}
+    labels = "".join(f" {name}" for name in sorted(names))
+    labels += f" labelled {', '.join(sorted(need.labels - names))}" if need.labels - names else ""
     cpus = f" with at least {need.cpus} CPUs" if need.cpus > 1 else ""
     return f"{need.count} machine{'s' * (need.count != 1)}{labels}{cpus}"

@@ -1,5 +1,6 @@
 """Random labs, judged with sets and brute force, which share nothing with the policy's bit masks."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import permutations
 
@@ -20,6 +21,7 @@ from machine_pool.admission import (
 from tests.support.admission import Lab
 
 LONGEST = 100
+UNITS = {"x": ["x#1"], "y": ["y#1", "y#2"]}
 labels = st.sampled_from([frozenset(), frozenset(), frozenset("a"), frozenset("b"), frozenset("ab")])
 machine_lists = st.lists(st.tuples(labels, st.sampled_from([1, 4])), min_size=2, max_size=6).map(
     lambda kinds: [Machine(f"m{n}", *kind) for n, kind in enumerate(kinds)]
@@ -35,6 +37,7 @@ submissions = st.tuples(
     need_lists,
     st.integers(0, 2),
     st.sampled_from([False, False, True]),
+    st.sampled_from([(), (), (), (), (("x", 1),), (("y", 1),), (("y", 2), ("x", 1)), (("x", 1), ("y", 1))]),
 )
 events = st.tuples(st.sampled_from(["advance", "advance", "finish", "cancel", "hold"]), st.integers(0, 60))
 
@@ -71,7 +74,8 @@ class CheckedLab(Lab):
         return decision
 
     def wanted(self, request):
-        return {m for m in self.fleet.machines if any(suits(m, need) for need in request.needs)}
+        machines = {m for m in self.fleet.machines if any(suits(m, need) for need in request.needs)}
+        return machines | dict(request.resources).keys()
 
     def used_by(self, project):
         names = {name for held in self.running.values() if held.project == project for name in held.machines}
@@ -82,7 +86,8 @@ class CheckedLab(Lab):
         assert len(names) == len(set(names))
         by_name = {machine.name: machine for machine in self.fleet.machines}
         for start in decision.starts:
-            assert len(start.reservation.machines) == requests[start.request].width
+            assert len(start.reservation.machines - {*start.units}) == requests[start.request].width
+            assert Counter(unit[0] for unit in start.units) == dict(requests[start.request].resources)
             for need in requests[start.request].needs:
                 assert [suits(by_name[name], need) for name in start.roles[need.role]] == [True] * need.count
         for project, quota in self.quotas.items():
@@ -125,9 +130,11 @@ class CheckedLab(Lab):
 
     def apply(self, name, kind, *arguments):
         if kind == "submit":
-            project, limit, needs, priority, is_retry = arguments
+            project, limit, needs, priority, is_retry, amounts = arguments
             first_wait = -int(name[1:]) if is_retry else self.now  # older than all that came before it
-            self.waiting[name] = Request(name, project, first_wait, limit, needs, priority, (project,))
+            self.waiting[name] = Request(
+                name, project, first_wait, limit, needs, priority, (project,), resources=amounts
+            )
             self.admit()
             return
         [number] = arguments
@@ -155,7 +162,7 @@ class CheckedLab(Lab):
     st.lists(submissions | events, min_size=25, max_size=50),
 )
 def test_promises_quotas_and_sole_use_hold_whatever_happens(machines, limits, steps):
-    lab = CheckedLab(Fleet(machines), limits)
+    lab = CheckedLab(Fleet(machines, UNITS), limits)
     for number, step in enumerate(steps):
         lab.apply(f"r{number}", *step)
     waits = explain(lab.snapshot())
@@ -172,7 +179,7 @@ def test_promises_quotas_and_sole_use_hold_whatever_happens(machines, limits, st
 def test_the_bound_holds_however_many_older_requests_return(returns):
     lab = CheckedLab(Fleet(Machine(f"m{n}") for n in range(3)))
     for number, (limit, width, pause) in enumerate(returns):
-        lab.apply(f"r{number}", "submit", "p", limit, (Need(count=width),), 0, True)
+        lab.apply(f"r{number}", "submit", "p", limit, (Need(count=width),), 0, True, ())
         lab.advance(pause)
     lab.advance(100_000)
     assert len(lab.starts) == len(returns)

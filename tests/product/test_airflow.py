@@ -16,13 +16,16 @@ from tests.support.suites import GREEN, write_suite
 from tests.support.waiting import wait_for
 from tests.support.yards import is_alive, machine_states
 from testyard.batches.cancel import cancel_batch
+from testyard.batches.loans import LoanRequest, borrow, get_loan
 from testyard.batches.queries import get_batch, get_submission, list_batches
+from testyard.batches.shells import open_shell
 from testyard.batches.states import Step
 from testyard.batches.submit import Submission, submit
 from testyard.core.actor import SYSTEM
 from testyard.core.settings import Settings
 from testyard.core.yard import Yard
 from testyard.installation import open_yard
+from testyard.machines.preserving import release_hold
 from testyard.stack.demo import clean_local_machines
 from testyard.stack.embedded_airflow import package_folder
 
@@ -151,6 +154,17 @@ class TestOnSQLite:
         assert wait_for(lambda: site.airflow.ended("regression", "tuned"), **PATIENT) == "success"
         batch = site.finished(patched)
         assert (batch.outcome, batch.dag_run_id) == ("passed", f"mended_batch_{patched}_0")
+
+    def test_a_loan_has_a_green_run_and_outlasts_it(self, site):
+        number = borrow(site.yard, SYSTEM, LoanRequest("to look around", suite="green")).batch_id
+        run_id = site.finished(number).dag_run_id
+        assert wait_for(lambda: site.airflow.ended("regression", run_id), **PATIENT) == "success"
+        assert get_loan(site.yard, SYSTEM, number).state == "lent"
+        assert (
+            subprocess.call(open_shell(site.yard, SYSTEM, str(number), "test ! -e report.xml").program) == 0
+        )
+        release_hold(site.yard, SYSTEM, number)
+        wait_for(lambda: not {"preserved", "dirty", "cleaning"} & {*machine_states(site.yard)}, **PATIENT)
 
     def test_a_run_is_green_only_if_all_that_it_asked_for_ran_and_passed(self, site):
         airflow = site.airflow

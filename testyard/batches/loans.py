@@ -38,6 +38,7 @@ class LoanRequest:
     count: int | None = None
     labels: list[str] = field(default_factory=list)
     machines: list[str] = field(default_factory=list)  # by name
+    resources: dict[str, int] = field(default_factory=dict)
     pool: str | None = None
     project: str | None = None
     suite: str | None = None
@@ -131,7 +132,7 @@ def _order(yard: Yard, actor: Actor, request: LoanRequest) -> Order:
 def _check_choices(request: LoanRequest) -> None:
     given = {name for name, value in vars(request).items() if value}
     of_a_suite = {"branch", "commit", "cell"}
-    bare = {"count", "labels", "pool", "project"}
+    bare = {"count", "labels", "resources", "pool", "project"}
     clashes = {"like": {"suite", *of_a_suite, *bare}, "suite": bare, "machines": {"count", "labels", "pool"}}
     for name, others in clashes.items():
         if name in given and (clash := given & others):
@@ -168,6 +169,7 @@ def _bare(yard: Yard, actor: Actor, request: LoanRequest) -> Suite:
             command="true",
             machines=len(set(request.machines)) or request.count or 1,
             labels=request.labels,
+            resources=request.resources,
         )
 
 

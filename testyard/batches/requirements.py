@@ -27,6 +27,7 @@ def check_machines(yard: Yard, suite: Suite, cells: Sequence[dict[str, str]]) ->
         for needs in {tuple(needs_of(each.cast(cell))) for cell in cells}:
             try:
                 reserving.check_needs(yard, each.pool, each.project, needs)
+                reserving.check_resources(yard, each.pool, each.resources)
             except BadInput as error:
                 raise BadInput(str(error) if each is suite else f"build.{error}") from None
     for path in (path for role in suite.cast().values() for path in role.data if path.startswith("/")):

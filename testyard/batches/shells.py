@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from machine_pool import addresses, holds, machines, reservations
+from machine_pool import addresses, holds, machines, reservations, resources
 from machine_pool.errors import Refused
 from machine_pool.holds import Hold
 from machine_pool.pools import LOCAL
@@ -48,8 +48,12 @@ def open_shell(
         suite = Suite.model_validate(load_setup(conn, hold.id).spec)
         places = {each.name: (role, each) for role, group in held.roles.items() for each in group}
         role, chosen = places.get(machine or "", (suite.driver, held.roles[suite.driver][0]))
+        env = resources.variables(resources.units_of(conn, hold.id))
         audit.record(conn, actor, "hold.entered", f"batch:{hold.id}", hold.project, machine=chosen.name)
-    env = suite.cast(batch.cell)[role].env | {"TESTYARD_BATCH": str(hold.id), "TESTYARD_MACHINE": chosen.name}
+    env |= suite.cast(batch.cell)[role].env | {
+        "TESTYARD_BATCH": str(hold.id),
+        "TESTYARD_MACHINE": chosen.name,
+    }
     where = pool_named(yard, held.pool), chosen.name, chosen.address, held.token or 0
     return Shell(
         chosen.name, hold.id, addresses.entry(*where, env, command, terminal), chosen.address == LOCAL

@@ -5,6 +5,7 @@ import shlex
 import signal
 import sys
 import time
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -27,6 +28,9 @@ def borrow(
         list[str] | None, typer.Option("--label", help="They must have it. Repeatable.")
     ] = None,
     machines: Annotated[list[str] | None, typer.Option("--machine", help="This one. Repeatable.")] = None,
+    resources: Annotated[
+        list[str] | None, typer.Option("--resource", help="One of it too. Repeatable.")
+    ] = None,
     pool: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
     project: Annotated[str | None, typer.Option(help="Whose quota it counts against.")] = None,
     suite: Annotated[str | None, typer.Option(help="Deliver this suite's checkout, build and setup.")] = None,
@@ -49,6 +53,7 @@ def borrow(
         count=count,
         labels=[label for given in labels or () for label in given.replace(",", " ").split()],
         machines=[name for given in machines or () for name in given.replace(",", " ").split()],
+        resources=dict(Counter(resources or ())),
         pool=pool,
         project=project,
         suite=suite,

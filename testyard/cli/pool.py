@@ -87,6 +87,23 @@ def list_(pool: OnePool = None, as_json: AsJson = False) -> None:
 
 
 @group.command()
+def resources(as_json: AsJson = False) -> None:
+    """Show the shared devices and licences, and which batches have them."""
+    from testyard.machines.overview import list_pools
+
+    shared = [(pool.name, each) for pool in session.call(list_pools) for each in pool.resources]
+    if as_json:
+        return print_json([{"pool": pool, **vars(each)} for pool, each in shared])
+    rows = (
+        (pool, r.name, r.count, len(r.batch_ids), ", ".join(map(str, dict.fromkeys(r.batch_ids))))
+        for pool, r in shared
+    )
+    return print_table(
+        ("POOL", "RESOURCE", "COUNT", "IN USE", "BATCHES"), rows, "No pool declares `resources`."
+    )
+
+
+@group.command()
 def queue(
     pool: OnePool = None,
     limit: Annotated[int, typer.Option(help="How many of the longest waiters to show.")] = 200,
@@ -275,6 +292,8 @@ def _show_hold(hold: HoldView, as_json: bool) -> None:
         say(f"  Shortened, because {hold.note}." if hold.state == "active" else f"  But {hold.note}.")
     for machine, login in hold.logins.items():
         say(f"  {machine}: {login}")
+    if hold.resources:
+        say(f"  It also keeps {', '.join(hold.resources)}.")
     if hold.delays:
         total = format_duration(sum(hold.delays.values()))
         say(f"  It delays batch {', '.join(map(str, list(hold.delays)[:10]))}, by {total} in all.")

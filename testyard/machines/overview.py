@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, func, select
 
-from machine_pool import machines, reservations, scheduling, timeline
+from machine_pool import machines, reservations, resources, scheduling, timeline
 from machine_pool.machines import Machine
 from machine_pool.pools import Pool
 from machine_pool.states import OUT_OF_SERVICE, OWNED, MachineState, ReservationState
@@ -48,12 +48,20 @@ class Usage:
 
 
 @dataclass(frozen=True)
+class ResourceView:
+    name: str
+    count: int
+    batch_ids: list[int]  # the holder of each unit that is in use
+
+
+@dataclass(frozen=True)
 class PoolView:
     name: str
     machines: dict[str, int]
     """How many are in each state."""
     waiting: int
     usage: list[Usage]
+    resources: list[ResourceView]
 
 
 def view_of(machine: Machine) -> MachineView:
@@ -82,7 +90,7 @@ def chosen_pools(yard: Yard, name: str | None) -> list[Pool]:
 
 
 def list_pools(yard: Yard, actor: Actor) -> list[PoolView]:
-    """Each pool's machines by state, its queue's length, and what each project has against its quota."""
+    """Each pool's machines by state, its queue's length, its resources, and each project's use of its quota."""
     actor.require_any()
     known = all_pools(yard)
     with yard.store.read() as conn:
@@ -105,7 +113,12 @@ def _pool_view(conn: Connection, actor: Actor, pool: Pool) -> PoolView:
         usage.append(
             Usage(project, count, int(cpus), *((quota.machines, quota.cpus) if quota else (None, None)))
         )
-    return PoolView(pool.name, dict(states), conn.scalar(waiting) or 0, usage)
+    holders = resources.holders(conn, pool.name)
+    shared = [
+        ResourceView(name, count, sorted(holder for unit, holder in holders.items() if unit.resource == name))
+        for name, count in sorted(resources.counts(conn, pool.name).items())
+    ]
+    return PoolView(pool.name, dict(states), conn.scalar(waiting) or 0, usage, shared)
 
 
 def list_machines(yard: Yard, actor: Actor, pool: str | None = None) -> list[MachineView]:

@@ -31,6 +31,7 @@ PROVIDER_TIMEOUT = 600
 class Declared:
     pool: Pool
     entries: list[Entry]
+    resources: dict[str, int]
     digest: str
     read_at: float
 
@@ -112,9 +113,9 @@ def _store(yard: Yard, conn: Connection, locked: list[str]) -> None:
             except Refused as error:
                 raise BadInput(f"{yard.settings.config}: pools.{name}: {error}") from None
             origin = {"declared_in": digest and _source(yard), "declared_at": declared(yard)[LOCAL].read_at}
-            conn.execute(
-                tables.pools.update().where(tables.pools.c.name == name).values(declared=digest, **origin)
-            )
+            counts = declared(yard)[name].resources if digest else None
+            row = tables.pools.update().where(tables.pools.c.name == name)
+            conn.execute(row.values(declared=digest, resources=counts, **origin))
 
 
 def _source(yard: Yard) -> str:
@@ -132,7 +133,8 @@ def _declare(settings: Settings, name: str, written: PoolSettings) -> Declared:
         entries = _entries(name, written)
     except ValueError as error:
         raise BadInput(f"{settings.config}: pools.{name}: {error}") from None
-    return Declared(_rules(settings, name, written), entries, _digest(entries), time.time())
+    digest = _digest(entries, written.resources) if written.resources else _digest(entries)
+    return Declared(_rules(settings, name, written), entries, written.resources, digest, time.time())
 
 
 def _entries(name: str, written: PoolSettings) -> list[Entry]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, select
 
-from machine_pool import admission, holds, reservations, scheduling
+from machine_pool import admission, holds, reservations, resources, scheduling
 from machine_pool.holds import Hold
 from machine_pool.pools import Pool
 from machine_pool.states import PEOPLE, Asker, HoldState
@@ -42,6 +42,8 @@ class HoldView:
     version: int
     logins: dict[str, str]
     """By machine, the command that opens its working folder, while the hold is active."""
+    resources: list[str]
+    """The units that it keeps, such as `analyser#1`."""
     delays: dict[int, float]
     """What it costs the queue: by waiting batch, how many seconds sooner a release would start it."""
 
@@ -156,6 +158,7 @@ def _views(yard: Yard, conn: Connection, found: Sequence[Hold]) -> list[HoldView
             extensions_left=max(0, pool_named(yard, hold.pool).holds.extensions - hold.extensions),
             version=hold.version,
             logins=notices.logins(yard, conn, hold.id) if hold.id in delays else {},
+            resources=[unit.name for unit in resources.units_of(conn, hold.id)] if hold.id in delays else [],
             delays=delays.get(hold.id, {}),
         )
         for hold in found

@@ -1,6 +1,6 @@
 """What a batch's steps ask of its pool, by batch id. Each call is safe to repeat after a crash."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
@@ -40,13 +40,24 @@ def check_needs(yard: Yard, pool: str, project: str, needs: Sequence[Need]) -> N
         )
 
 
+def check_resources(yard: Yard, pool: str, wanted: Mapping[str, int]) -> None:
+    counts = declared(yard)[pool].resources if pool in declared(yard) else {}
+    for name, count in wanted.items():
+        if count > counts.get(name, 0):
+            has = ", ".join(f"{there} {each}" for each, there in counts.items()) or "no resources"
+            raise BadInput(
+                f"resources: it needs {count} {name}, and pool {pool} has {has}; "
+                f"declare more under `pools.{pool}.resources` in testyard.yaml"
+            )
+
+
 @lru_cache(maxsize=8)
 def _whole_fleet(yard: Yard, pool: str, _revision: int) -> Fleet:
     """Kept until the pool changes, because a plan asks about each of its suites."""
     with yard.store.read() as conn:
         imported = inventory.entries_of(conn, pool)[True]
     entries = declared(yard)[pool].entries if pool in declared(yard) else []
-    return scheduling.fleet_of({entry.name: entry for entry in (*imported, *entries)}.values())
+    return scheduling.fleet_of({entry.name: entry for entry in (*imported, *entries)}.values(), {})
 
 
 def request(
@@ -62,6 +73,7 @@ def request(
     keys: Sequence[str] = (),
     first_wait: float | None = None,
     avoid: Sequence[str] = (),
+    resources: Mapping[str, int] | None = None,
 ) -> None:
     """Join the queue. The pool adds its own time for acquiring and cleaning to `limit`."""
     reservations.request(
@@ -70,6 +82,7 @@ def request(
         keys=keys,
         first_wait=first_wait,
         avoid=avoid,
+        resources={name: count for name, count in (resources or {}).items() if count},
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from machine_pool import resources
 from machine_pool.control import Job, JobState, JobStatus, MachineControl
 from testyard.batches.progress import Ending
 from testyard.batches.requirements import time_after_tests
@@ -41,6 +42,7 @@ class BatchMachines:
     def __init__(self, lease: Lease) -> None:
         with lease.yard.store.read() as conn:
             reservation = reserving.reservation(conn, lease.batch.id)
+            self._units = resources.units_of(conn, lease.batch.id) if lease.suite.resources else []
         assert reservation and reservation.work_until
         controls = reserving.controls(lease.yard, lease.batch.id)
         self.lease, self.work_until = lease, reservation.work_until
@@ -144,6 +146,7 @@ class BatchMachines:
         return {
             **machine.role.env,
             **self.lease.secrets,
+            **resources.variables(self._units),
             **{f"TESTYARD_{k}": str(v) for k, v in told.items()},
         }
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 
 from tests.product.chaos.lab import GRACE
-from tests.product.chaos.workload import DESIGNS
+from tests.product.chaos.workload import DESIGNS, RESOURCES
 
 ENDED = ("done", "cancelled")
 
@@ -34,13 +34,40 @@ def one_owner(seen):
 def quota_kept(seen):
     projects, using = {batch["id"]: batch["project"] for batch in seen.batches}, {}
     for event in seen.events:
-        project = projects[event["holder"]] if event["state"] in ("reserved", "busy") else None
+        project = projects[event["holder"]] if event["state"] in ("reserved", "busy", "preserved") else None
         using[event["machine"]] = project
         if project and (count := Counter(using.values())[project]) > seen.quota:
             yield f"{project} had {count} machines, over its quota of {seen.quota}"
 
 
+def one_user(seen):
+    """A unit of a resource exists, and passes on only once its batch's machines are clean or out of service."""
+    units = {f"unit-{name}-{number + 1}" for name, count in RESOURCES.items() for number in range(count)}
+    spells, last = _spells(seen, ends=("free", "quarantined")), {}
+    for mark in sorted(seen.marks, key=lambda mark: mark["at"]):
+        if (unit := mark["what"]).startswith("unit-"):
+            began, ended = spells[mark["batch"]][mark["machine"]]
+            batch, until = last.get(unit, (None, 0))
+            if unit not in units or (batch != mark["batch"] and began < until):
+                yield f"batch {mark['batch']} had {unit}, which was batch {batch}'s"
+            last[unit] = mark["batch"], ended
+
+
+def loans_kept(seen):
+    """A loan that was made is kept whole until its borrower releases it, and runs no test."""
+    yield from (f"loan {mark['batch']} ran its suite's tests" for mark in _marks(seen, "tested"))
+    for batch in seen.batches:
+        if (batch["origin"], batch["state"], batch["outcome"]) == ("loan", "done", "passed"):
+            told = [entry["action"] for entry in seen.audit if entry["subject"] == f"batch:{batch['id']}"]
+            if (story := [each for each in told if each.startswith("hold.")]) != [
+                "hold.began",
+                "hold.released",
+            ]:
+                yield f"loan {batch['id']} went {story}"
+
+
 def nothing_leaked(seen):
+    yield from (f"unit {each}" for each in seen.units)
     yield from (f"reservation {each}" for each in seen.reservations if each["state"] != "released")
     yield from (f"machine {each}" for each in seen.machines if each["state"] != "free" or each["holder"])
     yield from (f"process {each}" for each in seen.processes)
@@ -90,6 +117,8 @@ def true_outcomes(seen):
             yield f"batch {number} is {batch['state']}, though its cancellation was confirmed"
         elif outcome == "passed" and (design.outcome != "passed" or number not in reported):
             yield f"batch {number} is a false pass"
+        elif outcome == "infrastructure_error" and batch["origin"] == "loan":
+            continue  # A loan is not retried, and `nothing_run_twice` asks for the excuse.
         elif outcome != design.outcome and not batch["retried_by"]:
             yield f"batch {number} should be {design.outcome}, and is {outcome}: {batch['reason']}"
 
@@ -112,7 +141,7 @@ def no_result_lost(seen):
     kept = {(file["batch_id"], file["name"]) for file in seen.files}
     for mark in _marks(seen, "start"):
         log = f"{mark['machine']}/{mark['job'].replace('rerun', 'rerun-1')}.log"
-        if mark["batch"] in judged and (mark["batch"], log) not in kept:
+        if mark["batch"] in judged and mark["job"] != "setup" and (mark["batch"], log) not in kept:
             yield f"batch {mark['batch']} has lost {log}"
     for file in seen.files:
         if (size := seen.archived.get(file["key"])) != file["size"]:
@@ -146,7 +175,7 @@ def airflow_agrees(seen):
 
 
 CHECKS = [
-    *(one_owner, quota_kept, nothing_leaked, nothing_stuck),
+    *(one_owner, one_user, quota_kept, loans_kept, nothing_leaked, nothing_stuck),
     *(nothing_run_twice, true_outcomes, no_result_lost, no_notification_lost, airflow_agrees),
 ]
 
@@ -165,7 +194,7 @@ def _designed(seen):
             yield batch, DESIGNS[seen.orders[batch["submission_id"]].design]
 
 
-def _spells(seen):
+def _spells(seen, ends=("free",)):
     """By batch and machine: from when it became busy until it was next free."""
     spells, users = defaultdict(dict), {}
     for event in seen.events:
@@ -173,7 +202,7 @@ def _spells(seen):
         if event["state"] == "busy":
             users[machine] = event["holder"]
             spells[event["holder"]][machine] = [event["at"], math.inf]
-        elif event["state"] == "free" and machine in users:
+        elif event["state"] in ends and machine in users:
             spells[users.pop(machine)][machine][1] = event["at"]
     return spells
 

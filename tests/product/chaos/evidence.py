@@ -7,12 +7,13 @@ from contextlib import closing
 from dataclasses import dataclass
 
 QUERIES = {
-    "batches": "SELECT id, submission_id, project, is_build, state, step, outcome, reason, retry_of,"
+    "batches": "SELECT id, submission_id, project, is_build, origin, state, step, outcome, reason, retry_of,"
     " retried_by, cancelled_by, dag_run_id, started_at, finished_at FROM batches ORDER BY id",
     "audit": "SELECT action, subject FROM audit_trail ORDER BY id",
     "events": "SELECT machine, at, state, holder FROM machine_events ORDER BY id",
     "machines": "SELECT name, state, holder, reason FROM machines",
     "reservations": "SELECT id, state FROM reservations",
+    "units": "SELECT resource, number, holder FROM resource_units",
     "attempts": "SELECT id, task_id, state, reason FROM attempts",
     "tasks": "SELECT id, state FROM tasks",
     "results": "SELECT batch_id, status, duration FROM results JOIN intakes USING (batch_id)",
@@ -28,6 +29,7 @@ class Evidence:
     events: list
     machines: list
     reservations: list
+    units: list
     attempts: list
     tasks: list
     results: list

@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from tests.product.chaos.agents import ChildAgents, PodAgents
-from tests.product.chaos.workload import write_suites
+from tests.product.chaos.workload import RESOURCES, write_suites
 from tests.support.airflow import RealAirflow
 from tests.support.cluster import node_ip, pod_settings
 from tests.support.model_server import ModelServer, call, said
@@ -128,6 +128,7 @@ class Lab:
     def _configuration(self):
         """Only times and budgets differ from the defaults, so that a night's events fit in minutes."""
         pool = self.ssh.pool(quotas={"*": {"machines": self.quota}}, health={"every": "10s", "rest": "5s"})
+        pool["resources"] = RESOURCES
         webhook = {"url": self.receiver.url, "secret": "env:HOOK_SECRET", "kinds": ["*"]}
         runs = {"nightly_runs": 3 + self.options.batches // 20}
         lease, eager = f"{LEASE}s", {"renew_every": "2s", "backoff": "1s", "concurrency": 1}

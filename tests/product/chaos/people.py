@@ -1,4 +1,4 @@
-"""What people do meanwhile, all through the API: submit, cancel, hold, release and return machines."""
+"""What people do meanwhile, all through the API: submit, borrow, cancel, hold, release and return machines."""
 
 from contextlib import suppress
 
@@ -22,9 +22,12 @@ class People:
         with suppress(httpx.HTTPError):
             for order in self.orders[len(self.placed) :][: max(0, room)]:
                 body = {"suite": f"{order.project}-{order.design}", "priority": order.priority}
-                reply = self._post("/submissions", body, {"Idempotency-Key": f"order-{len(self.placed)}"})
+                path, id = "/submissions", "id"
+                if order.design == "loan":
+                    path, id, body = "/loans", "submission_id", {"suite": body["suite"], "reason": "to try"}
+                reply = self._post(path, body, {"Idempotency-Key": f"order-{len(self.placed)}"})
                 assert reply.is_success, reply.text
-                self.placed[reply.json()["id"]] = order
+                self.placed[reply.json()[id]] = order
 
     def attend(self, live):
         """Cancels and holds the batches whose orders say so, and gives machines back."""

@@ -28,7 +28,7 @@ def news(state, outcome):
 
 def one_green_batch():
     batch = {"id": 1, "submission_id": 1, "project": "db", "is_build": False, "reason": ""}
-    batch |= {"cancelled_by": None, "dag_run_id": "batch_1_0"}
+    batch |= {"origin": "manual", "cancelled_by": None, "dag_run_id": "batch_1_0"}
     batch |= {"state": "done", "step": "finished", "outcome": "passed", "retry_of": None, "retried_by": None}
     life = [event(1, "reserved"), event(2, "busy"), event(5, "dirty"), event(6, "cleaning")]
     return Evidence(
@@ -37,6 +37,7 @@ def one_green_batch():
         events=[*life, event(7, "free", None)],
         machines=[{"name": "lab-1", "state": "free", "holder": None}],
         reservations=[{"id": 1, "state": "released"}],
+        units=[],
         attempts=[{"id": 1, "state": "succeeded", "reason": "finished"}],
         tasks=[{"id": 1, "state": "succeeded"}],
         results=[{"batch_id": 1, "status": "passed", "duration": 1} for _ in "ab"],
@@ -56,7 +57,21 @@ def one_green_batch():
     )
 
 
+def share_a_device(seen):
+    seen.events[2:2] = [event(3, "reserved", 2, "lab-2"), event(3, "busy", 2, "lab-2")]
+    seen.batches.append(seen.batches[0] | {"id": 2})
+    seen.marks += [mark("unit-switch-1"), mark("unit-switch-1", 4) | {"batch": 2, "machine": "lab-2"}]
+
+
 SPOILERS = {
+    "one_user": {
+        "two at once": share_a_device,
+        "more than there are": lambda seen: seen.marks.append(mark("unit-licence-3")),
+    },
+    "loans_kept": {
+        "never held": lambda seen: seen.batches[0].update(origin="loan"),
+        "ran tests": lambda seen: seen.marks.append(mark("tested")),
+    },
     "one_owner": {
         "given out while busy": lambda seen: seen.events.insert(2, event(3, "reserved")),
         "freed without cleaning": lambda seen: seen.events.pop(3),
@@ -66,6 +81,7 @@ SPOILERS = {
     "quota_kept": {"a second machine": lambda seen: seen.events.insert(1, event(1, "reserved", 1, "lab-2"))},
     "nothing_leaked": {
         "reservation": lambda seen: seen.reservations[0].update(state="active"),
+        "unit": lambda seen: seen.units.append({"resource": "switch", "number": 1, "holder": 1}),
         "machine": lambda seen: seen.machines[0].update(state="dirty"),
         "process": lambda seen: seen.processes.append("sleep 3000"),
         "pod": lambda seen: seen.pods.append("testyard-attempt-1"),

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from tests.support.suites import write_suite
 
 PROJECTS = ("db", "web")
+RESOURCES = {"analyser": 1, "switch": 1, "licence": 2}
 
 PRELUDE = """\
 mark() { echo "$1 $TESTYARD_BATCH $TESTYARD_MACHINE $job $(date +%s.%N)" >>"$MARKS/marks"; }
@@ -53,6 +54,12 @@ SERVERS = {"count": 2, "command": job("server", "touch up; sleep 3000"), "ready"
 BUILD = {"command": job("build", "sleep 1; echo made >program"), "outputs": ["program"]}
 FLAKY = f"if [ $job = rerun ]; then {report()}; else {report('TimeoutError: no leader')}; fi"
 
+
+def using(*resources):
+    marks = "".join(f"mark unit-{name}-$TESTYARD_RESOURCE_{name.upper()}; " for name in resources)
+    return Design(1, "passed", GREEN, f"{marks}sleep 1; {report()}", {"resources": list(resources)})
+
+
 DESIGNS = {
     "green": Design(10, "passed", GREEN, f"sleep 1; {report()}"),
     "slow": Design(3, "passed", GREEN, f"sleep 8; {report()}"),
@@ -72,6 +79,12 @@ DESIGNS = {
     "green-exit-3": Design(1, "failed", GREEN, f"{report()}; exit 3"),
     "hang": Design(1, "timed_out", GREEN, f"{report()}; sleep 3000", {"timeout": "8s"}),
     "no-report": Design(1, "no_results", "", "sleep 1"),
+    "analysed": using("analyser", "switch", "licence"),
+    "switched": using("switch", "analyser"),
+    "licensed": using("licence"),
+    "loan": Design(
+        2, "passed", "", "mark tested", {"setup": job("setup", "setsid sleep 3000 & mark reported")}
+    ),
     "endless": Design(1, None, "", "sleep 3000", {"timeout": "1h"}),
 }
 

@@ -1,4 +1,4 @@
-"""Any order of submissions, failures, holds, crashes and time keeps the pool's invariants.
+"""Any order of submissions, failures, holds, loans, crashes and time keeps the pool's invariants.
 
 The store and the policy are real. The machines' answers are given directly, which keeps it quick.
 """
@@ -16,9 +16,10 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from machine_pool import cleaning, reservations, tables
+from machine_pool import cleaning, holds, reservations, resources, tables
 from machine_pool.admission import Need
 from machine_pool.errors import PoolError
+from machine_pool.states import ReservationState
 from tests.support.pool_desk import HOUR, MINUTE, Desk
 from testyard.core.actor import SYSTEM
 from testyard.machines import duties, overview, preserving
@@ -27,7 +28,9 @@ from testyard.machines.pools import pool_named
 from testyard_base.errors import Conflict
 
 QUOTAS = {"small": 3, "large": 6}
+RESOURCES = {"analyser": 1, "switch": 1, "licence": 3}
 POOL = {
+    "resources": RESOURCES,
     "machines": {f"m{number}": {"labels": ["gpu"] * (number < 2)} for number in range(6)},
     "quotas": {project: {"machines": most} for project, most in QUOTAS.items()},
 }
@@ -35,6 +38,12 @@ NEEDS = [
     *([Need(count=count)] for count in (1, 1, 2, 3, 5, 6)),
     [Need(labels=frozenset({"gpu"}))],
     [Need("server", 2, frozenset({"gpu"})), Need("client", 1)],
+]
+AMOUNTS = [
+    *({} for _ in range(4)),
+    *({"licence": count} for count in (1, 2, 3)),
+    {"analyser": 1, "switch": 1},
+    {"switch": 1, "analyser": 1, "licence": 1},
 ]
 LONGEST = 5 * HOUR
 LENGTHS = st.sampled_from([10 * MINUTE, HOUR, LONGEST])
@@ -49,6 +58,7 @@ class PoolLife(RuleBasedStateMachine):
                 conn.execute(table.delete())
         self.desk, self.yard, self.pool = Desk(yard, monkeypatch), yard, pool_named(yard, "local")
         self.first_waits, self.promises, self.seen = {}, {}, seen
+        self.loans = {}  # their lengths, until they begin
 
     def having(self, *states):
         with self.yard.store.read() as conn:
@@ -80,9 +90,15 @@ class PoolLife(RuleBasedStateMachine):
         needs=st.sampled_from(NEEDS),
         limit=LENGTHS,
         priority=st.integers(0, 1),
+        amounts=st.sampled_from(AMOUNTS),
+        is_loan=st.sampled_from([False, False, True]),
     )
-    def submit(self, project, needs, limit, priority):
-        batch = self.desk.ask(needs=needs, project=project, limit=limit, priority=priority)
+    def submit(self, project, needs, limit, priority, amounts, is_loan):
+        batch = self.desk.ask(needs=needs, project=project, limit=limit, priority=priority, resources=amounts)
+        if is_loan:
+            self.loans[batch] = limit
+            with self.yard.store.write() as conn:
+                holds.ask_as_loan(conn, batch, SYSTEM.name, "looking", limit)
         self.first_waits[batch] = self.desk.now
         self.admit()
 
@@ -90,6 +106,16 @@ class PoolLife(RuleBasedStateMachine):
     def acquire(self):
         for granted in self.having("acquiring"):
             assert self.write(reservations.confirm, granted, {each.name: each for each in granted.machines})
+            if granted.id in self.loans:
+                self.lend(granted)
+
+    def lend(self, granted):
+        """Whatever has been promised since, a loan that is taken up in time gets all of its length."""
+        wanted, length = self.desk.hold(granted.id).state == "pending", self.loans.pop(granted.id)
+        self.desk.release(granted.id)
+        if wanted:
+            assert self.desk.hold(granted.id).expires_at == self.desk.now + length
+            self.seen["loans"] += 1
 
     @rule(which=WHICH)
     def fail_to_acquire(self, which):
@@ -172,6 +198,20 @@ class PoolLife(RuleBasedStateMachine):
         assert all(count <= QUOTAS[project] for project, count in asked.items())
 
     @invariant()
+    def a_batch_has_all_of_its_resources_or_none_until_its_machines_are_clean(self):
+        with self.yard.store.read() as conn:
+            holders = resources.holders(conn, "local")
+        assert all(1 <= unit.number <= RESOURCES[unit.resource] for unit in holders)
+        unclean = {m.holder for m in self.desk.machines().values() if m.state in ("dirty", "cleaning")}
+        for each in self.having(*ReservationState):
+            has = Counter(unit.resource for unit, holder in holders.items() if holder == each.id)
+            if each.state in ("acquiring", "active", "held") or (each.roles and each.id in unclean):
+                assert has == (each.resources or {})
+                self.seen["resources held"] += bool(has) and each.state == "held"
+            else:
+                assert not has
+
+    @invariant()
     def first_waits_never_change(self):
         assert all(each.first_wait == self.first_waits[each.id] for each in self.having("waiting", "active"))
 
@@ -185,4 +225,4 @@ def test_the_pools_invariants_hold_in_any_order_of_events(make_yard, monkeypatch
     yard, seen = make_yard(pools={"local": POOL}), Counter()
     quick = settings(max_examples=20, stateful_step_count=40)
     run_state_machine_as_test(lambda: PoolLife(yard, monkeypatch, seen), settings=quick)
-    assert set(+seen) == {"promises kept", "rollbacks", "holds", "crashes"}
+    assert set(+seen) == {"promises kept", "rollbacks", "holds", "crashes", "loans", "resources held"}

@@ -1,11 +1,12 @@
 """The `pools` section of the configuration. Defaults are those of `machine_pool.pools`."""
 
+from collections import Counter
 from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from testyard.core.fields import Duration, Section, Strings, as_list
+from testyard.core.fields import Duration, Section, Strings, as_list, matching
 
 MAX_MACHINES = 20_000
 
@@ -15,6 +16,26 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Day = Annotated[
     Weekday,
     BeforeValidator(lambda day: str(day)[:3].lower()),
+]
+
+MOST_UNITS = 10_000
+
+
+def _counted(written: object) -> object:
+    """A list of names asks for one of each."""
+    names = as_list(written)
+    if not isinstance(names, list):
+        return written
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("list names, as in [analyser], or give counts, as in {analyser: 1, licence: 2}")
+    return Counter(names)
+
+
+ResourceName = Annotated[
+    str, matching(r"[A-Za-z][A-Za-z0-9_-]{0,39}", "use up to 40 letters, digits, dashes and underscores")
+]
+Resources = Annotated[
+    dict[ResourceName, Annotated[int, Field(ge=0, le=MOST_UNITS)]], BeforeValidator(_counted)
 ]
 
 
@@ -106,6 +127,7 @@ class PoolSettings(Section):
     provider: ProviderSettings | None = None
     quotas: dict[str, QuotaSettings] = Field({}, description="By project; `*` is for each of the others")
     borrow: bool = False
+    resources: Resources = Field({}, description="How many there are of each shared device or licence")
     holds: HoldSettings = Field(default_factory=HoldSettings)
     health: Annotated[
         HealthSettings, BeforeValidator(lambda value: {"command": value} if isinstance(value, str) else value)

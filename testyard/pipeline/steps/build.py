@@ -43,6 +43,7 @@ def _request(lease: Lease, conn: Connection) -> None:
         keys=() if loan else (f"{cell}/{batch.shard}", cell, history),
         first_wait=batch.first_wait,
         avoid=lease.progress.avoid,
+        resources=lease.suite.resources,
     )
     if loan:
         holds.ask_as_loan(conn, batch.id, batch.submitted_by, loan.reason, loan.seconds)

@@ -67,7 +67,9 @@ def settle(lease: Lease) -> bool:
             retry = add_retry(conn, lease.row, lease.ending.suspects)
         # A broken run says nothing of how long the suite takes, and the health check judges its machines.
         # Nor is a machine sick for catching a flake that others missed.
-        result = None if broken or caught or batch.is_loan else Result(passed, batch.suite, batch.commit or "")
+        result = (
+            None if broken or caught or batch.is_loan else Result(passed, batch.suite, batch.commit or "")
+        )
         finish(lease, conn, State.DONE, result, retried_by=retry)
     return True
 
