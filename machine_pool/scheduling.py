@@ -108,7 +108,7 @@ def _units(
     listed: Sequence[Machine],
     owners: Mapping[int | None, Reservation],
 ) -> tuple[dict[str, list[str]], list[admission.Reservation]]:
-    """The units of each resource, and those in use. They come back with the last of their holder's machines."""
+    """The units of each resource, and those in use. They come back with their holder's last machine."""
     if not (declared := resources.counts(conn, pool.name)):
         return {}, []
     ends = {
@@ -159,7 +159,7 @@ def plan(conn: Connection, now: float, pool: Pool) -> UncommittedDecision | None
 
 
 def commit(conn: Connection, pool: Pool, planned: UncommittedDecision) -> list[int] | None:
-    """Phase one: lock the pool and take machines, resources and quota. None if it has changed since the plan."""
+    """Phase one: lock the pool and take all that was granted. None if it has changed since the plan."""
     pools.lock(conn, pool.name)
     if pools.revision(conn, pool.name) != planned.revision + 1:
         return None

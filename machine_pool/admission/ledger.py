@@ -144,7 +144,7 @@ class Ledger:
         return self._least[kind]
 
     def place(self, request: Request, among: int, prefer: int = 0) -> Placement | None:
-        """Machines for every role, and the resources. Under a CPU quota, the machines with the fewest CPUs."""
+        """Machines for every role, and the resources. Under a CPU quota, with the fewest CPUs."""
         among &= self.fleet.wanted(request)
         if among.bit_count() < request.width:
             return None

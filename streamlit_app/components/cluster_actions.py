@@ -7,6 +7,7 @@ import streamlit as st
 from streamlit_app.components import actions
 from streamlit_app.components.batches import can_rerun, submitted
 from streamlit_app.components.clusters import VERDICTS, show_matches
+from streamlit_app.components.loans import borrow_like
 from streamlit_app.components.markup import h, link, show
 from streamlit_app.components.parts import (
     aside,
@@ -76,6 +77,8 @@ def action_bar(detail: ClusterDetail, batch: Batch) -> None:
         st.space("stretch")
         if can_rerun(batch):
             _rerun(cluster, batch.id)
+        if batch.pool:
+            borrow_like(batch.id, f"to look into cluster {cluster.id}")
         if batch.repository and detail.branches:
             _bisect(detail)
         if yard().settings.model:

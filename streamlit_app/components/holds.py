@@ -65,6 +65,7 @@ def _described(hold: HoldView) -> tuple[Markup | None, ...]:
             and ("waits for its turn" if lent else "begins when the batch ends"),
             active and (h("span.toned.amber", cost) if cost else "delays nobody"),
             hold.cluster and hold.cluster.isdigit() and link("cluster", hold.cluster, "its cluster"),
+            hold.resources and f"keeps {', '.join(hold.resources)}",
             hold.note,
         ),
         h("div.output", "\n".join(hold.logins.values())) if hold.logins else None,

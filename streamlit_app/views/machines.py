@@ -1,6 +1,7 @@
 """The machines: who holds what, who waits, and what is out of service."""
 
 import time
+from collections.abc import Callable
 
 import streamlit as st
 
@@ -35,6 +36,7 @@ from testyard.machines.maintenance import drain_machine
 from testyard.machines.overview import (
     MachineView,
     PoolView,
+    ResourceView,
     get_machine,
     list_machines,
     list_pools,
@@ -77,6 +79,7 @@ def _pools() -> None:
             section("Holds and loans", "Kept for people, until released or expired")
             show_holds(holds)
     _out_of_service([machine for machine in machines if machine.state in OUT])
+    _resources(pools[name])
     _queue(name)
     _timeline(name, machines)
 
@@ -88,6 +91,17 @@ def _out_of_service(machines: list[MachineView]) -> None:
         title = (badge(machine.state), machine_links([machine.name], "name"), muted(when(machine.since)))
         show(h("div.row", title), prose(machine.reason))
         _upkeep(machine)
+
+
+def _resources(pool: PoolView) -> None:
+    if pool.resources:
+        section("Devices and licences")
+        columns: dict[str, Callable[[ResourceView], object]] = {
+            "Resource": lambda each: each.name,
+            "In use": lambda each: f"{len(each.batch_ids)} of {each.count}",
+            "By": lambda each: joined(link("batch", id) for id in dict.fromkeys(each.batch_ids)),
+        }
+        table(pool.resources, columns, wide="By")
 
 
 def _figures(pool: PoolView) -> None:

@@ -90,7 +90,7 @@ def chosen_pools(yard: Yard, name: str | None) -> list[Pool]:
 
 
 def list_pools(yard: Yard, actor: Actor) -> list[PoolView]:
-    """Each pool's machines by state, its queue's length, its resources, and each project's use of its quota."""
+    """Each pool's machines by state, its queue's length, its resources, and each project's use of quota."""
     actor.require_any()
     known = all_pools(yard)
     with yard.store.read() as conn:

@@ -41,7 +41,7 @@ def quota_kept(seen):
 
 
 def one_user(seen):
-    """A unit of a resource exists, and passes on only once its batch's machines are clean or out of service."""
+    """A unit exists, and passes on only once its batch's machines are clean or out of service."""
     units = {f"unit-{name}-{number + 1}" for name, count in RESOURCES.items() for number in range(count)}
     spells, last = _spells(seen, ends=("free", "quarantined")), {}
     for mark in sorted(seen.marks, key=lambda mark: mark["at"]):

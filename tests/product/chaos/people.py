@@ -1,4 +1,4 @@
-"""What people do meanwhile, all through the API: submit, borrow, cancel, hold, release and return machines."""
+"""What people do meanwhile, through the API: submit, borrow, cancel, hold, release and return machines."""
 
 from contextlib import suppress
 
