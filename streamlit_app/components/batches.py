@@ -92,7 +92,7 @@ def result_notes(result: Result) -> Markup:
 
 
 def can_rerun(batch: Batch) -> bool:
-    return not batch.is_build and batch.origin != Origin.UPLOAD
+    return not batch.is_build and batch.origin not in (Origin.UPLOAD, Origin.LOAN)
 
 
 def cancel_button(label: str, subject: int, cancel: Callable[[str], object]) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, field_validator, model_validator
 
 from testyard.core.fields import Duration, GitAddress, SecretReference, Section, Strings, composed, matching
+from testyard.core.sections.pools import Resources
 from testyard.suites.printed import OwnHarness, Printed
 from testyard.suites.runner_ids import check_pattern
 from testyard.suites.runners import RUNNERS, RunnerName
@@ -70,6 +71,7 @@ class Build(Hardware):
     outputs: Strings = Field(min_length=1)
     timeout: Duration = 3600
     pool: str | None = None
+    resources: Resources = {}
 
     @field_validator("outputs")
     @classmethod
@@ -94,6 +96,7 @@ class Suite(Housekeeping):
     command: Command | None = None
     machines: int = Field(1, ge=1)
     roles: dict[RoleName, Role] = {}
+    resources: Resources = Field({}, description="Of its pool's devices and licences, as names or counts")
     secrets: dict[Variable, SecretReference] = {}
     parameters: dict[Variable, Value] = Field({}, description="Variables that a run may set, with defaults")
     timeout: Duration = 3600

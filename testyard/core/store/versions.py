@@ -12,7 +12,7 @@ from testyard_base.errors import BadInput
 
 log = logging.getLogger(__name__)
 
-REVISION = "0007"
+REVISION = "0008"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 _version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
