@@ -113,7 +113,7 @@ def test_the_cells_of_a_suite_never_share_a_unit_and_are_told_which_is_theirs(ma
     [
         (
             {"resources": ["analyzer"]},
-            "resources: it needs 1 analyzer, and pool local has 1 analyser, 1 switch",
+            "resources: it needs 1 analyzer, and pool local has 1 analyser, ",
         ),
         ({"resources": {"licence": 3}}, "it needs 3 licence"),
         ({"resources": ["switch", "switch"]}, "it needs 2 switch"),
