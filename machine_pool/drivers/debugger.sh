@@ -128,7 +128,7 @@ backtrace() {
 
 is_worth_sampling() {
     case ${1##*/} in
-    '' | sh | dash | bash | busybox | sleep | timeout | tee | cat | tail | make | ssh | ctest | cargo) false ;;
+    '' | sh | dash | bash | busybox | sleep | timeout | tee | cat | tail | xargs | find | make | ssh | ctest | cargo) false ;;
     perl* | tclsh* | ruby* | node | gdb) false ;; # gdb would show only the interpreter
     esac
 }
