@@ -120,7 +120,7 @@ backtrace() {
     say "$1" "$program" >"$cores/process-${pid:-0}"
     has_time && debug "$left" ${program:+-e "$program" -s "$program"} -c "$1" -ex 'bt 64' \
         -ex 'echo testyard: all of its threads\n' -ex 'thread apply all bt 24' |
-        grep -v '^\[\|^Using host\|^warning: \|^[0-9]*	' | head -c $((MOST_BYTES / 5))
+        grep '^#\|^Thread [0-9]\|^Core was\|^Program term\|^testyard: \|^$\|truncated' | cat -s | head -c $((MOST_BYTES / 5))
     echo
 }
 

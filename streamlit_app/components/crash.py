@@ -4,7 +4,6 @@ from failure_analysis.crashes.crash import CrashReport
 from failure_analysis.logs.lines import Line
 from streamlit_app.components import logs
 from streamlit_app.components.markup import h, show
-from streamlit_app.components.parts import muted
 from streamlit_app.components.words import count
 
 
@@ -16,5 +15,4 @@ def show_crash(crash: CrashReport) -> None:
         h("summary.muted", f"{count(len(crash.victims), 'test')} only met the dead process"),
         h("ul", (h("li.wraps", name) for name in crash.victims)),
     )
-    title = (h("b", "Backtrace"), muted(crash.title))
-    show(h("div.evidence", frames and logs.excerpt(title, backtrace), victims))
+    show(h("div.evidence", frames and logs.excerpt(h("b", "Backtrace"), backtrace), victims))

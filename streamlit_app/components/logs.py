@@ -24,7 +24,8 @@ EXCERPT = 16
 
 def numbered(lines: Iterable[Line], tone: Callable[[Line], str] = lambda _: "") -> Markup:
     return h(
-        "div.lines", (h(f"div.{tone(line)}", h("span", line.number), h("span", line.text)) for line in lines)
+        "div.lines",
+        (h(f"div.{tone(line)}", h("span", str(line.number)), h("span", line.text)) for line in lines),
     )
 
 
