@@ -152,6 +152,12 @@ def test_each_dead_server_has_its_own_victims_and_hides_no_wrong_result():
     assert attribute(cases[2:3], crashes)[1] == crashes
 
 
+def test_ctests_own_line_tells_how_a_silent_test_died():
+    told = crash_in("1/9 Test #1: test_copy ......***Exception: SegFault  0.01 sec")
+    (case,), loose = attribute([failed("test_copy", "")], [told])
+    assert (crash_in(case.text).title, loose) == ("SIGSEGV in db::test_copy", [])
+
+
 def test_victims_find_their_crash_by_name_where_reports_are_in_another_order():
     cases = [failed("works", "Failed test\n got: undef", classname) for classname in ("delete", "touch")]
     crashes = [crash_in(core(f"run_{name}_command () at db.c:1")) for name in ("touch", "delete")]
