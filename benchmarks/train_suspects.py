@@ -34,7 +34,7 @@ JUDGED = {"not a test": 5, "is the test": 4.5, "not a tool": 2, "fresh": 2}
 USUAL, PENALTY, WORDS_PENALTY = 0.7, 6, 60  # So few faults can only nudge a weight away from the usual one.
 NO_CULPRIT = 0.1  # the share of new failures that no commit is taken to cause
 PAIRS = ("alike", "one commit", "one spot", "no crashes", "bias")
-CAUTION = 1.5  # the weight of a pair with two causes: joining them hides one, which is the worse mistake
+CAUTION = 2  # the weight of a pair with two causes: joining them hides one, which is the worse mistake
 
 
 @dataclass(frozen=True)
