@@ -22,8 +22,8 @@ from testyard.core.settings import load_settings
 from testyard.core.yard import Yard
 from testyard.installation import open_yard
 from testyard.machines.pools import all_pools
-from testyard.machines.unseen import sandbox_advice
 from testyard.pipeline.dispatch import DAG_ID
+from testyard.pipeline.unseen import sandbox_advice
 from testyard.suites.files import Shelf, configured_plans, configured_suites
 from testyard.suites.plan import Plan
 from testyard.suites.suite import Suite

@@ -7,7 +7,7 @@ from pathlib import Path
 from string import Template
 
 from testyard.core.settings import CONFIG_NAME
-from testyard.machines.unseen import unseen_paths
+from testyard.pipeline.unseen import unseen_paths
 from testyard.stack.guessing import Keys, guess_runner
 from testyard.suites.runners import RUNNERS
 from testyard_base.errors import BadInput
