@@ -68,7 +68,7 @@ def _address(page: str, **query: object) -> str:
 def _branch(project: str, branch: str) -> None:
     following.slowly()
     report = call(show_branch, project, branch)
-    tips = joined(dict.fromkeys(commit(row.tip) for row in report.suites), ", ")
+    tips = joined(dict.fromkeys(commit(row.tip, row.repository) for row in report.suites), ", ")
     heading(
         branch,
         aside(

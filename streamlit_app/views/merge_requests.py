@@ -5,10 +5,11 @@ from markupsafe import Markup
 from streamlit_app.components import actions
 from streamlit_app.components.address_bar import choice, paged
 from streamlit_app.components.batches import show_run
-from streamlit_app.components.markup import h, link, outside, show
+from streamlit_app.components.markup import h, inside, link, outside, show
 from streamlit_app.components.parts import (
     aside,
     badge,
+    callout,
     commit,
     empty,
     folded,
@@ -20,7 +21,7 @@ from streamlit_app.components.parts import (
     side_by_side,
 )
 from streamlit_app.components.trail import who_did_what
-from streamlit_app.components.words import when
+from streamlit_app.components.words import plain, when
 from streamlit_app.session import call, linked, may, yard
 from testyard.batches.queries import get_submission
 from testyard.core.actor import Role
@@ -28,6 +29,7 @@ from testyard.merge_requests.record import Stage, SuiteChoice, TrackedRequest
 from testyard.merge_requests.review import (
     approve_commit,
     list_merge_requests,
+    merge_request_trouble,
     retest_merge_request,
     show_merge_request,
 )
@@ -61,6 +63,9 @@ def _one(request: TrackedRequest) -> None:
         back = ("merge_requests", "Merge requests")
         heading(request.title, badge(request.stage), _about(request), back=back)
         _buttons(request)
+    if trouble := call(merge_request_trouble, request.id):
+        advice = ("Check the forge's token, and see ", inside("notifications", "Notifications"), ".")
+        callout("red", h("b", "This request and its forge are out of step"), prose(plain(trouble)), advice)
     if request.summary or request.selections:
         panel(h("b.prose", request.summary), map(_selected, request.selections))
     if request.submission_id:

@@ -23,7 +23,7 @@ from tests.support.waiting import wait_for
 from tests.support.yards import machine_states, run_suite
 from testyard.access.sign_in import actor_from_token, sign_in_token
 from testyard.access.tokens import create_token, revoke_token
-from testyard.agent_tasks.tables import tasks
+from testyard.agent_tasks.tables import sessions, tasks
 from testyard.core.actor import SYSTEM, Role
 from testyard.machines.preserving import list_holds
 from testyard.monitoring.trail import list_entries
@@ -234,6 +234,10 @@ def test_files_patches_and_tables_are_downloaded_until_the_token_is_revoked(make
     token = create_token(yard, SYSTEM, "brief", Role.VIEWER, ["db"]).secret
     with yard.store.write() as conn:
         conn.execute(tasks.update().values(state="succeeded"))
+        place = {"path": "db.py", "start": 1, "end": 1, "title": "A place", "code": "version = 2"}
+        trace = {"id": "1", "title": "All", "locations": [{"id": f"p{n}", **place} for n in range(30)]}
+        codemap = {"question": "Where?", "commit": "c" * 40, "traces": [trace]}
+        conn.execute(sessions.update().filter_by(task_id=2).values(result=codemap))
         missed = {"selected": 1, "total": 4, "broken": 2, "missed": 1, "missed_tests": ["=1+1"]}
         conn.execute(selection_checks.update().values(missed))
     with Workbench(yard) as workbench:
@@ -242,6 +246,11 @@ def test_files_patches_and_tables_are_downloaded_until_the_token_is_revoked(make
             "task-1.patch",
             b"diff",
         )
+
+        page.goto(f"{workbench.url}/tasks?task=2")
+        page.locator("#node-p29").click()
+        expect(page.locator("#place-p29")).to_be_in_viewport()
+        assert page.locator("#node-p29 text").first.bounding_box()["height"] > 11
 
         follow(page, "Insights")
         assert sum(int(day["failed"]) for day in exported(page, "Failed tests")) == 2

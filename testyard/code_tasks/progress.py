@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from testyard.agent_tasks.access import visible_to
+from testyard.agent_tasks.access import seen_among
 from testyard.agent_tasks.queries import Task
 from testyard.agent_tasks.states import State
-from testyard.agent_tasks.tables import tasks
 from testyard.code_tasks.stages import UNDER_WAY, Stage
 from testyard.code_tasks.tables import changes, patches
 from testyard.core.actor import Actor
@@ -47,12 +46,12 @@ def progress_of(yard: Yard, actor: Actor, task_ids: list[int]) -> dict[int, Prog
     pull = changes.c["pull_number", "pull_url", "pull_state"]
     query = (
         select(changes.c.task_id, changes.c.looked_at, patches.c.stage, patches.c.problem, *pull)
-        .join_from(patches, tasks)
-        .join(changes, changes.c.task_id == patches.c.task_id)
-        .where(patches.c.task_id.in_(task_ids), visible_to(actor))
+        .join_from(patches, changes, changes.c.task_id == patches.c.task_id)
+        .order_by(patches.c.session_id)
     )
     with yard.store.read() as conn:
-        latest = {row.task_id: row for row in conn.execute(query.order_by(patches.c.session_id))}
+        seen = patches.c.task_id.in_(seen_among(conn, actor, set(task_ids)))
+        latest = {row.task_id: row for row in conn.execute(query.where(seen))}
         looked_at = {id: row.looked_at for id, row in latest.items() if row.pull_state == RequestState.OPEN}
         fresh = clock(conn) - FRESH_SECONDS * len(looked_at)
     if due := [id for id, at in looked_at.items() if at and at < fresh]:

@@ -56,6 +56,7 @@ class SuiteRow:
     cells: list[Cell | None]  # one for each of the branch's commits
     tip: str | None
     gap: str | None  # why the tip lacks some of its results
+    repository: str | None = None
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,8 @@ def show_branch(yard: Yard, actor: Actor, project: str, branch: str) -> BranchRe
     for suite, url in sorted(suites.items()):
         tip = tips.get(url or "") or _newest_commit(by_commit, {s for s in suites if suites[s] == url})
         cells = [_cell([each for each in column if each.suite == suite]) for column in shown]
-        rows.append(SuiteRow(suite, cells, tip, _gap_on(tip, [each for each in ran if each.suite == suite])))
+        gap = _gap_on(tip, [each for each in ran if each.suite == suite])
+        rows.append(SuiteRow(suite, cells, tip, gap, url))
     unused = [
         suite.name
         for suite in configured_suites(yard.settings).items.values()

@@ -120,8 +120,11 @@ def restore_result(conn: Connection, actor: Actor, request: TrackedRequest) -> T
     return move(conn, actor, request, Stage(kept.pop("stage")), **kept)
 
 
+def destination_of(forge: str, number: int, queued: bool) -> str:
+    return f"{QUEUE_CHANNEL if queued else CHANNEL}:{forge}:{number}"
+
+
 def nudge(conn: Connection, forge: str, number: int, queued: bool, project: str, cause: str) -> None:
     """Has the worker bring the request up to date, once for each `cause`."""
-    channel = QUEUE_CHANNEL if queued else CHANNEL
     key = Key("merge_request", cause, 1, "merge_request.changed")
-    publish(conn, key, project, {"forge": forge, "number": number}, [f"{channel}:{forge}:{number}"])
+    publish(conn, key, project, {"forge": forge, "number": number}, [destination_of(forge, number, queued)])

@@ -13,6 +13,7 @@ from testyard.forges.tables import merge_requests
 from testyard.merge_requests.record import (
     Stage,
     TrackedRequest,
+    destination_of,
     keep_result,
     load_request,
     move,
@@ -20,6 +21,7 @@ from testyard.merge_requests.record import (
     start_over,
 )
 from testyard.merge_requests.verdict import Verdict, judge
+from testyard.outbox.review import last_error
 from testyard_base.errors import Conflict
 
 _VERDICT = TypeAdapter(Verdict)
@@ -48,7 +50,7 @@ def show_merge_request(yard: Yard, actor: Actor, request_id: int) -> TrackedRequ
 
 def merge_request_verdict(yard: Yard, actor: Actor, submission_id: int) -> Verdict | None:
     """How a merge request's comment sorts a run's failures. None for any run but a request's latest."""
-    query = select(merge_requests.c["verdict", "target_branch"]).filter_by(submission_id=submission_id)
+    query = select(*merge_requests.c["verdict", "target_branch"]).filter_by(submission_id=submission_id)
     with yard.store.read() as conn:
         if (row := conn.execute(query.where(actor.sees(merge_requests.c.project))).first()) is None:
             return None
@@ -56,6 +58,13 @@ def merge_request_verdict(yard: Yard, actor: Actor, submission_id: int) -> Verdi
             return _VERDICT.validate_python(row.verdict)
         result = submission_result(conn, submission_id)
         return judge(conn, result, row.target_branch) if result.ended else None
+
+
+def merge_request_trouble(yard: Yard, actor: Actor, request_id: int) -> str | None:
+    """Why the worker last failed to read the request from its forge, or to write its result there."""
+    with yard.store.read() as conn:
+        request = _load(conn, actor, request_id, Role.VIEWER)
+        return last_error(conn, destination_of(request.forge, request.number, request.queued))
 
 
 def approve_commit(yard: Yard, actor: Actor, request_id: int, commit: str) -> TrackedRequest:

@@ -34,6 +34,13 @@ def show_event(yard: Yard, actor: Actor, event_id: int) -> Event:
     return Event.of(row)
 
 
+def last_error(conn: Connection, destination: str) -> str | None:
+    """Of the destination's latest event that has been tried. A delivery clears it."""
+    indexed = (events.c.state.in_(list(EventState)), events.c.destination == destination)
+    tried = select(events.c.error).where(*indexed, events.c.tries > 0)
+    return conn.scalar(tried.order_by(events.c.id.desc()).limit(1))
+
+
 def replay_event(yard: Yard, actor: Actor, event_id: int, version: int) -> None:
     """Gives a dead event a new round of tries, starting now."""
     event = show_event(yard, actor, event_id)

@@ -223,6 +223,15 @@ def test_an_ignored_change_passes_without_a_batch(yard, tell, forge_server, proj
     assert (submitted(yard), last_status(forge_server, commit)) == ([], "success")
 
 
+def test_the_page_says_when_the_forge_refuses_the_result(yard, tell, forge_server, project):
+    project.commit({"README.md": "Words"})
+    forge_server.push(project)
+    forge_server.forbidden = True
+    tell(forge_server.open("topic"))
+    with signed_in(yard):
+        assert "answered 403" in text(visit("merge_requests?merge_request=1"))
+
+
 def test_broken_rules_are_explained_as_text_in_the_comment(yard, tell, forge_server, project):
     project.commit(BROKEN_CART)
     project.git("switch", "-q", "main")
