@@ -54,7 +54,7 @@ def test_a_python_outside_the_sandbox_is_lent_by_init_or_else_named(tmp_path, ma
         return run_suite(yard, project / "suites/tests.yaml", trusted=False).batches[0], warned
 
     batch, [warning] = run({})
-    assert batch.outcome == "no_results" and f"{tmp_path}/env" in warning
+    assert batch.outcome == "no_results" and f"{tmp_path}/env" in warning and warning in batch.reason
     batch, warnings = run(lent)
     assert (batch.outcome, warnings) == ("passed", [])
 

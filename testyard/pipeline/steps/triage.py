@@ -10,6 +10,7 @@ from testyard.pipeline.lease import Lease
 from testyard.pipeline.machines import BatchMachines
 from testyard.pipeline.outcome import doubts_about, judge
 from testyard.pipeline.results import batch_results, results_of, unplaced_death
+from testyard.pipeline.unseen import sandbox_advice
 from testyard.suites.runner_ids import runner_id
 from testyard.triage.intake import BatchFailure, take_in
 
@@ -64,6 +65,9 @@ def triage(lease: Lease) -> bool:
         reason = f"{reason}; {ignored}" if reason else ignored
     if lease.progress.deaths.get("test") == "" and lease.progress.unrun is None and not ending.outcome:
         reason += "; a program died, and without `runner` or `list_tests` any tests after it are not run"
+    failed_untrusted = outcome is not Outcome.PASSED and not batch.trusted
+    if failed_untrusted and (advice := sandbox_advice(yard, lease.suite)):
+        reason += f"; {advice}"
     following = Step.SETTLE if outcome is Outcome.PASSED else Step.DIAGNOSE
     lease.go(following, outcome=outcome, reason=reason, counts=asdict(intake.counts))
     return True
