@@ -38,7 +38,8 @@ def last_error(conn: Connection, destination: str) -> str | None:
     """Of the destination's latest event that has been tried. A delivery clears it."""
     indexed = (events.c.state.in_(list(EventState)), events.c.destination == destination)
     tried = select(events.c.error).where(*indexed, events.c.tries > 0)
-    return conn.scalar(tried.order_by(events.c.id.desc()).limit(1))
+    error: str | None = conn.scalar(tried.order_by(events.c.id.desc()).limit(1))
+    return error
 
 
 def replay_event(yard: Yard, actor: Actor, event_id: int, version: int) -> None:
