@@ -230,7 +230,8 @@ def decline(conn: Connection, now: float, pool: Pool, id: int, person: str) -> H
     if reservation.state in (ReservationState.RELEASED, ReservationState.REFUSED):
         raise Refused(f"Batch {id} has already given its machines back.")
     _insert(conn, reservation, Asker.PERSON, person, "", None)
-    return end(conn, now, pool, id, f"released by {person}")
+    done = "released" if reservation.state is ReservationState.HELD else "called off"
+    return end(conn, now, pool, id, f"{done} by {person}")
 
 
 def due(conn: Connection, now: float, pool: Pool) -> list[Hold]:

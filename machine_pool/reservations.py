@@ -173,6 +173,11 @@ def roll_back(
     move(conn, granted.id, ReservationState.WAITING, note=why, roles={}, **ungranted)
 
 
+def machine_names(conn: Connection, ids: Sequence[int]) -> dict[int, list[str]]:
+    rows = conn.execute(select(table.c.id, table.c.roles).where(table.c.id.in_(ids)))
+    return {id: [name for role in roles.values() for name, *_ in role] for id, roles in rows}
+
+
 def stalled(conn: Connection, now: float, pool: Pool) -> list[Reservation]:
     """Grants that nobody has confirmed in time, as after a crash."""
     acquiring = (table.c.pool == pool.name) & (table.c.state == ReservationState.ACQUIRING)

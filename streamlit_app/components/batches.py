@@ -1,18 +1,22 @@
 """How batches, their results and their causes are described wherever they appear."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 
 from markupsafe import Markup
 
 from streamlit_app.components import actions
 from streamlit_app.components.blame import show_blame
-from streamlit_app.components.markup import h, link
+from streamlit_app.components.markup import h, link, machine_links
 from streamlit_app.components.parts import aside, badge, bar, commit, folded, muted, section, table
-from streamlit_app.components.words import count, duration, spoken, when
-from streamlit_app.session import call
+from streamlit_app.components.words import clock, count, duration, sentence, spoken, when
+from streamlit_app.session import call, call_once
 from testyard.batches.batch import Batch
-from testyard.batches.states import Origin
+from testyard.batches.queries import ListedBatch
+from testyard.batches.queue import Waiting, list_queue
+from testyard.batches.states import Origin, State
 from testyard.batches.submit import Submitted
+from testyard.core.paging import MAX_LIMIT
 from testyard.merge_requests.review import merge_request_verdict
 from testyard.triage.history import BatchCluster
 from testyard.triage.results import Result
@@ -20,12 +24,17 @@ from testyard.triage.submission_causes import Cause, submission_causes
 
 
 def show_batches(batches: Sequence[Batch], of_one_run: bool = False) -> None:
+    waits = _waits(batches)
     columns: dict[str, Callable[[Batch], object]] = {
-        "Batch": lambda batch: (link("batch", batch.id, batch.title, style="name"), muted(f" #{batch.id}")),
+        "Batch": lambda batch: (
+            link("batch", batch.id, batch.title, style="name"),
+            muted(f" #{batch.id}"),
+            _machines(batch),
+        ),
         "Status": lambda batch: (badge(batch.status), batch.retried_by and muted(" retried")),
-        "Tests": lambda batch: tally(batch.counts) or h("div.muted.wraps", batch.reason[:120]),
+        "Tests": lambda batch: tally(batch.counts) or _why(batch, waits),
         "Branch": lambda batch: (batch.branch, aside(commit(batch.commit, batch.repository))),
-        "Took": took,
+        "Elapsed": _elapsed,
     }
     if not of_one_run:
         columns["Submitted"] = lambda batch: (
@@ -33,6 +42,36 @@ def show_batches(batches: Sequence[Batch], of_one_run: bool = False) -> None:
             aside(run_link(batch), batch.submitted_by),
         )
     table(batches, columns)
+
+
+def _waits(batches: Sequence[Batch]) -> dict[int, Waiting]:
+    pools = {batch.pool for batch in batches if batch.pool and batch.state is State.WAITING}
+    return {wait.batch_id: wait for pool in pools for wait in call_once(list_queue, pool, MAX_LIMIT)}
+
+
+def _why(batch: Batch, waits: Mapping[int, Waiting]) -> Markup:
+    if not (wait := waits.get(batch.id)):
+        return h("div.muted.wraps", batch.reason[:120])
+    start = aside(
+        wait.expected_start and ("expected ", when(wait.expected_start)),
+        wait.promised_start and f"promised by {clock(wait.promised_start)}",
+    )
+    return h("div.wraps", sentence(wait.message), start)
+
+
+def _machines(batch: Batch) -> Markup | None:
+    if not (isinstance(batch, ListedBatch) and batch.machines):
+        return None
+    more = len(batch.machines[3:])
+    return h("div.muted", "on ", machine_links(batch.machines[:3]), more and f" and {more} more")
+
+
+def _elapsed(batch: Batch) -> object:
+    if batch.ended:
+        return took(batch)
+    if batch.started_at:
+        return f"{duration(max(0, time.time() - batch.started_at))} so far"
+    return batch.first_wait and muted(f"waited {duration(max(0, time.time() - batch.first_wait))}")
 
 
 def show_run(submission_id: int, batches: Sequence[Batch]) -> None:

@@ -74,27 +74,34 @@ def _described(hold: HoldView) -> tuple[Markup | None, ...]:
 
 def _buttons(hold: HoldView) -> None:
     id, version = hold.batch_id, hold.version
-    machines = ", ".join(hold.logins) or f"the machines of batch {id}"
     if hold.asker not in PEOPLE:
         _preserve("Take over", id, version)
     if hold.state is HoldState.ACTIVE and hold.extensions_left:
         actions.menu(
             "Extend", (id, version), LENGTHS, lambda seconds: call(extend_hold, id, seconds, version), _kept
         )
+    if hold.state is HoldState.ACTIVE:
+        _release(hold)
+    else:
+        actions.button(
+            "Call off",
+            (id, version),
+            lambda: call(release_hold, id, version),
+            f"Called off. No machines will be kept for batch {id}.",
+        )
+
+
+def _release(hold: HoldView) -> None:
+    id, machines = hold.batch_id, ", ".join(hold.logins)
     # A code span is the one place in a label where Markdown is not read.
-    names = " ".join(machines.replace("`", "").split()) if 0 < len(hold.logins) < 3 else ""
-    label = (
-        f"Release `{names}`"
-        if names
-        else f"Release {count(len(hold.logins), 'machine') if hold.logins else ''}"
-    )
-    actions.button(
-        label,
-        (id, version),
-        lambda: call(release_hold, id, version),
-        f"Released {machines}.",
-        icon="lock_open",
-    )
+    names = " ".join(machines.replace("`", "").split())
+    label = f"Release `{names}`" if len(hold.logins) < 3 else f"Release {len(hold.logins)} machines"
+    with actions.asking(label, id, "lock_open") as form:
+        lost = "The processes and files that are there now cannot be brought back."
+        show(h("p", "This cleans ", h("b", machines), f" at once. {lost}"))
+        form.submit(
+            "Clean and release", lambda: call(release_hold, id, hold.version), f"Released {machines}."
+        )
 
 
 def _preserve(label: str, batch_id: int, version: int | None) -> None:

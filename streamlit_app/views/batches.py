@@ -18,7 +18,7 @@ from testyard.batches.queries import Configured, get_batch, get_submission, list
 from testyard.batches.states import State
 from testyard.batches.submit import Submission, submit, submit_plan
 
-STATES = {"all": "All", **{state.value: spoken(state) for state in State}}
+STATES = {"all": "All", "failed": "Failed", **{state.value: spoken(state) for state in State}}
 
 
 def main() -> None:
@@ -43,22 +43,23 @@ def _all() -> None:
             names = [suite.name for suite in configured.suites]
             suite = dropdown("suite", names, "Any suite")
             branch = branch_filter()
-    _list(suite, branch, None if state == "all" else State(state), bool(names))
+    _list(suite, branch, state, bool(names))
 
 
-def _list(suite: str | None, branch: str | None, state: State | None, has_suites: bool) -> None:
+def _list(suite: str | None, branch: str | None, view: str, has_suites: bool) -> None:
+    state, failed = State(view) if view in State else None, view == "failed"
     with (
         paged(
             "batches",
-            lambda cursor: call(list_batches, None, suite, state, None, cursor, 30, branch),
+            lambda cursor: call(list_batches, None, suite, state, None, cursor, 30, branch, failed),
             suite,
-            state,
+            view,
             branch,
         ) as batches,
     ):
         if batches:
             show_batches(batches)
-        elif suite or state or branch:
+        elif suite or view != "all" or branch:
             empty("No batch matches")
         elif has_suites:
             empty("Nothing has run yet", "Submit a suite, or wait for a plan's schedule.")

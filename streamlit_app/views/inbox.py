@@ -65,9 +65,8 @@ def main() -> None:
 
 def _glance(night: Glance) -> None:
     pools = call(list_pools)
-    preserved, quarantined = (
-        sum(pool.machines.get(state, 0) for pool in pools) for state in ("preserved", "quarantined")
-    )
+    preserved = sum(pool.preserved for pool in pools)
+    quarantined = sum(pool.machines.get("quarantined", 0) for pool in pools)
     ran = night.counts.passed + night.counts.red
     marks = joined(
         f"{number} {mark}" for mark in ("new", "returned", "ongoing") if (number := getattr(night, mark))

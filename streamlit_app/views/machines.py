@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 import streamlit as st
+from markupsafe import Markup
 
 from streamlit_app.components import actions
 from streamlit_app.components.address_bar import choice, dropdown, paged
@@ -89,7 +90,7 @@ def _out_of_service(machines: list[MachineView]) -> None:
         section("Out of service")
     for machine in rows("out", machines, lambda machine: machine.name):
         title = (badge(machine.state), machine_links([machine.name], "name"), muted(when(machine.since)))
-        show(h("div.row", title), prose(machine.reason))
+        show(h("div.row", title), prose(machine.reason), _still_doing(machine))
         _upkeep(machine)
 
 
@@ -104,6 +105,12 @@ def _resources(pool: PoolView) -> None:
         table(pool.resources, columns, wide="By")
 
 
+def _still_doing(machine: MachineView) -> Markup | None:
+    if machine.state != "draining" or not machine.batch_id:
+        return None
+    return aside((f"Still {machine.doing} for ", link("batch", machine.batch_id), ", and offline after that"))
+
+
 def _figures(pool: PoolView) -> None:
     def number(*states: str) -> int:
         return sum(pool.machines.get(state, 0) for state in states)
@@ -116,7 +123,7 @@ def _figures(pool: PoolView) -> None:
     figures(
         figure("Free", number("free"), f"of {sum(pool.machines.values())} in {pool.name}"),
         figure("At work", number("reserved", "busy", "dirty", "cleaning"), joined(usage)),
-        figure("Preserved", number("preserved"), tone="violet" if number("preserved") else ""),
+        figure("Preserved", pool.preserved, tone="violet" if pool.preserved else ""),
         figure("Out of service", number(*OUT), tone="red" if number("quarantined") else ""),
         figure("Waiting batches", pool.waiting, tone="amber" if pool.waiting else ""),
     )
@@ -185,7 +192,7 @@ def _machine(machine: MachineView) -> None:
         "Free at the latest": machine.free_by and when(machine.free_by),
     }
     panel(facts(known))
-    if machine.state == "preserved":
+    if machine.doing == "preserved":
         show_holds([hold for hold in call(list_holds, limit=200).items if machine.name in hold.logins])
     section("Timeline", "Up to 24 hours back")
     spans = [span for span in call_once(machine_timeline, machine.pool) if span.machine == machine.name]
@@ -197,7 +204,14 @@ def _upkeep(machine: MachineView) -> None:
     if not may(EVERY_PROJECT, Role.MAINTAINER):
         return
     name, version = machine.name, machine.version
-    if machine.state in OUT:
+    if machine.state == "draining":
+        actions.button(
+            "Stop draining",
+            (name, version),
+            lambda: call(return_machine, name, version),
+            f"{name} stays in service.",
+        )
+    elif machine.state in OUT:
         with actions.asking("Return to service", name) as form:
             show(
                 h(
@@ -207,7 +221,9 @@ def _upkeep(machine: MachineView) -> None:
                 )
             )
             form.submit(
-                "Clean and return", lambda: call(return_machine, name, version), f"{name} is on its way back."
+                "Clean and return",
+                lambda: call(return_machine, name, version),
+                f"{name} is not back yet. It is cleaned and checked first, and quarantined if that fails.",
             )
     else:
         with actions.asking("Drain", name) as form:

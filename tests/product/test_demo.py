@@ -141,6 +141,7 @@ def review_and_release(browser, link):  # noqa: F811
     settled(page).get_by_role("link", name=re.compile("^compaction")).first.click()
     expect(page.get_by_text("store.py").first).to_be_visible()
     settled(page).get_by_role("button", name=re.compile("Release local-")).click()
+    page.get_by_role("button", name="Clean and release").click()
     expect(page.get_by_text(re.compile(r"Released local-\d"))).to_be_visible()
     page.close()
 

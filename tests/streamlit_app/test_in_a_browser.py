@@ -61,9 +61,23 @@ def press(page, name, within=None):
     (within or settled(page)).get_by_role("button", name=re.compile(rf"(^|\s){name}(\s|$)")).last.click()
 
 
+def release(page, within=None):
+    """After a refusal, its question is still open."""
+    page.keyboard.press("Escape")
+    expect(page.get_by_test_id("stPopoverBody").filter(visible=True)).to_have_count(0)
+    press(page, r"Release local-\d", within)
+    page.get_by_role("button", name="Clean and release").click()
+
+
 def told(page, words):
     expect(page.locator(".notice")).to_contain_text(words)
     settled(page)
+
+
+def readable(page, text):
+    page.wait_for_function(
+        "text => text.offsetWidth > 240 && text.scrollWidth <= text.offsetWidth", arg=text.element_handle()
+    )
 
 
 def follow(page, name):
@@ -106,6 +120,8 @@ def test_a_whole_mornings_triage(make_yard, browser):
 
         press(page, "Claim", row(page, "ChecksumError"))
         told(page, "It is yours")
+        # Another row's button may be under the pointer by the second half of a double click.
+        row(page, "KeyError").get_by_role("button", name="Confirm").dispatch_event("click", {"detail": 2})
         follow(page, "ChecksumError")
         expect(page.locator(".evidence .lines > [class]", has_text=ERRORS["storage"])).to_be_visible()
 
@@ -129,10 +145,20 @@ def test_a_whole_mornings_triage(make_yard, browser):
         expect(page.get_by_role("link", name="tickets.example.com/7")).to_be_visible()
         press(page, "Confirm")
         told(page, "Confirmed")
-        press(page, r"Release local-\d")
+        for width in (390, 900, 1440):
+            page.set_viewport_size({"width": width, "height": 900})
+            readable(page, row(page, "Hold asked for").locator(".stHtml").first)
+        release(page)
         told(page, "Released local-")
 
         follow(page, "← Inbox")
+        page.set_viewport_size({"width": 390, "height": 500})
+        readable(page, row(page, "ConnectionRefusedError").locator(".cause > div").first)
+        last = page.locator(".cause a.name").last
+        last.click()
+        follow(page, "← Inbox")
+        expect(last).to_be_in_viewport()
+        page.set_viewport_size({"width": 1440, "height": 900})
         follow(page, "ConnectionRefusedError")
         press(page, "Correct")
         page.get_by_role("menuitem", name="Test bug").click()
@@ -204,18 +230,13 @@ def test_two_people_sign_in_by_oidc_and_act_on_the_same_hold(make_yard, browser,
             told(early, "expires")
 
             expect(late.get_by_role("button", name="This page has changed")).to_be_visible()
-            press(late, "Release", row(late, f"batch {shared}"))
+            release(late, row(late, f"batch {shared}"))
             told(late, "has changed since you looked")
-            press(late, "Release", row(late, "Reading the core dump"))
+            release(late, row(late, "Reading the core dump"))
             told(late, "is held by early")
 
-            # The other hold's button takes the released one's place, under a pointer that clicks again.
-            button = row(early, f"batch {shared}").get_by_role("button", name="Release")
-            button.click()
+            release(early, row(early, f"batch {shared}"))
             told(early, "Released")
-            row(early, f"batch {other}").get_by_role("button", name="Release").dispatch_event(
-                "click", {"detail": 2}
-            )
             press(early, "Sign out")
             expect(
                 early.get_by_role("heading", name="Sign in to Testyard").or_(

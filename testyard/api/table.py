@@ -48,6 +48,7 @@ def triage() -> Iterator[Binding]:
     yield get("/batches/{batch_id}/results", results.list_results)
     yield get("/batches/{batch_id}/clusters", details.list_batch_clusters)
     yield get("/clusters", inbox.list_clusters)
+    yield get("/cluster-filters", inbox.filter_values)
     yield get("/clusters/{cluster_id}", details.show_cluster)
     yield get("/clusters/{cluster_id}/summary", details.get_cluster)
     yield get("/clusters/{cluster_id}/sightings", details.list_sightings)
@@ -59,7 +60,7 @@ def triage() -> Iterator[Binding]:
     yield post("/tests/{test_id}/quarantine", quarantine.quarantine_test)
     yield post("/tests/{test_id}/end-quarantine", quarantine.end_quarantine)
 
-    from testyard.triage import known_issues, split_and_merge, submission_causes, verdicts
+    from testyard.triage import issue_preview, known_issues, split_and_merge, submission_causes, verdicts
 
     yield get("/submissions/{submission_id}/causes", submission_causes.submission_causes)
     yield post("/clusters/{cluster_id}/claim", verdicts.claim_cluster)
@@ -71,8 +72,9 @@ def triage() -> Iterator[Binding]:
     yield post("/verdicts", verdicts.give_verdicts)
     yield get("/known-issues", known_issues.list_known_issues)
     yield post("/known-issues", known_issues.save_known_issue)
-    yield get("/known-issues/preview", known_issues.preview_known_issue)
+    yield get("/known-issues/preview", issue_preview.preview_known_issue)
     yield get("/known-issues/{issue_id}", known_issues.show_known_issue)
+    yield post("/known-issues/{issue_id}/edit", known_issues.edit_known_issue)
     yield post("/known-issues/{issue_id}/close", known_issues.close_known_issue)
 
 

@@ -1,10 +1,11 @@
 """A batch as people and programs see it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any, Self
 
-from sqlalchemy import Connection, RowMapping, Subquery, select
+from sqlalchemy import Connection, Subquery, select
 
 from testyard.batches.states import ENDED, Origin, Outcome, State, Step
 from testyard.batches.tables import batches, test_lists
@@ -50,7 +51,7 @@ class Batch:
     expired: bool  # its files are past retention
 
     @classmethod
-    def of(cls, row: RowMapping) -> Self:
+    def of(cls, row: Mapping[Any, Any]) -> Self:
         values: dict[str, Any] = {field.name: row[field.name] for field in fields(cls)}
         values.update(origin=Origin(row["origin"]), state=State(row["state"]), step=Step(row["step"]))
         values.update(outcome=row["outcome"] and Outcome(row["outcome"]))

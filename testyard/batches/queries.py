@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Exists, RowMapping, exists, func, select
 
+from machine_pool import reservations
 from testyard.batches.batch import Batch, load_batch, select_batches
 from testyard.batches.states import ENDED, UNFINISHED, Origin, Outcome, State, Step
 from testyard.batches.tables import batches, submissions, test_lists
@@ -20,6 +21,11 @@ from testyard_base.errors import NotFound
 WORST_FIRST = (
     Outcome.BUILD_FAILED, Outcome.FAILED, Outcome.TIMED_OUT, Outcome.INFRASTRUCTURE_ERROR, Outcome.NO_RESULTS,
 )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class ListedBatch(Batch):
+    machines: list[str]  # those that it has, or had
 
 
 @dataclass(frozen=True)
@@ -89,8 +95,9 @@ def list_batches(
     cursor: int | None = None,
     limit: int = 50,
     branch: str | None = None,
-) -> Page[Batch]:
-    """Batches, newest first."""
+    failed: bool = False,
+) -> Page[ListedBatch]:
+    """Batches, newest first. `failed` keeps those that ended in any other way than a pass or a cancel."""
     wanted = {
         "project": project,
         "suite": suite,
@@ -100,8 +107,14 @@ def list_batches(
     }
     filters = [batches.c[name] == value for name, value in wanted.items() if value is not None]
     query = select_batches.where(actor.sees(batches.c.project), *filters)
+    if failed:
+        query = query.where(batches.c.state == State.DONE, batches.c.outcome.in_(WORST_FIRST))
     with yard.store.read() as conn:
-        return page(conn, query, batches.c.id, Batch.of, cursor, limit)
+        found = page(conn, query, batches.c.id, dict, cursor, limit)
+        machines = reservations.machine_names(conn, [row["id"] for row in found.items])
+    return Page(
+        [ListedBatch.of(row | {"machines": machines.get(row["id"], [])}) for row in found.items], found.next
+    )
 
 
 def get_submission(yard: Yard, actor: Actor, submission_id: int) -> SubmissionResult:

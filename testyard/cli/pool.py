@@ -252,7 +252,7 @@ def release(batch: BatchId, as_json: AsJson = False) -> None:
 
     ended = session.call(release_hold, batch)
     _clean_now(batch)
-    return print_json(ended) if as_json else say(f"Batch {batch}'s machines are no longer held.")
+    return print_json(ended) if as_json else say(f"No machines are kept for batch {batch} from now on.")
 
 
 group.command()(loans.borrow)

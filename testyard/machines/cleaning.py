@@ -4,7 +4,7 @@ import logging
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-from machine_pool import addresses, cleaning, machines, providers, tables
+from machine_pool import addresses, cleaning, machines, pools, providers, tables
 from machine_pool.errors import Fenced, Unreachable
 from machine_pool.machines import Machine
 from machine_pool.pools import Pool
@@ -12,7 +12,7 @@ from machine_pool.providers import Loan
 from machine_pool.states import Fault
 from testyard.core.store import clock
 from testyard.core.yard import Yard
-from testyard.machines import notices
+from testyard.machines import notices, spells
 from testyard.machines.pools import all_pools
 from testyard.machines.reserving import AT_ONCE
 
@@ -65,9 +65,14 @@ def _clean(yard: Yard, pool: Pool, machine: Machine) -> None:
         loan = Loan(machine.loan, machine.name)
         trouble = _give_back(yard, pool, loan, quiet.get(loan)) or trouble
     with yard.store.write() as conn:
+        pools.lock(conn, pool.name)
+        if trouble and (person := spells.returned_by(conn, machine.name)):
+            trouble = trouble[0], f"{person} returned it, but it still fails: {trouble[1]}"
         cleaning.finish(conn, clock(conn), pool, machine, trouble)
         if trouble:
             notices.quarantines(yard, conn, [machine.name])
+        else:
+            spells.note_if_back(conn, machine.name)
 
 
 def _scrub(pool: Pool, machine: Machine) -> Trouble | None:

@@ -12,6 +12,7 @@ from testyard.core import audit
 from testyard.core.actor import EVERY_PROJECT, SYSTEM
 from testyard.core.links import link
 from testyard.core.yard import Yard
+from testyard.machines import spells
 from testyard.machines.pools import pool_named
 from testyard.notifications.notices import Notice, alert
 from testyard.outbox.events import Key
@@ -23,6 +24,7 @@ def quarantines(yard: Yard, conn: Connection, names: Iterable[str]) -> None:
     for machine in machines.find(
         conn, column.name.in_(list(names)), column.state == MachineState.QUARANTINED
     ):
+        spells.note_quarantine(conn, machine)
         cure = (
             "It returns once they have been, and a worker keeps trying."
             if machine.fault is Fault.EVIDENCE

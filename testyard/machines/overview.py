@@ -28,6 +28,7 @@ class MachineView:
     pool: str
     state: str
     """A `MachineState`, or `draining` for one that finishes its work and takes no more."""
+    doing: MachineState  # which a drain does not hide
     since: float
     address: str
     labels: list[str]
@@ -59,6 +60,7 @@ class PoolView:
     name: str
     machines: dict[str, int]
     """How many are in each state."""
+    preserved: int  # with those that are also draining
     waiting: int
     usage: list[Usage]
     resources: list[ResourceView]
@@ -70,6 +72,7 @@ def view_of(machine: Machine) -> MachineView:
         name=machine.name,
         pool=machine.pool,
         state="draining" if draining else machine.state.value,
+        doing=machine.state,
         since=machine.since,
         address=machine.reached_at,
         labels=machine.labels,
@@ -99,7 +102,9 @@ def list_pools(yard: Yard, actor: Actor) -> list[PoolView]:
 
 def _pool_view(conn: Connection, actor: Actor, pool: Pool) -> PoolView:
     column = machines.table.c
-    states = Counter(view_of(machine).state for machine in machines.find(conn, column.pool == pool.name))
+    listed = machines.find(conn, column.pool == pool.name)
+    states = Counter(view_of(machine).state for machine in listed)
+    preserved = sum(machine.state is MachineState.PRESERVED for machine in listed)
     waiting = select(func.count()).where(_queue.pool == pool.name, _queue.state == ReservationState.WAITING)
     used = (
         select(_queue.project, func.count(), func.sum(column.cpus))
@@ -118,7 +123,7 @@ def _pool_view(conn: Connection, actor: Actor, pool: Pool) -> PoolView:
         ResourceView(name, count, sorted(holder for unit, holder in holders.items() if unit.resource == name))
         for name, count in sorted(resources.counts(conn, pool.name).items())
     ]
-    return PoolView(pool.name, dict(states), conn.scalar(waiting) or 0, usage, shared)
+    return PoolView(pool.name, dict(states), preserved, conn.scalar(waiting) or 0, usage, shared)
 
 
 def list_machines(yard: Yard, actor: Actor, pool: str | None = None) -> list[MachineView]:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from machine_pool import admission, holds, reservations, resources, scheduling
 from machine_pool.holds import Hold
 from machine_pool.pools import Pool
-from machine_pool.states import PEOPLE, Asker, HoldState
+from machine_pool.states import PEOPLE, Asker, HoldState, ReservationState
 from testyard.core import audit
 from testyard.core.actor import Actor, Role
 from testyard.core.concurrency import check_version
@@ -58,8 +58,9 @@ def hold_batch(
 ) -> HoldView:
     """Preserve a batch's machines when it ends, or take over an automatic hold."""
     reason = check_reason(reason)
-    with _deciding(yard, actor, batch_id, version, "hold.asked", reason=reason) as (conn, pool):
-        holds.ask(conn, clock(conn), pool, batch_id, actor.name, reason, seconds)
+    with _deciding(yard, actor, batch_id, version) as (conn, pool):
+        hold = holds.ask(conn, clock(conn), pool, batch_id, actor.name, reason, seconds)
+        _record(conn, actor, hold, "asked", reason=reason)
     return _current(yard, batch_id)
 
 
@@ -67,15 +68,20 @@ def extend_hold(
     yard: Yard, actor: Actor, batch_id: int, seconds: float | None = None, version: int | None = None
 ) -> HoldView:
     """Keep the machines longer, as far as promises to waiting batches allow."""
-    with _deciding(yard, actor, batch_id, version, "hold.extended", seconds=seconds) as (conn, pool):
-        holds.extend(conn, clock(conn), pool, batch_id, seconds)
+    with _deciding(yard, actor, batch_id, version) as (conn, pool):
+        before = holds.get(conn, batch_id).expires_at or 0
+        hold = holds.extend(conn, clock(conn), pool, batch_id, seconds)
+        gained = round((hold.expires_at or 0) - before)
+        _record(conn, actor, hold, "extended", seconds=gained, until=hold.expires_at, note=hold.note)
     return _current(yard, batch_id)
 
 
 def release_hold(yard: Yard, actor: Actor, batch_id: int, version: int | None = None) -> HoldView:
     """Let a batch's machines be cleaned. Said while it still runs, this rules out an automatic hold."""
-    with _deciding(yard, actor, batch_id, version, "hold.released") as (conn, pool):
-        holds.decline(conn, clock(conn), pool, batch_id, actor.name)
+    with _deciding(yard, actor, batch_id, version) as (conn, pool):
+        held = reservations.get(conn, batch_id).state is ReservationState.HELD
+        hold = holds.decline(conn, clock(conn), pool, batch_id, actor.name)
+        _record(conn, actor, hold, "released" if held else "called_off")
         notices.quarantines(
             yard, conn, (machine.name for machine in reservations.get(conn, batch_id).machines)
         )
@@ -120,7 +126,7 @@ def check_holder(who: Actor, hold: Hold) -> None:
 
 @contextmanager
 def _deciding(
-    yard: Yard, who: Actor, batch_id: int, version: int | None, action: str, **detail: object
+    yard: Yard, who: Actor, batch_id: int, version: int | None
 ) -> Iterator[tuple[Connection, Pool]]:
     with yard.store.write() as conn:
         reservation = reservations.locked(conn, batch_id)
@@ -129,7 +135,10 @@ def _deciding(
             check_version(f"the hold of batch {batch_id}", version, hold.version)
             check_holder(who, hold)
         yield conn, pool_named(yard, reservation.pool)
-        audit.record(conn, who, action, f"batch:{batch_id}", reservation.project, **detail)
+
+
+def _record(conn: Connection, who: Actor, hold: Hold, action: str, **detail: object) -> None:
+    audit.record(conn, who, f"hold.{action}", f"batch:{hold.id}", hold.project, **detail)
 
 
 def _current(yard: Yard, batch_id: int) -> HoldView:

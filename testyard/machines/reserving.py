@@ -7,7 +7,17 @@ from functools import lru_cache
 
 from sqlalchemy import Connection
 
-from machine_pool import addresses, admission, holds, inventory, pools, reservations, scheduling
+from machine_pool import (
+    absences,
+    addresses,
+    admission,
+    holds,
+    inventory,
+    machines,
+    pools,
+    reservations,
+    scheduling,
+)
 from machine_pool import release as releasing
 from machine_pool.admission import Fleet, Need, Reason, Wait
 from machine_pool.control import MachineControl, Probe
@@ -114,9 +124,10 @@ def waits(yard: Yard, pool: str) -> dict[int, Wait]:
     all_pools(yard)
     with yard.store.read() as conn:
         seen = scheduling.snapshot(conn, clock(conn), pool_named(yard, pool))
+        listed = machines.find(conn, machines.table.c.pool == pool) if seen.waiting else []
     if seen.waiting and yard.archive.is_full():
         return {int(request.id): ARCHIVE_FULL for request in seen.waiting}
-    return {int(id): wait for id, wait in admission.explain(seen).items()}
+    return {int(id): wait for id, wait in absences.explain(seen, listed).items()}
 
 
 def controls(yard: Yard, batch_id: int) -> dict[str, list[MachineControl]]:
@@ -125,10 +136,8 @@ def controls(yard: Yard, batch_id: int) -> dict[str, list[MachineControl]]:
         held = reservations.get(conn, batch_id)
     pool = pool_named(yard, held.pool)
     return {
-        role: [
-            addresses.control(pool, machine.name, machine.address, held.token or 0) for machine in machines
-        ]
-        for role, machines in held.roles.items()
+        role: [addresses.control(pool, machine.name, machine.address, held.token or 0) for machine in cast]
+        for role, cast in held.roles.items()
     }
 
 

@@ -53,7 +53,7 @@ FILTERED = {
     "list_configured", "list_batches", "list_queue", "list_holds", "search_verdicts", "list_selection_checks",
     "list_merge_requests", "list_bisections", "list_tasks", "list_events", "list_entries", "read_news",
     "list_tokens", "replay_destination", "night_at_a_glance", "list_clusters", "list_known_issues",
-    "list_tests", "list_evaluations", "recent_selection_checks", "list_branches",
+    "list_tests", "list_evaluations", "recent_selection_checks", "list_branches", "filter_values",
 }  # fmt: skip
 WITH_ROUTES_OF_THEIR_OWN = {"upload_results"}
 OPEN = {"/healthz", "/readyz"}
