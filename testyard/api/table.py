@@ -141,6 +141,7 @@ def agent_tasks() -> Iterator[Binding]:
     yield post("/tasks/{task_id}/steer", actions.steer_task)
     yield post("/tasks/{task_id}/stop", actions.stop_task)
     yield post("/tasks/{task_id}/follow-up", actions.follow_up)
+    yield post("/tasks/{task_id}/retry", actions.retry_task)
     yield post("/tasks/{task_id}/share", actions.share_task)
 
 
@@ -149,6 +150,8 @@ def code_tasks() -> Iterator[Binding]:
 
     yield get("/tasks/{task_id}/change", changes.get_change)
     yield get("/tasks/{task_id}/patch", changes.export_patch)
+    yield get("/tasks/{task_id}/whole-patch", changes.export_change)
+    yield post("/tasks/{task_id}/retry-publishing", changes.retry_publishing)
     yield post("/tasks/{task_id}/approve-secrets", changes.approve_secrets)
 
     from testyard.code_tasks import codemaps, reverts, start
