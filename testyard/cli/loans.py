@@ -128,7 +128,7 @@ def shell(
 
     words = command or []
     if machine and sys.argv[-len(words) - 2 :] == ["--", machine, *words]:  # no machine came before the `--`
-        machine, words = None, [machine, *words]
+        words, machine = [machine, *words], None
     text = words[0] if len(words) == 1 else shlex.join(words)
     way = session.call(open_shell, machine, text, sys.stdin.isatty() and sys.stdout.isatty())
     if way.is_local and session.is_remote():
