@@ -53,6 +53,7 @@ def triage() -> Iterator[Binding]:
     yield get("/clusters/{cluster_id}/summary", details.get_cluster)
     yield get("/clusters/{cluster_id}/sightings", details.list_sightings)
     yield get("/clusters/{cluster_id}/tests", details.list_cluster_tests)
+    yield get("/clusters/{cluster_id}/members", details.list_members)
     yield get("/verdicts", past_verdicts.search_verdicts)
     yield get("/tests", results.list_tests)
     yield get("/tests/{test_id}", results.show_test)
@@ -119,6 +120,8 @@ def merge_requests() -> Iterator[Binding]:
     yield get("/submissions/{submission_id}/against-base", patches.compare_with_base)
     yield get("/merge-requests", review.list_merge_requests)
     yield get("/merge-requests/{request_id}", review.show_merge_request)
+    yield get("/merge-requests/{request_id}/trouble", review.merge_request_trouble)
+    yield get("/submissions/{submission_id}/merge-request-verdict", review.merge_request_verdict)
     yield post("/merge-requests/{request_id}/approve", review.approve_commit)
     yield post("/merge-requests/{request_id}/retest", review.retest_merge_request)
 
@@ -146,13 +149,14 @@ def agent_tasks() -> Iterator[Binding]:
 
 
 def code_tasks() -> Iterator[Binding]:
-    from testyard.code_tasks import changes
+    from testyard.code_tasks import changes, progress
 
     yield get("/tasks/{task_id}/change", changes.get_change)
     yield get("/tasks/{task_id}/patch", changes.export_patch)
     yield get("/tasks/{task_id}/whole-patch", changes.export_change)
     yield post("/tasks/{task_id}/retry-publishing", changes.retry_publishing)
     yield post("/tasks/{task_id}/approve-secrets", changes.approve_secrets)
+    yield get("/code-tasks/progress", progress.progress_of)
 
     from testyard.code_tasks import codemaps, reverts, start
 
@@ -161,6 +165,7 @@ def code_tasks() -> Iterator[Binding]:
     yield post("/clusters/{cluster_id}/revert", reverts.propose_revert)
     yield post("/codemaps", codemaps.start_codemap)
     yield get("/codemaps/{task_id}", codemaps.get_codemap)
+    yield get("/codemaps/{task_id}/places", codemaps.read_places)
     yield post("/codemaps/{task_id}/save", codemaps.save_codemap)
     yield get("/repositories", start.list_repositories)
 

@@ -3,7 +3,7 @@
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, select
 
-from testyard.batches.queries import submission_result
+from testyard.batches.queries import get_submission
 from testyard.core.actor import Actor, Role
 from testyard.core.concurrency import check_version
 from testyard.core.paging import Page, page
@@ -50,13 +50,13 @@ def show_merge_request(yard: Yard, actor: Actor, request_id: int) -> TrackedRequ
 
 def merge_request_verdict(yard: Yard, actor: Actor, submission_id: int) -> Verdict | None:
     """How a merge request's comment sorts a run's failures. None for any run but a request's latest."""
+    result = get_submission(yard, actor, submission_id)
     query = select(*merge_requests.c["verdict", "target_branch"]).filter_by(submission_id=submission_id)
     with yard.store.read() as conn:
         if (row := conn.execute(query.where(actor.sees(merge_requests.c.project))).first()) is None:
             return None
         if row.verdict:
             return _VERDICT.validate_python(row.verdict)
-        result = submission_result(conn, submission_id)
         return judge(conn, result, row.target_branch) if result.ended else None
 
 

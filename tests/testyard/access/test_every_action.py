@@ -54,6 +54,7 @@ FILTERED = {
     "list_merge_requests", "list_bisections", "list_tasks", "list_events", "list_entries", "read_news",
     "list_tokens", "replay_destination", "night_at_a_glance", "list_clusters", "list_known_issues",
     "list_tests", "list_evaluations", "recent_selection_checks", "list_branches", "filter_values",
+    "progress_of",
 }  # fmt: skip
 WITH_ROUTES_OF_THEIR_OWN = {"upload_results"}
 OPEN = {"/healthz", "/readyz"}
@@ -79,9 +80,10 @@ def special_arguments(things):
     held = {"batch_id": things["waiting_batch_id"]}
     return {
         **dict.fromkeys(("get_file", "read_log", "search_log"), log),
-        **dict.fromkeys(("get_codemap", "save_codemap"), codemap),
+        **dict.fromkeys(("get_codemap", "read_places", "save_codemap"), codemap),
         **dict.fromkeys(("get_hold", "hold_batch", "extend_hold", "release_hold", "cancel_batch"), held),
         "get_loan": {"batch_id": things["loan_id"]},
+        "progress_of": {"task_ids": [things["task_id"]]},
         "open_shell": {"machine": str(things["loan_id"])},
         "merge_clusters": {"others": things["clusters"][1:]},
         "split_cluster": {"test_ids": [things["test_id"]]},
