@@ -1,5 +1,7 @@
 """Known issues: failures that have a ticket and an owner, and so need nobody in the morning."""
 
+from functools import cache
+
 import streamlit as st
 from markupsafe import Markup
 
@@ -46,19 +48,21 @@ def main() -> None:
             empty("No known issue matches")
         elif not issues:
             empty(f"No {'closed' if closed else 'open'} known issues", "Save one from a cluster's page.")
+        allowed = cache(may)
         for issue in rows("issues", issues, lambda issue: issue.id):
             name = link("known_issue", issue.id, issue.title, style="name")
             show(name, _rule(issue), h("div.row", badge(issue.verdict), _about(issue)))
-            _close_button(issue)
+            if not closed and allowed(issue.project):
+                _close_button(issue)
 
 
 def _one(issue: SeenIssue) -> None:
+    changeable = issue.closed_at is None and may(issue.project)
     with side_by_side():
         state = badge("closed" if issue.closed_at else "open")
         heading(issue.title, state, _about(issue), back=("known_issues", "Known issues"))
-        if issue.closed_at is None and may(issue.project):
-            _edit(issue)
-        _close_button(issue)
+        if changeable:
+            _close_button(issue)
     known = {
         "Verdict": VERDICTS[issue.verdict],
         "Saved from": link("cluster", issue.cluster_id),
@@ -67,11 +71,13 @@ def _one(issue: SeenIssue) -> None:
     panel(facts(known))
     if issue.error and st.toggle("Search the history for what its rule matches"):
         show_matches(issue.cluster_id, issue.error, issue.tests)
+    if changeable and st.toggle("Edit it"):
+        _edit(issue)
     who_did_what(f"known_issue:{issue.id}")
 
 
 def _edit(issue: KnownIssue) -> None:
-    with actions.asking("Edit", issue.id, "edit") as form:
+    with actions.form("edit", issue.id, 560) as form:
         title = form.text("Title", issue.title)
         ticket = form.text("Ticket", issue.ticket)
         owner = form.text("Owner", issue.owner)
@@ -110,14 +116,13 @@ def _about(issue: SeenIssue) -> Markup:
 
 
 def _close_button(issue: KnownIssue) -> None:
-    if issue.closed_at is None and may(issue.project):
-        seen = (issue.id, issue.version)
-        actions.button(
-            "Close issue",
-            seen,
-            lambda: call(close_known_issue, *seen),
-            "Closed. Its failures need a person again.",
-        )
+    seen = (issue.id, issue.version)
+    actions.button(
+        "Close issue",
+        seen,
+        lambda: call(close_known_issue, *seen),
+        "Closed. Its failures need a person again.",
+    )
 
 
 main()

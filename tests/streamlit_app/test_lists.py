@@ -32,7 +32,8 @@ def save(yard, error):
     return save_known_issue(yard, DEVELOPER, 1, version, "NET-41", "lab", Verdict.FLAKY, error)
 
 
-def test_the_inbox_searches_tests_and_errors_and_offers_its_filters_values(yard):
+def test_the_inbox_searches_tests_and_errors_and_offers_its_filters_values(any_yard):
+    yard = any_yard
     night(yard, crashed("test_vacuum", f"KeyError: {'long ' * 30}needle"), owner="storage")
     night(yard, overflowed("test_leap_year"), suite="dates", project="web")
     with signed_in(yard):
@@ -86,7 +87,7 @@ def test_a_known_issue_follows_a_correction_and_can_be_edited(yard):
         pick(visit("cluster?cluster=1"), "Correct", "Infrastructure")
         assert show_known_issue(yard, SYSTEM, 1).verdict == cluster(yard, 2).verdict == "infrastructure"
 
-        page = visit("known_issues?known_issue=1")
+        page = drawn(visit("known_issues?known_issue=1").toggle[-1].set_value(True))
         press(fill(page, Ticket="NET-50", Verdict=Verdict.PRODUCT_BUG), "Save changes")
         assert {(cluster(yard, id).ticket, cluster(yard, id).verdict) for id in (1, 2)} == {
             ("NET-50", "product_bug")
@@ -98,7 +99,8 @@ def test_a_known_issue_follows_a_correction_and_can_be_edited(yard):
         assert (cluster(yard, 2).needs_person, cluster(yard, 2).known_issue_id) == (False, 1)
 
 
-def test_known_issues_are_searched_and_count_their_hits(yard):
+def test_known_issues_are_searched_and_count_their_hits(any_yard):
+    yard = any_yard
     three_refusals(yard)
     save(yard, "server refused")
     night(yard, crashed("test_new", "OSError: a server refused", "db/net.py:1: in dial\n    connect()"))
@@ -108,7 +110,8 @@ def test_known_issues_are_searched_and_count_their_hits(yard):
         assert "No known issue matches" in text(visit("known_issues?text=net-42"))
 
 
-def test_tests_are_listed_with_their_rates_and_sorted(yard):
+def test_tests_are_listed_with_their_rates_and_sorted(any_yard):
+    yard = any_yard
     night(yard, passed("test_slow", 90), passed("test_red"), passed("test_flaky"))
     night(yard, crashed("test_red"), crashed("test_flaky"), reruns=[passed("test_flaky")])
     night(yard, crashed("test_red"), passed("test_flaky"))
@@ -138,7 +141,8 @@ def test_a_tests_rates_forget_its_old_results(yard):
     assert (test.lately.runs, test.lately.failures) == (RECENT, 0)
 
 
-def test_the_audit_trail_is_searched_by_a_person_or_a_bare_name(yard):
+def test_the_audit_trail_is_searched_by_a_person_or_a_bare_name(any_yard):
+    yard = any_yard
     with yard.store.write() as conn:
         audit.record(conn, Actor("night shift", {}), "machine.drained", "machine:db-1", None)
         audit.record(conn, SYSTEM, "machine.removed", "machine:db-12", None)

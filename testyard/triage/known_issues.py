@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
-from sqlalchemy import Connection, func, or_, select
+from sqlalchemy import Connection, RowMapping, Select, func, or_, select
 
 from failure_analysis.diagnosis import Verdict
 from testyard.core import audit
@@ -174,15 +174,19 @@ def list_known_issues(
 
 def show_known_issue(yard: Yard, actor: Actor, issue_id: int) -> SeenIssue:
     with yard.store.read() as conn:
-        actor.require(Role.VIEWER, load_issue(conn, issue_id).project)
-        return SeenIssue.of(conn.execute(_SEEN.where(known_issues.c.id == issue_id)).mappings().one())
+        issue = SeenIssue.of(_row(conn, _SEEN, issue_id))
+    actor.require(Role.VIEWER, issue.project)
+    return issue
 
 
 def load_issue(conn: Connection, issue_id: int) -> KnownIssue:
-    row = conn.execute(select(known_issues).where(known_issues.c.id == issue_id)).mappings().first()
-    if row is None:
+    return KnownIssue.of(_row(conn, select(known_issues), issue_id))
+
+
+def _row(conn: Connection, query: Select[*tuple[Any, ...]], issue_id: int) -> RowMapping:
+    if (row := conn.execute(query.where(known_issues.c.id == issue_id)).mappings().first()) is None:
         raise NotFound(f"there is no known issue {issue_id}")
-    return KnownIssue.of(row)
+    return row
 
 
 def _change(conn: Connection, issue: KnownIssue, version: int, **values: object) -> None:
