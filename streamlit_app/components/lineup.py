@@ -12,7 +12,9 @@ _IN_VIEW = 3
 
 
 def lead_of(lead: Lead | None) -> Markup | None:
-    return lead and h("div.clip", h("b", lead.text) if lead.proven else lead.text, title=lead.text)
+    if not lead:
+        return None
+    return h("div.clip", h("b", lead.text) if lead.proven else lead.text, title=lead.text)
 
 
 def show_lineup(lineup: Lineup | None, repository: str | None) -> None:
