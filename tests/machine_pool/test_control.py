@@ -35,7 +35,9 @@ def at(request):
         return request.getfixturevalue("local_at")
     lab = request.getfixturevalue("ssh_lab")
     (machine,) = lab.add()
-    options = SshOptions(**lab.ssh() | {"config": lab.config})
+    options = SshOptions(
+        **lab.ssh() | {"config": lab.config, "known_hosts": lab.known_hosts, "key_file": lab.key}
+    )
     return reach(Pool("p", ssh=options), machine.name, machine.address)
 
 

@@ -3,7 +3,7 @@ from dataclasses import astuple, replace
 
 import pytest
 
-from machine_pool.simulation import Job, read_trace, simulate
+from machine_pool.simulation import PADDING_SECONDS, Job, read_trace, simulate
 from tests.support.admission import random_jobs
 from testyard_base.csv_sheets import SheetError
 
@@ -39,7 +39,7 @@ def test_the_exported_promises_always_stand_and_are_kept(cli, tmp_path, seed):
             made, start_by = promises[job.name]
             in_play = [j.limit for j in jobs if starts[j.name] <= made < starts[j.name] + j.runtime]
             assert made == longest_waiter_from
-            assert start_by <= made + 3 * max(job.limit, *in_play)
+            assert start_by <= made + 3 * (max(job.limit, *in_play) + PADDING_SECONDS)
         earlier_started = max(earlier_started, start)
 
 
