@@ -77,7 +77,8 @@ class Workbench(ExitStack):
 
 def settled(page):
     """Waits until the page has been drawn, and nothing on it is left from before."""
-    page.wait_for_selector("[data-test-script-state=notRunning] .stMain .stHtml :is(h1, .callout, .empty)")
+    drawn = ".stMain .stHtml :is(h1, .callout, .empty):visible"  # a notice may have faded
+    page.wait_for_selector(f"[data-test-script-state=notRunning] {drawn}")
     expect(page.locator("[data-stale=true]")).to_have_count(0)
     expect(page.get_by_test_id("stSkeleton")).to_have_count(0)
     return page
