@@ -27,7 +27,7 @@ from testyard.pipeline import archiving, duties
 from testyard.pipeline.advance import STEPS, Advancer, advance
 from testyard.pipeline.lease import leased
 from testyard.pipeline.machines import BatchMachines
-from testyard.pipeline.steps.launch import _start_tests
+from testyard.pipeline.steps.launch import _prepare
 from testyard_base.errors import NotFound
 
 ssh_lab = sshd.ssh_lab
@@ -114,7 +114,7 @@ def test_a_worker_that_wakes_late_does_not_unpack_the_build_over_running_tests(y
     with leased(yard, batch_id) as paused:
         wait_for(lambda: lapse(yard) or advance(yard, batch_id, Step.COLLECT).step is Step.COLLECT)
         with pytest.raises(LeaseLost):
-            _start_tests(machines := BatchMachines(paused))
+            _prepare(machines := BatchMachines(paused))
     assert Path(machines.primary.control.workdir, "state").read_text() == "changed\n"
 
 
