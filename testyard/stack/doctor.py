@@ -135,10 +135,12 @@ def _backtraces(pool: Pool, usable: list[Machine]) -> Iterator[Finding]:
     for lack, names in lacking.items():
         some = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
         yield Finding(
-            "warning", f"pool {pool.name}", f"to get backtraces of native programs on {some}, {lack}"
+            "warning",
+            f"debugger in pool {pool.name}",
+            f"to get backtraces of native programs on {some}, {lack}",
         )
     if usable and not lacking:
-        yield Finding("ok", f"pool {pool.name}", "can give backtraces of crashes and hangs")
+        yield Finding("ok", f"debugger in pool {pool.name}", "can give backtraces of crashes and hangs")
 
 
 def _trouble(pool: Pool, machine: Machine) -> Finding | None:
