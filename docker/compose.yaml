@@ -11,6 +11,7 @@ x-airflow-environment: &airflow-environment
   <<: *environment
   AIRFLOW__DATABASE__SQL_ALCHEMY_CONN: mysql://airflow:${AIRFLOW_DATABASE_PASSWORD:?run make-passwords.sh}@mysql/airflow
   AIRFLOW__CORE__EXECUTION_API_SERVER_URL: http://airflow-api:8080/execution/
+  AIRFLOW__CORE__MP_START_METHOD: fork
   AIRFLOW__CORE__FERNET_KEY: ${AIRFLOW_FERNET_KEY:?run make-passwords.sh}
   AIRFLOW__API__BASE_URL: ${AIRFLOW_URL:-http://127.0.0.1:8080}
   AIRFLOW__API__SECRET_KEY: ${AIRFLOW_API_SECRET:?run make-passwords.sh}

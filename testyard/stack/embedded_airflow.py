@@ -47,6 +47,7 @@ def environment(home: Path, port: int) -> dict[str, str]:
             "load_examples": False,
             "executor": "LocalExecutor",
             "parallelism": 8,
+            "mp_start_method": "fork",  # or each task would import Testyard anew, for two seconds
             "execution_api_server_url": f"{url}/execution/",
             "fernet_key": fernet_key.decode(),
             "simple_auth_manager_users": f"{USER}:admin",

@@ -33,6 +33,7 @@ configMapGenerator:
       - TESTYARD_AGENT__CLUSTER__NAMESPACE=testyard-agents
       - TESTYARD_AGENT__CLUSTER__API_URL=http://api.testyard:8470
       - TESTYARD_AGENT__CLUSTER__PROFILES__DEFAULT__IMAGE=testyard-runner
+      - AIRFLOW__CORE__MP_START_METHOD=fork
       - AIRFLOW__CORE__EXECUTION_API_SERVER_URL=http://airflow-api.testyard:8080/execution/
 
 configurations: [runner-image.yaml]
