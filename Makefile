@@ -11,7 +11,7 @@ SLOW := airflow or browser or chaos or code_task or kubernetes or mysql or proce
 # With this set, each of the tests' hundreds of processes would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo check test test-deploy chaos lint
+.PHONY: setup demo check test test-more test-deploy chaos lint
 
 setup: .venv/ready
 
@@ -36,6 +36,9 @@ check: lint
 
 test: setup
 	$(PYTEST) $(ARGS)
+
+test-more: setup
+	$(BIN)/pytest $(filter-out %/optin_llama.py,$(wildcard tests/*/optin_*.py tests/testyard/*/optin_*.py)) $(ARGS)
 
 test-deploy: setup
 	$(BIN)/pytest tests/product/deploy/optin_nightly.py $(ARGS)

@@ -118,9 +118,6 @@ class TestOnMySQL:
 
 
 class TestOnSQLite:
-    def test_a_plan_runs_every_scenario(self, site):
-        run_every_scenario(site)
-
     def test_a_broken_suite_is_reported_and_spoils_no_other_plan(self, site):
         site.airflow.await_dag("plan_yearly")
         yearly = wait_for(

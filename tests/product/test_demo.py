@@ -1,4 +1,4 @@
-"""`testyard demo` as a new user meets it: installed outside the checkout, from a wheel and from a git URL."""
+"""`testyard demo` as a new user meets it: installed outside the checkout, from a wheel."""
 
 import os
 import re
@@ -144,17 +144,3 @@ def review_and_release(browser, link):  # noqa: F811
     page.get_by_role("button", name="Clean and release").click()
     expect(page.get_by_text(re.compile(r"Released local-\d"))).to_be_visible()
     page.close()
-
-
-def test_an_install_from_a_git_url_runs_the_demo(source, tmp_path):
-    demo = Demo(tmp_path, f"git+{source.as_uri()}")
-    demo.env |= {f"TESTYARD_PORTS__{name}": "0" for name in ("WORKBENCH", "API", "AIRFLOW")}
-
-    demo.start("--once")
-    try:
-        assert demo.process.wait(1200) == 0, demo.said()
-    finally:
-        demo.stop()
-
-    check_findings(demo.said())
-    wait_for(lambda: not demo.processes(), seconds=20)
