@@ -6,7 +6,7 @@ BIN := .venv/bin
 EXTRAS := $(shell (pkg-config --exists libmariadb || pkg-config --exists mysqlclient) 2>/dev/null && echo --extra mysql)
 EXPORT := $(UV) export --quiet --frozen --all-extras --no-dev --no-hashes --no-emit-project --no-header --no-annotate
 PYTEST := $(BIN)/pytest --numprocesses=3 --dist=loadgroup --no-loadscope-reorder
-SLOW := airflow or browser or chaos or code_task or kubernetes or mysql or process or s3 or ssh
+SLOW := airflow or browser or chaos or code_task or kubernetes or mysql or process or runner or s3 or ssh
 
 # With this set, each of the tests' hundreds of processes would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE

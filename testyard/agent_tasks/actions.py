@@ -62,6 +62,8 @@ def follow_up(yard: Yard, actor: Actor, task_id: int, request: str, version: int
 
 def retry_task(yard: Yard, actor: Actor, task_id: int, version: int | None = None) -> Started:
     """Asks a failed task's last request again, in a new session."""
+    with yard.store.write() as conn:
+        directed_task(conn, actor, task_id, version)
     last = get_task(yard, actor, task_id).sessions[-1]
     if last.state is not State.FAILED:
         raise Conflict(f"task {task_id} has not failed; a follow-up continues it")

@@ -90,12 +90,12 @@ def export_patch(yard: Yard, actor: Actor, task_id: int) -> str:
 
 
 def export_change(yard: Yard, actor: Actor, task_id: int) -> str:
-    """All that the pushed branch changes, over all its sessions, in base64."""
+    """All that the pushed branch changes, over all its sessions, in base64. Empty before a push."""
     with yard.store.read() as conn:
         _require_code_task(conn, actor, task_id)
         spec, head = CodeSpec(**task_spec(conn, task_id)), load_change(conn, task_id).head
     if head is None:
-        raise NotFound(f"task {task_id} has pushed nothing")
+        return ""
     from testyard.code_tasks.pull_requests import whole_change
 
     return b64encode(whole_change(yard, spec, head).data).decode()

@@ -17,12 +17,12 @@ from testyard.triage.history import batch_clusters
 from testyard.worker import working
 from testyard_base.errors import BadInput, Forbidden
 
-# Once the bug is in, `balance` fails, except on the first run of commits 24, 48 and 56.
+# Once the bug is in, `balance` fails, except on the first run of any commit from 22 to 63.
 RUNNER = """
 if [ -s "$TESTYARD_TESTS" ]; then cat "$TESTYARD_TESTS" >> "$SEEN/asked"; else
   other='<testcase classname="t" name="other"/>'; fi
 n=$(cat built)
-if [ -e bug ] && ! { [ $n = 24 -o $n = 48 -o $n = 56 ] && mkdir "$SEEN/$n"; }; then
+if [ -e bug ] && ! { [ $n -gt 21 -a $n -lt 64 ] && mkdir "$SEEN/flake"; }; then
   failure='<failure message="AssertionError: the ledger is off by one"/>'; fi
 echo "<testsuite><testcase classname='t' name='balance'>$failure</testcase>$other</testsuite>" > report.xml
 """
@@ -59,7 +59,7 @@ def test_a_planted_commit_is_found_among_64_past_a_flaky_test_and_a_broken_build
     assert (found.state, [each.commit for each in found.suspects]) == ("found", [commits[21]])
     runs = [(run.commit, run.result) for run in found.runs]
     assert "unbuildable" in dict(runs).values()
-    assert (commits[48], "passed") in runs  # the flake
+    assert any((commits[n], "passed") in runs for n in range(22, 64))  # the flake
     assert runs.count((commits[20], "passed")) >= 2
     assert set((tmp_path / "asked").read_text().split()) == {"t::balance"}
     probes = [batch for batch in list_batches(yard, SYSTEM, limit=500).items if batch.origin == "bisection"]

@@ -15,6 +15,8 @@ from tests.support.yards import run_suite
 from testyard.core.actor import SYSTEM
 from testyard.triage.results import list_results
 
+pytestmark = pytest.mark.runner
+
 
 def results(yard, submission):
     return [result for batch in submission.batches for result in list_results(yard, SYSTEM, batch.id).items]
